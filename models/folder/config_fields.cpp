@@ -1,0 +1,66 @@
+#include "models/folder/config_fields.h"
+
+#include <algorithm>
+#include <fstream>
+#include <stdexcept>
+
+namespace trainyard::models {
+
+ConfigFields::ConfigFields(std::filesystem::path file) : file_(std::move(file)) {
+  std::ifstream stream(file_);
+  if (!stream) refuse("cannot be read; a model folder needs it");
+  fields_ = nlohmann::json::parse(stream, nullptr, /*allow_exceptions=*/false);
+  if (!fields_.is_object()) refuse("is not a JSON object; copy the model folder again");
+}
+
+nlohmann::json ConfigFields::find(const std::string& key) const {
+  const nlohmann::json::json_pointer pointer("/" + key);
+  return fields_.contains(pointer) ? fields_.at(pointer) : nlohmann::json();
+}
+
+std::int64_t ConfigFields::size(const std::string& key,
+                                std::optional<std::int64_t> fallback) const {
+  constexpr std::int64_t kLargest = 1 << 24;
+  const nlohmann::json value = find(key);
+  if (value.is_null() && fallback) return *fallback;
+  if (!value.is_number_integer() || value < 1 || value > kLargest) {
+    refuse_field(key, "a whole number from 1 to " + std::to_string(kLargest));
+  }
+  return value.get<std::int64_t>();
+}
+
+double ConfigFields::positive(const std::string& key, double fallback) const {
+  const nlohmann::json value = find(key);
+  if (value.is_null()) return fallback;
+  if (!value.is_number() || value <= 0) refuse_field(key, "a positive number");
+  return value.get<double>();
+}
+
+bool ConfigFields::flag(const std::string& key, bool fallback) const {
+  require(key, {true, false});
+  const nlohmann::json value = find(key);
+  return value.is_null() ? fallback : value.get<bool>();
+}
+
+std::string ConfigFields::text(const std::string& key) const {
+  const nlohmann::json value = find(key);
+  if (!value.is_string()) refuse_field(key, "a string");
+  return value.get<std::string>();
+}
+
+void ConfigFields::require(const std::string& key,
+                           std::initializer_list<nlohmann::json> supported) const {
+  const nlohmann::json value = find(key);
+  if (value.is_null() || std::ranges::find(supported, value) != supported.end()) return;
+  refuse_field(key, "one of " + nlohmann::json(nlohmann::json::array_t(supported)).dump());
+}
+
+void ConfigFields::refuse(const std::string& problem) const {
+  throw std::invalid_argument(file_.string() + ": " + problem);
+}
+
+void ConfigFields::refuse_field(const std::string& key, const std::string& expected) const {
+  refuse(key + " must be " + expected + ", but is " + find(key).dump());
+}
+
+}  // namespace trainyard::models

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace trainyard::models {
+
+// Checked access to a Hugging Face config.json. "a/b" is field b of object a, and null counts as
+// absent. A bad field throws std::invalid_argument that names the file.
+class ConfigFields {
+ public:
+  explicit ConfigFields(std::filesystem::path file);
+
+  [[nodiscard]] std::int64_t size(const std::string& key,
+                                  std::optional<std::int64_t> fallback = {}) const;
+  [[nodiscard]] double positive(const std::string& key, double fallback) const;
+  [[nodiscard]] bool flag(const std::string& key, bool fallback) const;
+  [[nodiscard]] std::string text(const std::string& key) const;
+  // For options that would change the model's function: if present, it is one of these.
+  void require(const std::string& key, std::initializer_list<nlohmann::json> supported) const;
+
+  [[noreturn]] void refuse(const std::string& problem) const;
+
+ private:
+  [[nodiscard]] nlohmann::json find(const std::string& key) const;
+  [[noreturn]] void refuse_field(const std::string& key, const std::string& expected) const;
+
+  std::filesystem::path file_;
+  nlohmann::json fields_;
+};
+
+}  // namespace trainyard::models

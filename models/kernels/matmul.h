@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+
+#include "models/kernels/launch.h"
+
+namespace trainyard::kernels {
+
+// out [rows, columns] = a [rows, depth] x b [depth, columns] + bias + addend, summed in fp32.
+struct Matmul {
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t depth = 0;
+  const void* a = nullptr;
+  bool a_transposed = false;  // stored as [depth, rows]
+  const void* b = nullptr;
+  bool b_transposed = false;     // stored as [columns, depth]
+  const void* bias = nullptr;    // [columns], optional
+  const void* addend = nullptr;  // like out, optional; may be out itself
+  void* out = nullptr;
+  bool fp32_out = false;
+};
+
+constexpr std::size_t kMatmulWorkspaceBytes = std::size_t{32} << 20U;
+
+// Through cuBLASLt, which unlike ATen can add a residual that is not also the output.
+// The pointers need only their element's alignment.
+void matmul(Launch launch, const Matmul& product, void* workspace);
+
+}  // namespace trainyard::kernels

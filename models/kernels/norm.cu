@@ -1,0 +1,187 @@
+#include <algorithm>
+
+#include "models/kernels/column_sum.h"
+#include "models/kernels/dispatch.cuh"
+#include "models/kernels/norm.h"
+#include "models/kernels/reduce.cuh"
+
+namespace trainyard::kernels {
+namespace {
+
+constexpr int kForwardRows = 4;
+constexpr int kBackwardThreads = 512;
+
+// The mean of term(element) over a row that one warp reads.
+template <int N, class T, class Term>
+__device__ float row_mean(const T* row, int width, Term term) {
+  float sum = 0.0F;
+#pragma unroll 4
+  for (int column = threadIdx.x * N; column < width; column += kWarp * N) {
+    const auto pack = load<N>(row + column);
+#pragma unroll
+    for (int i = 0; i < N; ++i) sum += term(pack[i]);
+  }
+  return warp_reduce<Sum>(sum) / static_cast<float>(width);
+}
+
+// A warp a row. Only its first pass reaches device memory; the others hit the cache.
+template <class T, int N>
+__global__ void norm_forward_kernel(Extent extent, const T* __restrict__ x,
+                                    const T* __restrict__ weight, const T* __restrict__ bias,
+                                    float epsilon, T* __restrict__ y, float2* statistics) {
+  const std::int64_t row = static_cast<std::int64_t>(blockIdx.x) * kForwardRows + threadIdx.y;
+  if (row >= extent.rows) return;
+  const int width = static_cast<int>(extent.columns);
+  x += row * width;
+  y += row * width;
+
+  const float mean = bias == nullptr ? 0.0F : row_mean<N>(x, width, [](float v) { return v; });
+  const float variance = row_mean<N>(x, width, [mean](float v) { return (v - mean) * (v - mean); });
+  const float scale = rsqrtf(variance + epsilon);
+  if (threadIdx.x == 0) statistics[row] = {mean, scale};
+
+#pragma unroll 2
+  for (int column = threadIdx.x * N; column < width; column += kWarp * N) {
+    const auto input = load<N>(x + column);
+    const auto gain = load<N>(weight + column);
+    const auto shift = bias == nullptr ? Pack<T, N>{} : load<N>(bias + column);
+    Floats<N> output;
+#pragma unroll
+    for (int i = 0; i < N; ++i) output[i] = (input[i] - mean) * scale * gain[i] + shift[i];
+    store(y + column, output);
+  }
+}
+
+// Sums over threadIdx.x. Callers alternate `slot`, which makes one barrier a call enough.
+__device__ float2 sum_across_row(float2 value, int slot) {
+  __shared__ float2 of_warp[2][kBackwardThreads / kWarp];
+  const unsigned warps = blockDim.x / kWarp;
+  float2* of_row = of_warp[slot] + threadIdx.y * warps;
+  value = {warp_reduce<Sum>(value.x), warp_reduce<Sum>(value.y)};
+  if (threadIdx.x % kWarp == 0) of_row[threadIdx.x / kWarp] = value;
+  __syncthreads();
+  float2 total{};
+  for (unsigned warp = 0; warp < warps; ++warp) {
+    total.x += of_row[warp].x;
+    total.y += of_row[warp].y;
+  }
+  return total;
+}
+
+// Sums over threadIdx.y, and stores the block's row of partial sums.
+template <int N>
+__device__ void store_partial_sums(Floats<N> sums, float* partial_sums, int column, int width) {
+  __shared__ float tile[N][kBackwardThreads];
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < N; ++i) tile[i][threadIdx.y * blockDim.x + threadIdx.x] = sums[i];
+  __syncthreads();
+  if (threadIdx.y != 0 || column >= width) return;
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    for (unsigned y = 1; y < blockDim.y; ++y) sums[i] += tile[i][y * blockDim.x + threadIdx.x];
+    partial_sums[static_cast<std::int64_t>(blockIdx.x) * width + column + i] = sums[i];
+  }
+}
+
+// With n = (x - mean) scale and g = dy weight: dx = scale (g - mean(g) - n mean(g n)).
+// RMSNorm has no mean(g) term. A thread owns kPacks packs of columns in all of its rows.
+template <class T, int N, int kPacks>
+__global__ void __launch_bounds__(kBackwardThreads, kPacks == 1 ? 2 : 1)
+    norm_backward_kernel(Extent extent, const T* __restrict__ x, const T* __restrict__ weight,
+                         const float2* __restrict__ statistics, const T* __restrict__ dy,
+                         const T* __restrict__ dresidual, T* __restrict__ dx, float* dweight_sums,
+                         float* dbias_sums) {
+  const int width = static_cast<int>(extent.columns);
+  const auto column_of = [](int p) { return static_cast<int>(p * blockDim.x + threadIdx.x) * N; };
+  Floats<N> dweight[kPacks] = {};
+  Floats<N> dbias[kPacks] = {};
+
+  int slot = 0;
+  for (std::int64_t first = blockIdx.x * blockDim.y; first < extent.rows;
+       first += gridDim.x * blockDim.y, slot ^= 1) {
+    const std::int64_t row = first + threadIdx.y;
+    const int columns = row < extent.rows ? width : 0;  // idle threads still reach the barrier
+    const float2 moments = columns > 0 ? statistics[row] : float2{};
+    const auto normalized = [moments](float v) { return (v - moments.x) * moments.y; };
+
+    Pack<T, N> input[kPacks], upstream[kPacks], residual[kPacks];
+    float2 sums{};
+#pragma unroll
+    for (int p = 0; p < kPacks; ++p) {
+      if (column_of(p) >= columns) break;
+      const std::int64_t at = row * width + column_of(p);
+      input[p] = load<N>(x + at);
+      upstream[p] = load<N>(dy + at);
+      residual[p] = dresidual == nullptr ? Pack<T, N>{} : load<N>(dresidual + at);
+      const auto gain = load<N>(weight + column_of(p));
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        const float weighted = upstream[p][i] * normalized(input[p][i]);
+        dbias[p][i] += upstream[p][i];
+        dweight[p][i] += weighted;
+        sums.x += upstream[p][i] * gain[i];
+        sums.y += weighted * gain[i];
+      }
+    }
+    sums = sum_across_row(sums, slot);
+    const float offset = dbias_sums == nullptr ? 0.0F : sums.x / static_cast<float>(width);
+    const float slope = sums.y / static_cast<float>(width);
+
+#pragma unroll
+    for (int p = 0; p < kPacks; ++p) {
+      if (column_of(p) >= columns) break;
+      const auto gain = load<N>(weight + column_of(p));
+      Floats<N> gradient;
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        const float centred = upstream[p][i] * gain[i] - offset - normalized(input[p][i]) * slope;
+        gradient[i] = residual[p][i] + moments.y * centred;
+      }
+      store(dx + row * width + column_of(p), gradient);
+    }
+  }
+
+#pragma unroll
+  for (int p = 0; p < kPacks; ++p) {
+    store_partial_sums(dweight[p], dweight_sums, column_of(p), width);
+    if (dbias_sums != nullptr) store_partial_sums(dbias[p], dbias_sums, column_of(p), width);
+  }
+}
+
+}  // namespace
+
+void norm_forward(Launch launch, Extent extent, const void* x, const void* weight, const void* bias,
+                  float epsilon, void* y, float* statistics) {
+  for_pack(launch.type, extent.columns, [&]<class T, int N>() {
+    norm_forward_kernel<T, N>
+        <<<ceil_div(extent.rows, kForwardRows), dim3(kWarp, kForwardRows), 0, launch.stream>>>(
+            extent, static_cast<const T*>(x), static_cast<const T*>(weight),
+            static_cast<const T*>(bias), epsilon, static_cast<T*>(y),
+            reinterpret_cast<float2*>(statistics));
+  });
+  check_launch("norm_forward");
+}
+
+void norm_backward(Launch launch, Extent extent, const void* x, const void* weight,
+                   const float* statistics, const void* dy, const void* dresidual, void* dx,
+                   ColumnSum dweight, ColumnSum dbias) {
+  for_pack(launch.type, extent.columns, [&]<class T, int N>() {
+    constexpr int kMostPacks = kMaxNormWidth / (kBackwardThreads * N);
+    const bool narrow = extent.columns <= kBackwardThreads * N;
+    const auto kernel =
+        narrow ? norm_backward_kernel<T, N, 1> : norm_backward_kernel<T, N, kMostPacks>;
+    const int across = ceil_div(extent.columns, kWarp * N * (narrow ? 1 : kMostPacks)) * kWarp;
+    const int down = kBackwardThreads / across;
+    const std::int64_t blocks = std::min(
+        {resident_blocks(kernel, across * down), ceil_div(extent.rows, down), kMaxPartialSums});
+    kernel<<<blocks, dim3(across, down), 0, launch.stream>>>(
+        extent, static_cast<const T*>(x), static_cast<const T*>(weight),
+        reinterpret_cast<const float2*>(statistics), static_cast<const T*>(dy),
+        static_cast<const T*>(dresidual), static_cast<T*>(dx), dweight.scratch, dbias.scratch);
+    check_launch("norm_backward");
+    add_partial_sums(launch, {blocks, extent.columns}, dweight, dbias);
+  });
+}
+
+}  // namespace trainyard::kernels

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "models/kernels/launch.h"
+
+namespace trainyard::kernels {
+
+// The backward kernel keeps a row in one block's registers.
+constexpr std::int64_t kMaxNormWidth = 8192;
+
+// LayerNorm where there is a bias, RMSNorm where it is null.
+// `statistics` is [rows, 2]: the mean (0 for RMSNorm) and the reciprocal standard deviation.
+void norm_forward(Launch launch, Extent extent, const void* x, const void* weight, const void* bias,
+                  float epsilon, void* y, float* statistics);
+
+// dx = the norm's gradient + dresidual, which may be null. An empty `dbias` means RMSNorm.
+void norm_backward(Launch launch, Extent extent, const void* x, const void* weight,
+                   const float* statistics, const void* dy, const void* dresidual, void* dx,
+                   ColumnSum dweight, ColumnSum dbias);
+
+}  // namespace trainyard::kernels

@@ -1,0 +1,53 @@
+// Stands in for the .cu files in a build without CUDA, where no op chooses a kernel.
+#include <stdexcept>
+
+#include "models/kernels/activation.h"
+#include "models/kernels/adamw.h"
+#include "models/kernels/column_sum.h"
+#include "models/kernels/cross_entropy.h"
+#include "models/kernels/embedding.h"
+#include "models/kernels/heads.h"
+#include "models/kernels/matmul.h"
+#include "models/kernels/norm.h"
+
+namespace trainyard::kernels {
+namespace {
+
+[[noreturn]] void absent() { throw std::logic_error("this build has no CUDA kernels"); }
+
+}  // namespace
+
+void adamw_step(Launch, AdamWBuffers, AdamWOptions, const StepInputs*, StepState*) { absent(); }
+void bias_gelu_forward(Launch, Extent, const void*, const void*, void*) { absent(); }
+void bias_gelu_backward(Launch, Extent, const void*, const void*, const void*, void*, ColumnSum) {
+  absent();
+}
+void column_sum(Launch, Extent, const void*, ColumnSum) { absent(); }
+void cross_entropy(Launch, Extent, std::int64_t, void*, const std::int32_t*, const float*, float*) {
+  absent();
+}
+void embedding_forward(Launch, Extent, std::int64_t, const std::int32_t*, const void*, const void*,
+                       void*) {
+  absent();
+}
+void embedding_backward(Launch, Extent, std::int64_t, const std::int32_t*, const void*, float*,
+                        float*) {
+  absent();
+}
+void join_heads_backward(Launch, HeadLayout, Rotation, const void*, const void*, const void*, void*,
+                         ColumnSum) {
+  absent();
+}
+void matmul(Launch, const Matmul&, void*) { absent(); }
+void norm_forward(Launch, Extent, const void*, const void*, const void*, float, void*, float*) {
+  absent();
+}
+void norm_backward(Launch, Extent, const void*, const void*, const float*, const void*, const void*,
+                   void*, ColumnSum, ColumnSum) {
+  absent();
+}
+void rope_forward(Launch, HeadLayout, Rotation, void*) { absent(); }
+void swiglu_forward(Launch, Extent, const void*, void*) { absent(); }
+void swiglu_backward(Launch, Extent, const void*, const void*, void*) { absent(); }
+
+}  // namespace trainyard::kernels

@@ -1,0 +1,82 @@
+#include "models/language_model.h"
+
+#include <c10/core/AutogradState.h>
+#include <torch/csrc/autograd/variable.h>
+
+#include "models/ops/embedding.h"
+#include "models/registry.h"
+
+namespace trainyard::models {
+
+LanguageModel::LanguageModel(ModelSpec spec)
+    : spec_(std::move(spec)), decoder_(architecture_of(spec_).assemble(spec_, table_)) {
+  for (std::size_t index = 0; index < decoder_.blocks.size(); ++index) {
+    register_module("block" + std::to_string(index), decoder_.blocks[index]);
+  }
+}
+
+void LanguageModel::allocate(const Placement& placement, Purpose purpose) {
+  table_.allocate(placement, purpose);
+  if (decoder_.position_embedding == nullptr) {
+    rope_ = ops::Rope::make(spec_.context, spec_.head_width(), spec_.rope_theta, placement.device);
+  }
+}
+
+at::Tensor LanguageModel::hidden_states(const at::Tensor& tokens, layers::KvCache* cache,
+                                        const BucketReady& ready) const {
+  const std::int64_t first = cache == nullptr ? 0 : cache->length();
+  const std::int64_t length = tokens.size(1);
+  TORCH_CHECK(first + length <= spec_.context, "more tokens than the context of ", spec_.context);
+  const layers::Pass pass{backend(), rope_.window(first, length), cache};
+
+  // A layer's gradients are final once backward has reached its input.
+  std::size_t bucket = 0;
+  const auto entering_next_bucket = [&](const at::Tensor& x) {
+    if (ready) x.register_hook([ready, next = ++bucket](const at::Tensor&) { ready(next); });
+    return x;
+  };
+
+  at::Tensor x = ops::embedding(
+      backend(), tokens,
+      {*decoder_.token_embedding, layers::or_absent(decoder_.position_embedding)}, first);
+  for (const auto& block : decoder_.blocks) x = block->forward(entering_next_bucket(x), pass);
+  if (cache != nullptr) cache->advance(length);
+  return ops::norm(backend(), entering_next_bucket(x), *decoder_.last_norm).normalized;
+}
+
+at::Tensor LanguageModel::accumulate_gradients(const at::Tensor& tokens, const at::Tensor& targets,
+                                               const at::Tensor& scale,
+                                               const BucketReady& ready) const {
+  // Backward stays on this thread: with one device, autograd's own only adds hand-overs.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+  const at::Tensor hidden = hidden_states(tokens, nullptr, ready);
+  const ops::TokenLosses result =
+      ops::head_cross_entropy(backend(), hidden, head(), targets, scale);
+  hidden.backward(result.hidden_gradient);
+  if (ready) ready(0);
+  return result.losses;
+}
+
+at::Tensor LanguageModel::token_losses(const at::Tensor& tokens, const at::Tensor& targets) const {
+  const at::NoGradGuard no_gradients;
+  return ops::head_cross_entropy(backend(), hidden_states(tokens, nullptr), head(), targets).losses;
+}
+
+at::Tensor LanguageModel::next_logits(const at::Tensor& tokens, layers::KvCache& cache) const {
+  const at::NoGradGuard no_gradients;
+  return ops::head_logits(hidden_states(tokens, &cache).select(1, -1), head());
+}
+
+double LanguageModel::training_flops_per_token() const {
+  std::int64_t multiplied = spec_.vocabulary * spec_.width;
+  const std::int64_t blocks_begin = table_.buckets()[1].offset;
+  const std::int64_t blocks_end = table_.buckets().back().offset;
+  for (const Parameter& parameter : table_.parameters()) {
+    if (parameter.decays() && parameter.offset >= blocks_begin && parameter.offset < blocks_end) {
+      multiplied += parameter.size();
+    }
+  }
+  return 6.0 * static_cast<double>(multiplied + (spec_.layers * spec_.width * spec_.context));
+}
+
+}  // namespace trainyard::models

@@ -1,0 +1,105 @@
+#include "models/ops/adamw.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "models/ops/kernel_arguments.h"
+
+namespace trainyard::ops {
+namespace {
+
+template <class Fields>
+using FloatsOf = std::array<float, sizeof(Fields) / sizeof(float)>;
+
+at::Tensor tiles(const at::Tensor& flat) { return flat.view({-1, kernels::kParameterTile}); }
+
+void adapt_loss_scale(StepState& state, bool overflowed) {
+  state.steps_at_scale += 1;
+  if (!overflowed && state.steps_at_scale < kernels::kStepsToGrowLossScale) return;
+  state.loss_scale =
+      std::clamp(state.loss_scale * (overflowed ? 0.5F : 2.0F), 1.0F, kernels::kMaxLossScale);
+  state.steps_at_scale = 0;
+}
+
+void update(const AdamWTensors& tensors, const AdamWOptions& options, const StepState& state,
+            double rate) {
+  const double clip =
+      options.clip_norm > 0 ? std::min(1.0, options.clip_norm / (state.gradient_norm + 1e-6)) : 1.0;
+  tensors.gradient.mul_(clip / state.loss_scale);
+  const at::Tensor keep = at::ones_like(tensors.tile_decays, at::kFloat)
+                              .masked_fill_(tensors.tile_decays, 1 - (rate * options.weight_decay));
+  tiles(tensors.master).mul_(keep.unsqueeze(1));
+  const at::Tensor t = at::full({}, state.updates, tensors.master.options());
+  at::_fused_adamw_(tensors.master, tensors.gradient, tensors.first_moment, tensors.second_moment,
+                    {}, t, rate, options.beta1, options.beta2, /*weight_decay=*/0.0,
+                    options.epsilon, /*amsgrad=*/false, /*maximize=*/false);
+  if (!tensors.working.is_same(tensors.master)) tensors.working.copy_(tensors.master);
+}
+
+void reference(const AdamWTensors& tensors, const AdamWOptions& options) {
+  const auto inputs = from_tensor<StepInputs>(tensors.inputs);
+  auto state = from_tensor<StepState>(tensors.state);
+  // In two levels: a CPU's fp32 norm of millions of values is off in the fourth digit.
+  const at::Tensor norm = tiles(tensors.gradient).norm(2, 1).to(at::kDouble).norm();
+  state.gradient_norm = static_cast<float>(norm.item<double>() / state.loss_scale);
+  state.loss = state.loss_sum / inputs.targets;
+  state.loss_sum = 0;
+  const bool skip = !std::isfinite(state.gradient_norm) || !std::isfinite(state.loss);
+  state.skipped = skip ? 1 : 0;
+  if (!skip) {
+    state.updates += 1;
+    update(tensors, options, state, inputs.learning_rate);
+  }
+  if (options.adapt_loss_scale) adapt_loss_scale(state, skip);
+  tensors.gradient.zero_();
+  tensors.state.copy_(to_tensor(state));
+}
+
+void fused(const AdamWTensors& tensors, const AdamWOptions& options) {
+  const at::Tensor scratch = tensors.master.new_empty({kernels::kAdamWScratch});
+  kernels::adamw_step(launch_for(tensors.working),
+                      {.size = tensors.master.numel(),
+                       .master = pointer<float>(tensors.master),
+                       .gradient = pointer<float>(tensors.gradient),
+                       .first_moment = pointer<float>(tensors.first_moment),
+                       .second_moment = pointer<float>(tensors.second_moment),
+                       .working = pointer(tensors.working),
+                       .tile_decays = pointer<bool>(tensors.tile_decays),
+                       .scratch = pointer<float>(scratch)},
+                      options, static_cast<const StepInputs*>(pointer(tensors.inputs)),
+                      static_cast<StepState*>(pointer(tensors.state)));
+}
+
+}  // namespace
+
+void adamw_step(Backend backend, const AdamWTensors& tensors, const AdamWOptions& options) {
+  TORCH_CHECK(tensors.master.numel() == tensors.tile_decays.numel() * kernels::kParameterTile,
+              "adamw_step: each tile needs one flag");
+  const at::NoGradGuard no_gradients;
+  (backend == Backend::kFused ? fused : reference)(tensors, options);
+}
+
+template <class Fields>
+at::Tensor to_tensor(const Fields& fields) {
+  const auto floats = std::bit_cast<FloatsOf<Fields>>(fields);
+  return at::tensor(at::ArrayRef<float>(floats));
+}
+
+template <class Fields>
+Fields from_tensor(const at::Tensor& tensor) {
+  FloatsOf<Fields> floats;
+  const at::Tensor on_host = tensor.cpu();
+  std::copy_n(on_host.const_data_ptr<float>(), floats.size(), floats.begin());
+  return std::bit_cast<Fields>(floats);
+}
+
+template at::Tensor to_tensor(const StepInputs&);
+template at::Tensor to_tensor(const StepState&);
+template StepInputs from_tensor(const at::Tensor&);
+template StepState from_tensor(const at::Tensor&);
+
+}  // namespace trainyard::ops

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "models/kernels/adamw.h"
+#include "models/ops/weight.h"
+
+namespace trainyard::ops {
+
+using kernels::AdamWOptions;
+using kernels::StepInputs;
+using kernels::StepState;
+
+// Flat buffers of one length, a multiple of kernels::kParameterTile.
+struct AdamWTensors {
+  at::Tensor master;
+  at::Tensor gradient;
+  at::Tensor first_moment;
+  at::Tensor second_moment;
+  at::Tensor working;      // the master itself in fp32
+  at::Tensor tile_decays;  // bool, one for each tile
+  at::Tensor inputs;       // a StepInputs
+  at::Tensor state;        // a StepState
+};
+
+// Clips, updates, writes the working copy and clears the gradient; see kernels::adamw_step.
+void adamw_step(Backend backend, const AdamWTensors& tensors, const AdamWOptions& options);
+
+// StepInputs and StepState hold only floats, and travel as fp32 tensors.
+template <class Fields>
+at::Tensor to_tensor(const Fields& fields);
+template <class Fields>
+Fields from_tensor(const at::Tensor& tensor);
+
+}  // namespace trainyard::ops

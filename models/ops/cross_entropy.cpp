@@ -1,0 +1,87 @@
+#include "models/ops/cross_entropy.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+
+#include "models/kernels/cross_entropy.h"
+#include "models/ops/kernel_arguments.h"
+#include "models/ops/products.h"
+
+namespace trainyard::ops {
+namespace {
+
+// Rows of the inputs and outputs. `hidden_gradient` is undefined when only scoring.
+struct Chunk {
+  at::Tensor hidden;
+  at::Tensor targets;
+  at::Tensor losses;
+  at::Tensor hidden_gradient;
+};
+
+void reference(const Chunk& chunk, const Head& head, const at::Tensor& scale) {
+  const at::AutoGradMode differentiate(scale.defined());
+  const at::Tensor hidden = chunk.hidden.detach().requires_grad_(scale.defined());
+  const at::Tensor losses = at::cross_entropy_loss(
+      head_logits(hidden, head), chunk.targets.to(at::kLong), {}, at::Reduction::None, kMasked);
+  chunk.losses.copy_(losses.detach());
+  if (!scale.defined()) return;
+  (losses.sum() * scale).backward();
+  chunk.hidden_gradient.copy_(hidden.grad());
+}
+
+void fused(const Chunk& chunk, const Head& head, const at::Tensor& scale) {
+  const at::Tensor logits = forward_product(chunk.hidden, head.weight.value);
+  kernels::cross_entropy(launch_for(logits), extent_of(logits), head.vocabulary, pointer(logits),
+                         pointer<std::int32_t>(chunk.targets), pointer<float>(scale),
+                         pointer<float>(chunk.losses));
+  if (scale.defined()) backward_products(chunk.hidden, head.weight, logits, chunk.hidden_gradient);
+}
+
+// Equal chunks in whole tiles of the products.
+std::int64_t even_chunk_rows(std::int64_t rows, std::int64_t most) {
+  constexpr std::int64_t kTile = 128;
+  const std::int64_t chunks = (rows + most - 1) / most;
+  return (rows + (chunks * kTile) - 1) / (chunks * kTile) * kTile;
+}
+
+}  // namespace
+
+std::int64_t logits_per_chunk(Backend backend, at::Device device) {
+  if (device.is_cpu()) return std::int64_t{1} << 24;
+  return std::int64_t{1} << (backend == Backend::kFused ? 29 : 26);
+}
+
+at::Tensor head_logits(const at::Tensor& hidden, const Head& head) {
+  return at::linear(hidden, head.weight.tracked().narrow(0, 0, head.vocabulary)).to(at::kFloat);
+}
+
+TokenLosses head_cross_entropy(Backend backend, const at::Tensor& hidden, const Head& head,
+                               const at::Tensor& targets, const at::Tensor& scale,
+                               std::int64_t chunk_rows) {
+  const auto [rows, width] = extent_of(hidden);
+  const std::int64_t padded = head.weight.value.size(0);
+  TORCH_CHECK(targets.numel() == rows && targets.scalar_type() == at::kInt,
+              "head_cross_entropy: each row needs one int32 target");
+  TORCH_CHECK(head.weight.value.size(1) == width && padded % kVocabularyMultiple == 0,
+              "head_cross_entropy: input ", hidden.sizes(), ", weight ", head.weight.value.sizes());
+  if (chunk_rows == 0) {
+    const std::int64_t most = logits_per_chunk(backend, hidden.device()) / padded;
+    chunk_rows = even_chunk_rows(rows, std::max<std::int64_t>(most, 1));
+  }
+
+  const at::Tensor all_hidden = hidden.detach().contiguous().view({rows, width});
+  const at::Tensor all_targets = targets.contiguous().view(rows);
+  const at::Tensor losses = at::empty({rows}, hidden.options().dtype(at::kFloat));
+  const at::Tensor gradient = scale.defined() ? at::empty_like(all_hidden) : at::Tensor();
+  for (std::int64_t first = 0; first < rows; first += chunk_rows) {
+    const auto part = [&](const at::Tensor& all) {
+      return all.defined() ? all.slice(0, first, first + chunk_rows) : all;
+    };
+    const Chunk chunk{part(all_hidden), part(all_targets), part(losses), part(gradient)};
+    (backend == Backend::kFused ? fused : reference)(chunk, head, scale);
+  }
+  return {losses.view(targets.sizes()), scale.defined() ? gradient.view(hidden.sizes()) : gradient};
+}
+
+}  // namespace trainyard::ops

@@ -1,0 +1,100 @@
+#include "models/ops/heads.h"
+
+#include "models/kernels/heads.h"
+#include "models/ops/function.h"
+#include "models/ops/kernel_arguments.h"
+#include "models/ops/products.h"
+
+namespace trainyard::ops {
+namespace {
+
+// Views of [batch, length, its heads, head_width].
+Tensors split_heads(const at::Tensor& qkv, HeadCounts counts) {
+  return qkv.unflatten(-1, {counts.heads + (2 * counts.kv_heads), -1})
+      .split_with_sizes({counts.heads, counts.kv_heads, counts.kv_heads}, 2);
+}
+
+at::Tensor rotate(const at::Tensor& x, const Rope& rope) {
+  const std::vector<at::Tensor> halves = x.chunk(2, -1);
+  const at::Tensor cos = rope.cos.unsqueeze(1);
+  const at::Tensor sin = rope.sin.unsqueeze(1);
+  return at::cat({halves[0] * cos - halves[1] * sin, halves[1] * cos + halves[0] * sin}, -1)
+      .to(x.scalar_type());
+}
+
+Tensors reference(const at::Tensor& x, const Projection& qkv, HeadCounts counts, const Rope& rope) {
+  Tensors parts = split_heads(linear(Backend::kReference, x, qkv), counts);
+  if (!rope.defined()) return parts;
+  return {rotate(parts[0], rope), rotate(parts[1], rope), parts[2]};
+}
+
+kernels::HeadLayout layout_of(const at::Tensor& query, const at::Tensor& key) {
+  return {.rows = query.size(0) * query.size(1),
+          .length = static_cast<int>(query.size(1)),
+          .heads = static_cast<int>(query.size(2)),
+          .kv_heads = static_cast<int>(key.size(2)),
+          .head_width = static_cast<int>(query.size(3))};
+}
+
+// One function for both steps, because it rotates the product in place.
+struct FusedHeads : torch::autograd::Function<FusedHeads> {
+  static Tensors forward(Context* context, const at::Tensor& x, const Projection& projection,
+                         HeadCounts counts, const Rope& rope) {
+    const at::Tensor qkv = forward_product(x, projection.weight.value, projection.bias.value);
+    Tensors parts = split_heads(qkv, counts);
+    if (rope.defined()) {
+      kernels::rope_forward(launch_for(x), layout_of(parts[0], parts[1]),
+                            {pointer<float>(rope.cos), pointer<float>(rope.sin)}, pointer(qkv));
+    }
+    context->save_for_backward({x, rope.cos, rope.sin});
+    keep(context, "weight", projection.weight);
+    keep(context, "bias", projection.bias);
+    return parts;
+  }
+
+  static Tensors backward(Context* context, const Tensors& gradients) {
+    const Tensors saved = context->get_saved_variables();
+    const at::Tensor& x = saved[0];
+    const Weight weight = kept(context, "weight");
+    const at::Tensor dq = gradients[0].contiguous();
+    const at::Tensor dk = gradients[1].contiguous();
+    const at::Tensor dv = gradients[2].contiguous();
+    const at::Tensor dqkv = x.new_empty({x.size(0), x.size(1), weight.value.size(0)});
+    kernels::join_heads_backward(launch_for(x), layout_of(dq, dk),
+                                 {pointer<float>(saved[1]), pointer<float>(saved[2])}, pointer(dq),
+                                 pointer(dk), pointer(dv), pointer(dqkv),
+                                 SumInto(kept(context, "bias").gradient).argument());
+    return {backward_products(x, weight, dqkv), {}, {}, {}};
+  }
+};
+
+}  // namespace
+
+Rope Rope::make(std::int64_t context, std::int64_t head_width, double theta, at::Device device) {
+  const at::Tensor exponents = at::arange(0, head_width, 2, at::kFloat) / head_width;
+  const at::Tensor angles =
+      at::outer(at::arange(context, at::kFloat), at::pow(theta, exponents).reciprocal());
+  return {angles.cos().to(device), angles.sin().to(device)};
+}
+
+Rope Rope::window(std::int64_t first, std::int64_t length) const {
+  if (!defined()) return {};
+  return {cos.narrow(0, first, length), sin.narrow(0, first, length)};
+}
+
+Heads project_heads(Backend backend, const at::Tensor& x, const Projection& qkv, HeadCounts counts,
+                    const Rope& rope) {
+  const at::Tensor& weight = qkv.weight.value;
+  const std::int64_t all_heads = counts.heads + (2 * counts.kv_heads);
+  TORCH_CHECK(x.dim() == 3 && x.size(2) == weight.size(1) && weight.size(0) % all_heads == 0,
+              "project_heads: input ", x.sizes(), ", weight ", weight.sizes());
+  TORCH_CHECK(!rope.defined() || (rope.cos.size(0) == x.size(1) &&
+                                  2 * rope.cos.size(1) * all_heads == weight.size(0)),
+              "project_heads: the angles do not fit the heads");
+  const Tensors parts = backend == Backend::kFused
+                            ? FusedHeads::apply(x.contiguous(), qkv, counts, rope)
+                            : reference(x, qkv, counts, rope);
+  return {parts[0].transpose(1, 2), parts[1].transpose(1, 2), parts[2].transpose(1, 2)};
+}
+
+}  // namespace trainyard::ops

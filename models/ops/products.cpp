@@ -1,0 +1,60 @@
+#include "models/ops/products.h"
+
+#include <ATen/ATen.h>
+
+#include "models/kernels/matmul.h"
+#include "models/ops/kernel_arguments.h"
+
+namespace trainyard::ops {
+namespace {
+
+void multiply(const at::Tensor& like, const kernels::Matmul& product) {
+  const at::Tensor workspace =
+      at::empty({kernels::kMatmulWorkspaceBytes}, like.options().dtype(at::kByte));
+  kernels::matmul(launch_for(like), product, workspace.data_ptr());
+}
+
+}  // namespace
+
+at::Tensor forward_product(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
+                           const at::Tensor& residual) {
+  std::vector<std::int64_t> shape = x.sizes().vec();
+  shape.back() = weight.size(0);
+  at::Tensor y = x.new_empty(shape);
+  multiply(x, {.rows = extent_of(x).rows,
+               .columns = weight.size(0),
+               .depth = weight.size(1),
+               .a = pointer(x),
+               .b = pointer(weight),
+               .b_transposed = true,
+               .bias = pointer(bias),
+               .addend = pointer(residual),
+               .out = pointer(y)});
+  return y;
+}
+
+at::Tensor backward_products(const at::Tensor& x, const Weight& weight, const at::Tensor& dy,
+                             at::Tensor dx) {
+  const auto [rows, in] = extent_of(x);
+  const std::int64_t out = weight.value.size(0);
+  if (!dx.defined()) dx = at::empty_like(x);
+  multiply(x, {.rows = out,
+               .columns = in,
+               .depth = rows,
+               .a = pointer(dy),
+               .a_transposed = true,
+               .b = pointer(x),
+               .addend = pointer(weight.gradient),
+               .out = pointer(weight.gradient),
+               .fp32_out = true});
+  // Last, so that the next kernel finds dx in the cache.
+  multiply(x, {.rows = rows,
+               .columns = in,
+               .depth = out,
+               .a = pointer(dy),
+               .b = pointer(weight.value),
+               .out = pointer(dx)});
+  return dx;
+}
+
+}  // namespace trainyard::ops

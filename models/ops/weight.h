@@ -1,0 +1,23 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+
+namespace trainyard::ops {
+
+// kReference is plain LibTorch on any device; kFused is our CUDA kernels.
+enum class Backend : std::uint8_t { kReference, kFused };
+
+// Views into the flat buffers of the parameter table. An empty Weight is an absent bias.
+struct Weight {
+  at::Tensor value;     // working precision
+  at::Tensor gradient;  // fp32; backward adds to it. Undefined in a model that is not trained
+
+  [[nodiscard]] bool defined() const { return value.defined(); }
+
+  // The value for a reference op: autograd adds whatever reaches it to `gradient`.
+  [[nodiscard]] at::Tensor tracked() const;
+};
+
+}  // namespace trainyard::ops
