@@ -1,0 +1,105 @@
+#include "data/cache.h"
+
+#include <spdlog/spdlog.h>
+
+#include "data/storage/file_lock.h"
+#include "data/storage/stored_json.h"
+
+namespace trainyard::data {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kRecipeVersion = 1;  // rises when the same text and recipe would give other tokens
+
+std::string tokenizer_entry(Corpus& corpus, const TokenizerRecipe& recipe) {
+  return "tokenizer-" +
+         hash_text(fmt::format("{} {} {} {}", kRecipeVersion, corpus.fingerprint(Split::kTrain),
+                               recipe.vocabulary, recipe.sample_bytes));
+}
+
+std::string tokens_entry(Corpus& corpus, Split split, const Tokenizer& tokenizer) {
+  return fmt::format("{}-{}", name_of(split),
+                     hash_text(fmt::format("{} {} {}", kShardVersion, corpus.fingerprint(split),
+                                           tokenizer.fingerprint())));
+}
+
+}  // namespace
+
+void Cache::build(const std::string& entry, const std::function<bool()>& whole,
+                  const std::function<void(const fs::path&)>& fill) const {
+  // The tag keeps backup tools, and our own search for corpus files, out of the folder.
+  if (fs::create_directories(folder_) || fs::is_empty(folder_)) {
+    write_atomically(folder_ / "CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n");
+  }
+  FileLock lock(folder_ / ("." + entry + ".lock"));
+  if (!lock.try_lock()) {
+    spdlog::info("waiting for another process that is preparing the same data");
+    lock.lock();
+  }
+  if (whole()) return;
+  if (fs::exists(folder_ / entry))
+    spdlog::warn("{} is damaged; rebuilding it", (folder_ / entry).string());
+  remove_leftovers(folder_, entry);
+  StagedFolder staged(folder_ / entry);
+  fill(staged.path());
+  staged.commit();
+}
+
+std::optional<Tokenizer> Cache::find_tokenizer(Corpus& corpus,
+                                               const TokenizerRecipe& recipe) const {
+  const fs::path file = folder_ / tokenizer_entry(corpus, recipe) / kTokenizerFile;
+  try {
+    Tokenizer found = Tokenizer::load(file);
+    if (found.size() == recipe.vocabulary) return found;
+    return std::nullopt;
+  } catch (const std::invalid_argument&) {
+    return std::nullopt;
+  }
+}
+
+Tokenizer Cache::tokenizer(Corpus& corpus, const TokenizerRecipe& recipe) const {
+  const std::string entry = tokenizer_entry(corpus, recipe);
+  const auto whole = [&] { return find_tokenizer(corpus, recipe).has_value(); };
+  if (whole()) {
+    spdlog::info("tokenizer: cached for this text and these settings");
+  } else {
+    corpus.text_bytes(Split::kTrain);  // bad input is refused before anything is written
+    build(entry, whole, [&](const fs::path& folder) {
+      spdlog::info(
+          "tokenizer: training {} tokens, as none is cached for this text and these settings",
+          recipe.vocabulary);
+      train_tokenizer(corpus, recipe).save(folder / kTokenizerFile);
+    });
+  }
+  return Tokenizer::load(folder_ / entry / kTokenizerFile);
+}
+
+std::optional<TokenStream> Cache::find_tokens(Corpus& corpus, Split split,
+                                              const Tokenizer& tokenizer) const {
+  try {
+    return TokenStream(folder_ / tokens_entry(corpus, split, tokenizer));
+  } catch (const DamagedFile&) {
+    return std::nullopt;
+  }
+}
+
+TokenStream Cache::tokens(Corpus& corpus, Split split, const Tokenizer& tokenizer, int threads,
+                          const BytesDone& progress) const {
+  if (std::optional<TokenStream> found = find_tokens(corpus, split, tokenizer)) {
+    spdlog::info("{} tokens: cached for this text and tokenizer", name_of(split));
+    return std::move(*found);
+  }
+  const std::string entry = tokens_entry(corpus, split, tokenizer);
+  const std::int64_t bytes = corpus.text_bytes(split);
+  const auto whole = [&] { return find_tokens(corpus, split, tokenizer).has_value(); };
+  build(entry, whole, [&](const fs::path& folder) {
+    spdlog::info("{} tokens: tokenizing {:.2f} MB, as none are cached for this text and tokenizer",
+                 name_of(split), static_cast<double>(bytes) / 1e6);
+    TokenStreamWriter writer(folder, tokenizer.size(), tokenizer.end_of_text());
+    tokenize_split(corpus, split, tokenizer, threads, writer, progress);
+  });
+  return TokenStream(folder_ / entry);
+}
+
+}  // namespace trainyard::data

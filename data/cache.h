@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "data/shards/tokenize_split.h"
+#include "data/tokenizer/training.h"
+
+namespace trainyard::data {
+
+// Tokenizers and token streams under names made from the content they came from. Any number of
+// processes may share one cache: the first to ask builds an entry while the others wait.
+class Cache {
+ public:
+  explicit Cache(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  [[nodiscard]] std::optional<Tokenizer> find_tokenizer(Corpus& corpus,
+                                                        const TokenizerRecipe& recipe) const;
+  [[nodiscard]] Tokenizer tokenizer(Corpus& corpus, const TokenizerRecipe& recipe) const;
+
+  [[nodiscard]] std::optional<TokenStream> find_tokens(Corpus& corpus, Split split,
+                                                       const Tokenizer& tokenizer) const;
+  [[nodiscard]] TokenStream tokens(Corpus& corpus, Split split, const Tokenizer& tokenizer,
+                                   int threads, const BytesDone& progress) const;
+
+ private:
+  // Fills the entry under its lock, unless it is `whole` by then.
+  void build(const std::string& entry, const std::function<bool()>& whole,
+             const std::function<void(const std::filesystem::path&)>& fill) const;
+
+  std::filesystem::path folder_;
+};
+
+}  // namespace trainyard::data

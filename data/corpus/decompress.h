@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string_view>
+
+namespace trainyard::data {
+
+using BlockSink = std::function<void(std::string_view)>;
+
+// Gives the file's bytes in bounded, non-empty blocks. gzip and zstd are recognized by content.
+void read_decompressed(const std::filesystem::path& file, const BlockSink& sink);
+
+}  // namespace trainyard::data

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "data/corpus/pieces.h"
+
+namespace trainyard::data {
+
+enum class Format : std::uint8_t { kText, kJsonLines };
+enum class DocumentUnit : std::uint8_t { kFile, kLine, kParagraph };
+
+struct ReadOptions {
+  std::optional<Format> format;  // none: by each file's name
+  DocumentUnit unit = DocumentUnit::kFile;
+  std::string text_field = "text";
+  bool replace_invalid_utf8 = false;
+};
+
+Format format_of(const std::filesystem::path& file, const ReadOptions& options);
+
+// What is wrong with the file throws std::invalid_argument, with its line.
+void read_documents(const std::filesystem::path& file, const ReadOptions& options,
+                    const PieceSink& sink);
+
+}  // namespace trainyard::data

@@ -1,0 +1,39 @@
+#include "data/corpus/pieces.h"
+
+#include "data/corpus/utf8.h"
+
+namespace trainyard::data {
+
+std::size_t cut_point(std::string_view text, std::size_t limit) {
+  const std::size_t space = text.rfind(' ', limit);
+  if (space != std::string_view::npos) {
+    const std::size_t word_end = text.find_last_not_of(' ', space);
+    if (word_end != std::string_view::npos) return word_end + 1;
+  }
+  if (const std::size_t line_end = text.substr(0, limit).rfind('\n');
+      line_end != std::string_view::npos) {
+    return line_end + 1;
+  }
+  while (limit > 0 && continues_character(text[limit])) --limit;
+  return limit;
+}
+
+void DocumentCutter::append(std::string_view text) {
+  waiting_ += text;
+  std::string_view rest = waiting_;
+  while (rest.size() > kPieceBytes) {
+    const std::size_t length = cut_point(rest, kPieceBytes);
+    sink_({rest.substr(0, length), !started_, false});
+    started_ = true;
+    rest.remove_prefix(length);
+  }
+  waiting_.erase(0, waiting_.size() - rest.size());
+}
+
+void DocumentCutter::end_document() {
+  if (started_ || !is_blank(waiting_)) sink_({waiting_, !started_, true});
+  waiting_.clear();
+  started_ = false;
+}
+
+}  // namespace trainyard::data

@@ -1,0 +1,108 @@
+#include "data/shards/token_stream.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "data/storage/stored_json.h"
+
+namespace trainyard::data {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StreamFacts, documents, bytes, tokens, vocabulary, end_of_text,
+                                   hash)
+
+namespace {
+
+constexpr StoredFormat kIndexFormat{"trainyard-tokens", kShardVersion};
+constexpr const char* kIndexFile = "index.json";
+
+std::string shard_name(std::int64_t index) { return fmt::format("shard-{:05}.h5", index); }
+
+}  // namespace
+
+TokenStreamWriter::TokenStreamWriter(std::filesystem::path folder, std::int64_t vocabulary,
+                                     Token end_of_text, std::size_t shard_tokens)
+    : folder_(std::move(folder)),
+      shard_tokens_(shard_tokens),
+      facts_{.vocabulary = vocabulary, .end_of_text = end_of_text} {}
+
+void TokenStreamWriter::append(std::span<const Token> tokens, std::int64_t text_bytes) {
+  if (!std::exchange(inside_document_, true)) {
+    document_offsets_.push_back(waiting_.size());
+    ++facts_.documents;
+  }
+  facts_.bytes += text_bytes;
+  facts_.tokens += std::ssize(tokens);
+  for (const Token token : tokens) {
+    waiting_.push_back(token);
+    if (waiting_.size() == shard_tokens_) write_waiting();
+  }
+}
+
+void TokenStreamWriter::end_document() {
+  append({&facts_.end_of_text, 1}, 0);
+  inside_document_ = false;
+}
+
+void TokenStreamWriter::write_waiting() {
+  write_shard(folder_ / shard_name(shards_++),
+              {waiting_, document_offsets_, facts_.vocabulary, facts_.end_of_text});
+  hash_.add({reinterpret_cast<const char*>(waiting_.data()), waiting_.size() * sizeof(Token)});
+  waiting_.clear();
+  document_offsets_.clear();
+}
+
+void TokenStreamWriter::finish() {
+  if (!waiting_.empty()) write_waiting();
+  facts_.hash = hash_.digest();
+  nlohmann::json index = facts_;
+  index["shards"] = shards_;
+  write_stored_json(folder_ / kIndexFile, kIndexFormat, index);
+}
+
+TokenStream::TokenStream(std::filesystem::path folder) : folder_(std::move(folder)) {
+  const nlohmann::json index = read_stored_json(folder_ / kIndexFile, kIndexFormat);
+  std::int64_t shards = 0;
+  try {
+    index.get_to(facts_);
+    index.at("shards").get_to(shards);
+  } catch (const nlohmann::json::exception&) {
+    throw DamagedFile((folder_ / kIndexFile).string() + ": is damaged");
+  }
+  std::int64_t end = 0;
+  for (std::int64_t shard = 0; shard < shards; ++shard) {
+    const std::filesystem::path file = folder_ / shard_name(shard);
+    if (!std::filesystem::exists(file)) throw DamagedFile(file.string() + ": is missing");
+    ends_.push_back(end += shards_.emplace_back(file).size());
+  }
+  if (end != facts_.tokens)
+    throw DamagedFile(folder_.string() + ": the shards do not match their index");
+}
+
+void TokenStream::read(std::int64_t first, std::span<Token> into) const {
+  if (first < -1 || first + std::ssize(into) > size())
+    throw std::out_of_range("past the token stream");
+  std::span<Token> rest = into;
+  if (first == -1 && !rest.empty()) {
+    rest[0] = facts_.end_of_text;
+    rest = rest.subspan(1);
+    first = 0;
+  }
+  for (auto end = std::ranges::upper_bound(ends_, first); !rest.empty(); ++end) {
+    const ShardReader& shard = shards_[end - ends_.begin()];
+    const std::int64_t count = std::min(std::ssize(rest), *end - first);
+    shard.read(first - (*end - shard.size()), rest.first(count));
+    first += count;
+    rest = rest.subspan(count);
+  }
+  // The kernels index with these unchecked.
+  if (std::ranges::any_of(into,
+                          [&](Token token) { return token < 0 || token >= facts_.vocabulary; })) {
+    throw DamagedFile(
+        folder_.string() +
+        ": holds a token outside the vocabulary; delete the folder to have it rebuilt");
+  }
+}
+
+}  // namespace trainyard::data

@@ -1,0 +1,77 @@
+#include "data/shards/tokenize_split.h"
+
+#include <deque>
+#include <future>
+#include <utility>
+
+namespace trainyard::data {
+namespace {
+
+constexpr std::size_t kJobBytes = std::size_t{1} << 18U;
+
+struct Job {
+  struct Part {
+    std::size_t bytes;
+    bool starts_document;
+    bool ends_document;
+    std::size_t tokens = 0;
+  };
+
+  std::string text;
+  std::vector<Part> parts;
+  std::vector<Token> tokens;
+};
+
+Job encode(Job job, const Tokenizer& tokenizer) {
+  std::string_view rest = job.text;
+  for (Job::Part& part : job.parts) {
+    const std::size_t before = job.tokens.size();
+    tokenizer.encode(rest.substr(0, part.bytes), job.tokens, !part.starts_document);
+    part.tokens = job.tokens.size() - before;
+    rest.remove_prefix(part.bytes);
+  }
+  return job;
+}
+
+void write(const Job& job, TokenStreamWriter& writer) {
+  std::span<const Token> rest = job.tokens;
+  for (const Job::Part& part : job.parts) {
+    writer.append(rest.first(part.tokens), static_cast<std::int64_t>(part.bytes));
+    if (part.ends_document) writer.end_document();
+    rest = rest.subspan(part.tokens);
+  }
+}
+
+}  // namespace
+
+void tokenize_split(Corpus& corpus, Split split, const Tokenizer& tokenizer, int threads,
+                    TokenStreamWriter& writer, const BytesDone& progress) {
+  const std::int64_t total = corpus.text_bytes(split);
+  std::int64_t done = 0;
+  std::deque<std::future<Job>> running;
+  const auto write_until = [&](std::size_t left_running) {
+    for (; running.size() > left_running; running.pop_front()) {
+      const Job job = running.front().get();
+      write(job, writer);
+      progress(done += std::ssize(job.text), total);
+    }
+  };
+
+  Job filling;
+  const auto start = [&] {
+    running.push_back(
+        std::async(std::launch::async, encode, std::exchange(filling, {}), tokenizer));
+  };
+  corpus.read(split, [&](const Piece& piece) {
+    filling.text += piece.text;
+    filling.parts.push_back({piece.text.size(), piece.starts_document, piece.ends_document});
+    if (filling.text.size() < kJobBytes) return;
+    write_until(threads);
+    start();
+  });
+  start();
+  write_until(0);
+  writer.finish();
+}
+
+}  // namespace trainyard::data

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "data/corpus/corpus.h"
+#include "data/shards/token_stream.h"
+
+namespace trainyard::data {
+
+using BytesDone = std::function<void(std::int64_t done, std::int64_t total)>;
+
+// Encodes on `threads` threads, with a bounded amount of text under way, and writes in order.
+void tokenize_split(Corpus& corpus, Split split, const Tokenizer& tokenizer, int threads,
+                    TokenStreamWriter& writer, const BytesDone& progress);
+
+}  // namespace trainyard::data

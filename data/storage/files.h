@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace trainyard::data {
+
+// An open file. Failures throw std::system_error with its name, except that a file which cannot
+// be opened for reading is bad input: std::invalid_argument.
+class File {
+ public:
+  static File for_reading(const std::filesystem::path& path);
+  static File for_appending(const std::filesystem::path& path);
+  File(File&& other) noexcept;
+  File& operator=(File&&) = delete;
+  ~File();
+
+  // The next bytes; none at the end.
+  std::string read_block();
+  void read_at(std::uint64_t offset, std::span<std::byte> into) const;
+  void append(std::string_view bytes);
+  void sync();
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+
+ private:
+  File(std::filesystem::path path, int descriptor);
+  [[noreturn]] void fail(const char* action) const;
+
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+std::string read_file(const std::filesystem::path& path);
+
+// Readers see the old content or the new, also after a crash.
+void write_atomically(const std::filesystem::path& path, std::string_view content);
+
+// A folder that is filled under a hidden name and appears whole, or not at all.
+class StagedFolder {
+ public:
+  explicit StagedFolder(std::filesystem::path destination);
+  StagedFolder(const StagedFolder&) = delete;
+  StagedFolder& operator=(const StagedFolder&) = delete;
+  ~StagedFolder();
+
+  [[nodiscard]] const std::filesystem::path& path() const { return staging_; }
+  // Syncs the files and renames the folder, replacing one that is there.
+  void commit();
+
+ private:
+  std::filesystem::path destination_;
+  std::filesystem::path staging_;
+};
+
+// Hides the folder first, so that nobody finds half of it.
+void remove_atomically(const std::filesystem::path& folder);
+
+// Removes what killed writers left in `parent` for names that start so. The caller holds the lock.
+void remove_leftovers(const std::filesystem::path& parent, std::string_view name_prefix = "");
+
+}  // namespace trainyard::data

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <nlohmann/json_fwd.hpp>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace trainyard::data {
+
+// Each JSON file that Trainyard reads back says what it is, and in which version.
+struct StoredFormat {
+  std::string_view name;  // starts with "trainyard-"
+  int version;
+};
+
+// Indented, with bytes that are not UTF-8 replaced.
+std::string to_json_text(const nlohmann::json& document);
+
+void write_stored_json(const std::filesystem::path& file, StoredFormat format,
+                       nlohmann::json fields);
+
+// Throws DamagedFile, or plain std::invalid_argument for a version from a later release.
+nlohmann::json read_stored_json(const std::filesystem::path& file, StoredFormat format);
+
+struct DamagedFile : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
+// Whether this is a JSON file that Trainyard wrote, of whatever format.
+bool is_stored_json(const std::filesystem::path& file);
+
+}  // namespace trainyard::data
