@@ -1,0 +1,28 @@
+#include "app/command.h"
+
+namespace trainyard::app {
+
+const std::vector<Command>& commands() {
+  static const std::vector<Command> all{
+      {"init", "Write a short commented config to start from", "my-project", kFolder, init_command},
+      {"run", "Prepare, train and evaluate: whichever are not up to date",
+       "experiment.toml --lr 1e-3 --set model.layers=6 --name deeper", kConfig | kRestart,
+       run_command},
+      {"prepare", "Train the tokenizer and tokenize the corpus", "experiment.toml", kConfig,
+       prepare_command},
+      {"train", "Train, or resume from the newest checkpoint", "experiment.toml --steps 5000",
+       kConfig | kRestart, train_command},
+      {"evaluate", "Score the run's model, or any other, on the validation text",
+       "experiment.toml --model runs/deeper", kConfig | kOtherModel, evaluate_command},
+      {"generate", "Sample text from a model", "runs/experiment --prompt 'Once upon a time'",
+       kModel | kSampling, generate_command},
+      {"tokenize", "Turn stdin into a JSON array of token ids, or back",
+       "runs/experiment < notes.txt", kModel | kDecode, tokenize_command},
+      {"bench", "Time the training step on random tokens", "configs/bench/gpt2-124m.toml --json",
+       kConfig, bench_command},
+      {"settings", "List every config key with its default", "", 0, settings_command},
+  };
+  return all;
+}
+
+}  // namespace trainyard::app

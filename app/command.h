@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pipeline/config/setting.h"
+#include "pipeline/evaluate/sampling.h"
+
+namespace trainyard::app {
+
+enum ExitCode : std::uint8_t { kDone = 0, kFailed = 1, kBadInput = 2, kResumable = 75 };
+
+// The command line, parsed but not yet judged.
+struct Arguments {
+  std::string target;  // CONFIG, MODEL or DIR
+  std::vector<std::string> sets;
+  std::map<std::string, std::string> short_forms;  // by flag
+  bool json = false;
+  bool dry_run = false;
+  bool restart = false;
+  std::optional<std::string> model;
+  std::optional<std::string> out;
+  std::string prompt;
+  SamplingOptions sampling;
+  bool decode = false;
+};
+
+// What goes to stdout: the document with --json, else the text.
+struct Outcome {
+  Json document;
+  std::string text;
+  ExitCode code = kDone;
+};
+
+// The groups of options that a command takes.
+enum Takes : std::uint8_t {
+  kConfig = 1,  // CONFIG, --set and its short forms
+  kRestart = 2,
+  kOtherModel = 4,
+  kModel = 8,
+  kSampling = 16,
+  kDecode = 32,
+  kFolder = 64,
+};
+
+struct Command {
+  const char* name;
+  const char* summary;
+  const char* example;
+  unsigned takes;
+  Outcome (*run)(const Arguments&);
+};
+
+const std::vector<Command>& commands();
+
+Outcome bench_command(const Arguments& arguments);
+Outcome evaluate_command(const Arguments& arguments);
+Outcome generate_command(const Arguments& arguments);
+Outcome init_command(const Arguments& arguments);
+Outcome prepare_command(const Arguments& arguments);
+Outcome run_command(const Arguments& arguments);
+Outcome settings_command(const Arguments& arguments);
+Outcome tokenize_command(const Arguments& arguments);
+Outcome train_command(const Arguments& arguments);
+
+}  // namespace trainyard::app

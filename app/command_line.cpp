@@ -1,0 +1,172 @@
+#include "app/command_line.h"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cmath>
+
+#include "app/overrides.h"
+#include "pipeline/config/spelling.h"
+#include "pipeline/version.h"
+
+namespace trainyard::app {
+namespace {
+
+void add_short_form(CLI::App& parser, Arguments& arguments, const ShortForm& form) {
+  const auto store = [&arguments, &form](const std::string& value) {
+    arguments.short_forms[form.flag] = value;
+  };
+  parser.add_option_function<std::string>(form.flag, store, form.help)
+      ->type_name(form.value_name)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
+      ->group("Short forms of --set");
+}
+
+void add_settings(CLI::App& parser, Arguments& arguments, bool all_short_forms) {
+  parser
+      .add_option("--set", arguments.sets, "Override a config key; `trainyard settings` lists them")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  for (const ShortForm& form : short_forms()) {
+    if (all_short_forms || form.flag == "--device") add_short_form(parser, arguments, form);
+  }
+}
+
+CLI::Validator within(double least, double most, const std::string& expected) {
+  return {[=](const std::string& text) {
+            double value = NAN;
+            const bool valid =
+                CLI::detail::lexical_cast(text, value) && value >= least && value <= most;
+            return valid ? std::string() : fmt::format("must be {}, but is {}", expected, text);
+          },
+          ""};
+}
+
+void add_sampling(CLI::App& parser, Arguments& arguments) {
+  SamplingOptions& sampling = arguments.sampling;
+  parser.add_option("--prompt", arguments.prompt, "The text to continue");
+  parser
+      .add_option("--max-tokens", sampling.max_tokens,
+                  "Stop after this many, or at the end of text")
+      ->check(within(0, 1e9, "a whole number from 0 to 1e9"))
+      ->capture_default_str();
+  parser.add_option("--temperature", sampling.temperature, "0 always takes the likeliest token")
+      ->check(within(0, 1e9, "a number of at least 0"))
+      ->capture_default_str();
+  parser
+      .add_option("--top-p", sampling.top_p, "Draw among the likeliest tokens that hold this share")
+      ->check(within(0, 1, "a number from 0 to 1"))
+      ->capture_default_str();
+  parser.add_option("--seed", sampling.seed, "The same seed gives the same text")
+      ->check(within(0, 1e19, "a whole number of at least 0"))
+      ->capture_default_str();
+  add_settings(parser, arguments, /*all_short_forms=*/false);
+}
+
+void add_options(CLI::App& parser, const Command& command, Arguments& arguments) {
+  const auto takes = [&](Takes group) { return (command.takes & group) != 0; };
+  if (takes(kFolder))
+    parser.add_option("DIR", arguments.target, "Where to write it; by default here");
+  if (takes(kConfig)) {
+    parser.add_option("CONFIG", arguments.target, "A TOML file, or a run folder")->required();
+    add_settings(parser, arguments, /*all_short_forms=*/true);
+  }
+  if (takes(kModel)) {
+    parser
+        .add_option("MODEL", arguments.target,
+                    "A run folder, a checkpoint or a Hugging Face folder")
+        ->required();
+  }
+  if (takes(kRestart))
+    parser.add_flag("--restart", arguments.restart, "Move an existing run aside and start over");
+  if (takes(kOtherModel)) {
+    CLI::Option* model =
+        parser.add_option("--model", arguments.model, "Score this model in place of the run's");
+    parser.add_option("--out", arguments.out, "For its scores; by default <run.dir>-eval/<model>")
+        ->needs(model);
+  }
+  if (takes(kSampling)) add_sampling(parser, arguments);
+  if (takes(kDecode))
+    parser.add_flag("--decode", arguments.decode, "From a JSON array of ids to text");
+  parser.add_flag("--dry-run", arguments.dry_run,
+                  "Check the config and inputs, print the plan, write nothing");
+  parser.add_flag("--json", arguments.json, "Make stdout one JSON document");
+  parser.footer(fmt::format("Example:\n  trainyard {} {}", command.name, command.example));
+}
+
+// Two flags may stand bare. They get their value here, so that they never swallow CONFIG.
+void complete_bare_flags(std::vector<std::string>& words) {
+  const std::vector<std::string> precisions{"auto", "bf16", "fp16", "fp32",
+                                            "fp8",  "no",   "true", "false"};
+  for (std::size_t at = 0; at < words.size(); ++at) {
+    const bool precision_follows =
+        at + 1 < words.size() && std::ranges::count(precisions, words[at + 1]) > 0;
+    if (words[at] == "--resume-from-checkpoint" ||
+        (words[at] == "--mixed-precision" && !precision_follows)) {
+      words[at] += "=auto";
+    }
+  }
+}
+
+// CLI11 names an unknown word, but not what was meant.
+void refuse_unknown_words(const CLI::App& parser) {
+  const bool chose_command = !parser.get_subcommands().empty();
+  const CLI::App& chosen = chose_command ? *parser.get_subcommands().front() : parser;
+  const std::vector<std::string> unknown = parser.remaining(/*recurse=*/true);
+  if (unknown.empty()) return;
+  std::vector<std::string> known;
+  if (!chose_command) {
+    for (const Command& command : commands()) known.emplace_back(command.name);
+    throw std::invalid_argument(
+        fmt::format("unknown command {}; did you mean {}? (`trainyard --help` lists them)",
+                    unknown[0], nearest_key(unknown[0], known)));
+  }
+  for (const CLI::Option* option : chosen.get_options()) known.push_back(option->get_name());
+  const std::string flag = unknown[0].substr(0, unknown[0].find('='));
+  const std::string nearest = nearest_key(flag, known);
+  std::string problem = fmt::format("unknown option {}; did you mean {}?", flag, nearest);
+  if (nearest == flag) problem = flag + " belongs after the command";
+  if (!flag.starts_with('-')) problem = "unexpected argument " + unknown[0];
+  throw std::invalid_argument(
+      fmt::format("{} (see `trainyard {} --help`)", problem, chosen.get_name()));
+}
+
+}  // namespace
+
+Invocation parse_command_line(std::vector<std::string> words) {
+  Invocation invocation;
+  CLI::App parser("Raw text to a trained, evaluated language model, from one TOML file.",
+                  "trainyard");
+  parser.set_version_flag("--version", std::string("trainyard ") + kVersion);
+  parser.require_subcommand(0, 1);
+  parser.allow_extras();
+  parser.get_formatter()->column_width(36);
+  parser.footer(
+      "Exit codes: 0 done, 1 failed or diverged, 2 bad usage, config or input,\n"
+      "75 stopped early and resumable. Running a command again is always safe.");
+  for (const Command& command : commands()) {
+    CLI::App* subcommand = parser.add_subcommand(command.name, command.summary);
+    subcommand->callback([&] { invocation.command = &command; });
+    add_options(*subcommand, command, invocation.arguments);
+  }
+
+  complete_bare_flags(words);
+  std::ranges::reverse(words);  // as CLI11 takes them
+  try {
+    parser.parse(words);
+  } catch (const CLI::Success& request) {
+    parser.exit(request);
+    return {};
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = parser.get_subcommands();
+    throw std::invalid_argument(fmt::format("{} (see `trainyard {}--help`)", error.what(),
+                                            chosen.empty() ? "" : chosen[0]->get_name() + " "));
+  }
+  refuse_unknown_words(parser);
+  if (invocation.command == nullptr)
+    throw std::invalid_argument("name a command\n\n" + parser.help());
+  return invocation;
+}
+
+}  // namespace trainyard::app

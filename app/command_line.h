@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "app/command.h"
+
+namespace trainyard::app {
+
+struct Invocation {
+  const Command* command = nullptr;  // null if help or the version was asked for, and is printed
+  Arguments arguments;
+};
+
+// Bad usage throws std::invalid_argument.
+Invocation parse_command_line(std::vector<std::string> words);
+
+}  // namespace trainyard::app

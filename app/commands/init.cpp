@@ -1,0 +1,52 @@
+#include <fmt/format.h>
+
+#include "app/command.h"
+#include "data/storage/files.h"
+#include "pipeline/config/sources.h"
+
+namespace trainyard::app {
+namespace {
+
+constexpr std::string_view kTemplate =
+    R"(# `trainyard run experiment.toml` prepares, trains and evaluates.
+# `trainyard settings` lists every key. Paths are relative to this file.
+
+[data]
+train = ["corpus/"]     # files, folders or globs: text or JSON Lines, plain or compressed
+document = "file"       # what one document is in plain text; or "line", "paragraph"
+
+[tokenizer]
+vocab_size = 4096       # trains SentencePiece; or path = "my.model"
+
+[model]
+architecture = "llama"  # or "gpt2"
+size = "tiny"           # suits a CPU; "small", "medium" and "large" want a GPU
+
+[train]
+steps = 1000            # or epochs, or tokens
+batch_size = 16         # sequences in one optimizer step
+
+[optimizer]
+lr = 3e-3               # larger models need less: about 6e-4 for "small"
+)";
+
+}  // namespace
+
+Outcome init_command(const Arguments& arguments) {
+  namespace fs = std::filesystem;
+  const fs::path folder = resolve_path(fs::current_path(), arguments.target);
+  const fs::path file = folder / "experiment.toml";
+  if (fs::exists(folder) && !fs::is_directory(folder)) {
+    throw std::invalid_argument(shown(folder) + ": is a file; name a folder");
+  }
+  if (fs::exists(file))
+    throw std::invalid_argument(shown(file) + ": exists already; edit it, or name another folder");
+  if (arguments.dry_run) return {{{"config", file}}, fmt::format("Would write {}\n", shown(file))};
+  fs::create_directories(folder / "corpus");
+  data::write_atomically(file, kTemplate);
+  return {{{"config", file}},
+          fmt::format("Wrote {0}. Put your text into {1}/, then:\n  trainyard run {0}\n",
+                      shown(file), shown(folder / "corpus"))};
+}
+
+}  // namespace trainyard::app

@@ -1,0 +1,14 @@
+#include "app/outcomes.h"
+#include "app/overrides.h"
+#include "pipeline/stages/plan.h"
+
+namespace trainyard::app {
+
+Outcome prepare_command(const Arguments& arguments) {
+  const Config config(config_sources(arguments));
+  Experiment experiment(config, /*restart=*/false);
+  if (arguments.dry_run) return plan_outcome(describe_plan(experiment, {Stage::kPrepare}, nullptr));
+  return plain_outcome(experiment.preparation().prepare(experiment.fixed_tokenizer()).describe());
+}
+
+}  // namespace trainyard::app

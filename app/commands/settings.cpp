@@ -1,0 +1,19 @@
+#include "app/command.h"
+#include "pipeline/config/config.h"
+#include "pipeline/config/toml_text.h"
+
+namespace trainyard::app {
+
+Outcome settings_command(const Arguments&) {
+  const Config config({});
+  Json document = Json::object();
+  for (const AnySetting* setting : config.all()) {
+    document[setting->key] = {{"default", setting->default_value},
+                              {"takes", setting->expected},
+                              {"affects", name_of(setting->effect)},
+                              {"help", setting->help}};
+  }
+  return {document, settings_reference(config.all())};
+}
+
+}  // namespace trainyard::app

@@ -1,0 +1,47 @@
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <iostream>
+#include <stdexcept>
+
+#include "app/command_line.h"
+#include "data/storage/stored_json.h"
+#include "pipeline/hardware/host.h"
+#include "pipeline/hardware/machine.h"
+#include "pipeline/run/console.h"
+
+namespace {
+
+using trainyard::app::Outcome;
+
+// Everywhere in the program, std::invalid_argument means that the user's input is at fault.
+Outcome run(const std::vector<std::string>& words) {
+  namespace app = trainyard::app;
+  try {
+    const app::Invocation invocation = app::parse_command_line(words);
+    return invocation.command == nullptr ? Outcome{}
+                                         : invocation.command->run(invocation.arguments);
+  } catch (const std::exception& error) {
+    const std::string message = trainyard::hardware::explain(error);
+    const bool bad_input = dynamic_cast<const std::invalid_argument*>(&error) != nullptr;
+    spdlog::error("{}", message);
+    return {{{"error", message}}, "", bad_input ? app::kBadInput : app::kFailed};
+  }
+}
+
+}  // namespace
+
+int main(int count, char** values) {
+  trainyard::hardware::tune_process();
+  trainyard::start_logging();
+  const std::vector<std::string> words(values + 1, values + count);
+  const Outcome outcome = run(words);
+  // Read from the words, so that bad usage gets its JSON too.
+  const bool json = std::ranges::count(words, "--json") > 0 && !outcome.document.is_null();
+  if (!(std::cout << (json ? trainyard::data::to_json_text(outcome.document) : outcome.text)
+                  << std::flush)) {
+    spdlog::error("cannot write to stdout");
+    return trainyard::app::kFailed;
+  }
+  return outcome.code;
+}

@@ -1,0 +1,95 @@
+#include "app/outcomes.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "pipeline/config/sources.h"
+
+namespace trainyard::app {
+namespace {
+
+using Rows = std::vector<std::pair<std::string, std::string>>;
+
+std::string as_text(const Json& value) {
+  if (value.is_string()) {
+    const auto& text = value.get_ref<const std::string&>();
+    return text.starts_with('/') ? shown(text) : text;
+  }
+  if (!value.is_number_float()) return value.dump();
+  const auto number = value.get<double>();
+  const bool whole_part_is_enough = std::abs(number) >= 1e4 && std::abs(number) < 1e15;
+  return whole_part_is_enough ? fmt::format("{:.0f}", number) : fmt::format("{:.5g}", number);
+}
+
+void add_rows(const Json& fields, const std::string& prefix, Rows& rows) {
+  for (const auto& [name, value] : fields.items()) {
+    if (value.is_object()) {
+      add_rows(value, prefix + name + ".", rows);
+    } else if (!value.is_null()) {
+      rows.emplace_back(prefix + name, as_text(value));
+    }
+  }
+}
+
+// A model can write any byte, and an escape sequence would command the terminal.
+std::string without_controls(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; }, ' ');
+  return text;
+}
+
+}  // namespace
+
+std::string as_table(const Json& fields) {
+  Rows rows;
+  add_rows(fields, "", rows);
+  std::size_t width = 0;
+  for (const auto& [name, value] : rows) width = std::max(width, name.size());
+  std::string text;
+  for (const auto& [name, value] : rows) text += fmt::format("{:{}}  {}\n", name, width, value);
+  return text;
+}
+
+Outcome plain_outcome(const Json& fields) { return {fields, as_table(fields)}; }
+
+Outcome plan_outcome(const Json& plan) {
+  Json facts = plan;
+  facts.erase("settings");
+  facts.erase("stages");
+  std::string text = as_table(facts);
+  for (const char* stage : {"prepare", "train", "evaluate"}) {
+    if (plan.contains("stages") && plan["stages"].contains(stage)) {
+      text += fmt::format("\n{}: {}", stage, plan["stages"][stage].get<std::string>());
+    }
+  }
+  return {plan, text + (plan.contains("stages") ? "\n" : "")};
+}
+
+Outcome summary_outcome(const Summary& summary, const std::filesystem::path& folder) {
+  Outcome outcome{summary.json(), ""};
+  outcome.document["dir"] = folder;
+  outcome.text = fmt::format("\n{}{}\n\n{}", outcome.document["status"].get<std::string>(),
+                             summary.step > 0 ? fmt::format(" at step {}", summary.step) : "",
+                             as_table(summary.metrics));
+  for (const Json& sample : summary.samples) {
+    outcome.text += fmt::format(
+        "\nSample:\n{}\n", without_controls(sample.value("prompt", "") + sample.value("text", "")));
+  }
+  outcome.text += fmt::format("\nResults are in {}\n", shown(folder));
+
+  if (summary.status == Status::kInterrupted) {
+    spdlog::info("{}; the same command resumes the run", summary.reason);
+    outcome.code = kResumable;
+  } else if (summary.status != Status::kFinished) {
+    spdlog::error(
+        "the run diverged: {}. Its checkpoints are from before that. Try a lower --lr or a "
+        "longer warm-up, with --name or --restart",
+        summary.reason);
+    outcome.code = kFailed;
+  }
+  return outcome;
+}
+
+}  // namespace trainyard::app

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+
+#include "app/command.h"
+#include "pipeline/run/summary.h"
+
+// How results look on stdout.
+namespace trainyard::app {
+
+// Aligned lines of "name  value"; nested objects give dotted names, and nulls are left out.
+std::string as_table(const Json& fields);
+
+Outcome plain_outcome(const Json& fields);
+Outcome plan_outcome(const Json& plan);
+// With the exit code and the advice that the status calls for.
+Outcome summary_outcome(const Summary& summary, const std::filesystem::path& folder);
+
+}  // namespace trainyard::app

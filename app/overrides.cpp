@@ -1,0 +1,144 @@
+#include "app/overrides.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <charconv>
+#include <stdexcept>
+
+#include "pipeline/run/run_folder.h"
+
+namespace trainyard::app {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kAccumulation = "--gradient-accumulation";
+
+// The value for the flag's key; empty if the flag only asks for what happens anyway.
+std::optional<std::string> value_of(const std::string& flag, const std::string& typed) {
+  if (flag == "--name") {
+    if (typed.empty() || typed.starts_with('.') || typed.find('/') != std::string::npos) {
+      throw std::invalid_argument(
+          "--name: must be a plain folder name; for a path, use --checkpoint-dir");
+    }
+    return "runs/" + typed;
+  }
+  if (flag == "--mixed-precision" && (typed == "no" || typed == "false")) return "fp32";
+  if (flag == "--mixed-precision" && typed == "true") return "auto";
+  if (flag == "--resume-from-checkpoint" && typed == "auto") return std::nullopt;
+  if (flag == kAccumulation) return std::nullopt;  // needs the batch size first
+  return typed;
+}
+
+void refuse_second_setter(const Source& source, const std::string& key, const std::string& flag) {
+  const auto other = std::ranges::find(source.assignments, key, &Assignment::key);
+  if (other == source.assignments.end()) return;
+  throw std::invalid_argument(
+      fmt::format("{} and {} both set {}; remove one", other->origin, flag, key));
+}
+
+Source command_line(const Arguments& arguments) {
+  Source source{.base = fs::current_path()};
+  const auto add = [&](const std::string& key, const std::string& value,
+                       const std::string& origin) {
+    std::ranges::move(parse_override(key, value, origin), std::back_inserter(source.assignments));
+  };
+  for (const std::string& set : arguments.sets) {
+    const std::size_t equals = set.find('=');
+    if (equals == std::string::npos || equals == 0) {
+      throw std::invalid_argument("--set " + set +
+                                  ": must be KEY=VALUE, as in --set optimizer.lr=1e-3");
+    }
+    add(set.substr(0, set.find_last_not_of(' ', equals - 1) + 1), set.substr(equals + 1), "--set");
+  }
+  for (const ShortForm& form : short_forms()) {
+    const auto typed = arguments.short_forms.find(form.flag);
+    if (typed == arguments.short_forms.end()) continue;
+    if (const std::optional<std::string> value = value_of(form.flag, typed->second)) {
+      refuse_second_setter(source, form.key, form.flag);
+      add(form.key, *value, form.flag);
+    }
+  }
+  return source;
+}
+
+// As in training scripts: the batch size is what is in memory, and a step takes N of those.
+Source accumulation(const std::vector<Source>& sources, const std::string& typed) {
+  int times = 0;
+  const auto [end, failure] = std::from_chars(typed.data(), typed.data() + typed.size(), times);
+  if (failure != std::errc() || end != typed.data() + typed.size() || times < 1) {
+    throw std::invalid_argument(
+        fmt::format("{}: must be a whole number of at least 1, but is {}", kAccumulation, typed));
+  }
+  const Config config(sources);
+  const TrainSettings& train = config.train;
+  refuse_second_setter(sources.back(), train.micro_batch_size.key, kAccumulation);
+  return {.assignments = {{train.batch_size.key, *train.batch_size * times, kAccumulation},
+                          {train.micro_batch_size.key, *train.batch_size, kAccumulation}}};
+}
+
+std::vector<Source> config_file_sources(const fs::path& named) {
+  if (!fs::exists(named)) {
+    throw std::invalid_argument(shown(named) +
+                                ": no such config; `trainyard init` writes one to start from");
+  }
+  if (!fs::is_directory(named)) return read_config_file(named);
+  const RunFolder run(named);
+  if (!run.holds_run()) {
+    throw std::invalid_argument(shown(named) +
+                                ": is a folder, but no run folder; name a TOML file");
+  }
+  std::vector<Source> sources = read_config_file(run.config_file());
+  sources.back().assignments.push_back({"run.dir", named.string(), shown(named)});
+  return sources;
+}
+
+}  // namespace
+
+const std::vector<ShortForm>& short_forms() {
+  static const std::vector<ShortForm> all{
+      {"--name", "NAME", "run.dir", "Use the run folder runs/NAME"},
+      {"--checkpoint-dir", "DIR", "run.dir", "run.dir"},
+      {"--device", "NAME", "run.device", "run.device: auto, cpu or cuda"},
+      {"--lr", "RATE", "optimizer.lr", "optimizer.lr"},
+      {"--steps", "N", "train.steps", "train.steps"},
+      {"--epochs", "N", "train.epochs", "train.epochs"},
+      {"--model-size", "SIZE", "model.size", "model.size: tiny, small, medium or large"},
+      {"--batch-size", "N", "train.batch_size", "train.batch_size"},
+      {"--batch-size-per-gpu", "N", "train.batch_size", "train.batch_size, as a run uses one GPU"},
+      {kAccumulation, "N", "", "N times the batch size a step, one batch at a time"},
+      {"--mixed-precision", "[TYPE]", "train.precision",
+       "train.precision: bf16, fp16 or no; bare, auto"},
+      {"--checkpoint-frequency", "EVERY", "checkpoint.every",
+       "checkpoint.every: steps, or a time such as 10m"},
+      {"--resume-from-checkpoint", "[=PATH]", "train.from",
+       "train.from; bare, nothing: runs resume anyway"},
+  };
+  return all;
+}
+
+std::vector<Source> command_line_sources(const Arguments& arguments) {
+  return {command_line(arguments)};
+}
+
+std::vector<Source> config_sources(const Arguments& arguments) {
+  std::vector<Source> sources =
+      config_file_sources(resolve_path(fs::current_path(), arguments.target));
+  sources.push_back(command_line(arguments));
+  if (arguments.short_forms.contains(kAccumulation)) {
+    sources.push_back(accumulation(sources, arguments.short_forms.at(kAccumulation)));
+  }
+  return sources;
+}
+
+void warn_of_unused_overrides(const Config& config, const std::vector<std::string>& used) {
+  for (const AnySetting* setting : config.all()) {
+    const auto covers = [&](const std::string& prefix) { return setting->key.starts_with(prefix); };
+    if (setting->origin.starts_with("--") && std::ranges::none_of(used, covers)) {
+      spdlog::warn("{}: {} has no effect on this command", setting->origin, setting->key);
+    }
+  }
+}
+
+}  // namespace trainyard::app

@@ -1,0 +1,54 @@
+configure_file(version.h.in ${PROJECT_BINARY_DIR}/generated/pipeline/version.h)
+
+# What does not include LibTorch, and so compiles in seconds.
+add_library(trainyard_pipeline_core OBJECT
+  config/config.cpp
+  config/setting.cpp
+  config/sources.cpp
+  config/spelling.cpp
+  config/toml_text.cpp
+  config/value_types.cpp
+  evaluate/sampling.cpp
+  hardware/host.cpp
+  run/console.cpp
+  run/metrics_log.cpp
+  run/run_folder.cpp
+  run/stop_request.cpp
+  run/summary.cpp
+  run/tensorboard.cpp
+  stages/experiment.cpp
+  stages/identity.cpp
+  stages/model_lookup.cpp
+  stages/prepare.cpp
+  train/checkpoint_record.cpp
+  train/schedule.cpp)
+target_link_libraries(trainyard_pipeline_core PRIVATE trainyard_data tomlplusplus::tomlplusplus)
+trainyard_use_light_header(trainyard_pipeline_core)
+
+if(TRAINYARD_WITH_CUDA)
+  add_library(trainyard_gpu hardware/gpu_cuda.cpp hardware/nvml.cpp)
+  target_link_libraries(trainyard_gpu PRIVATE LibTorch::Cuda trainyard_kernels fmt::fmt ${CMAKE_DL_LIBS})
+else()
+  add_library(trainyard_gpu hardware/gpu_absent.cpp)
+endif()
+
+add_library(trainyard_pipeline
+  evaluate/generation.cpp
+  evaluate/scoring.cpp
+  hardware/machine.cpp
+  stages/evaluate.cpp
+  stages/loaded_model.cpp
+  stages/plan.cpp
+  stages/train.cpp
+  train/benchmark.cpp
+  train/checkpoint.cpp
+  train/learner.cpp
+  train/loop.cpp
+  train/memory_plan.cpp
+  train/optimizer.cpp
+  train/stepper.cpp)
+trainyard_use_torch(trainyard_pipeline)
+target_include_directories(trainyard_pipeline PUBLIC ${PROJECT_BINARY_DIR}/generated)
+target_link_libraries(trainyard_pipeline
+  PUBLIC trainyard_data trainyard_models
+  PRIVATE trainyard_pipeline_core trainyard_gpu)

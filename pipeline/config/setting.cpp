@@ -1,0 +1,35 @@
+#include "pipeline/config/setting.h"
+
+#include <fmt/format.h>
+
+#include <stdexcept>
+
+namespace trainyard {
+
+std::string_view name_of(Effect effect) {
+  if (effect == Effect::kPlacement) return "placement";
+  return effect == Effect::kEvaluation ? "evaluation" : "result";
+}
+
+AnySetting::AnySetting(SettingList& list, std::string key, Effect effect, std::string expected,
+                       bool holds_paths, Json default_value, std::string help)
+    : key(std::move(key)),
+      effect(effect),
+      expected(std::move(expected)),
+      holds_paths(holds_paths),
+      default_value(std::move(default_value)),
+      help(std::move(help)),
+      value(this->default_value) {
+  list.push_back(this);
+}
+
+void AnySetting::clear() {
+  value = nullptr;
+  origin.clear();
+}
+
+void AnySetting::refuse(const std::string& problem) const {
+  throw std::invalid_argument(fmt::format("{}{}: {}", given() ? origin + ": " : "", key, problem));
+}
+
+}  // namespace trainyard

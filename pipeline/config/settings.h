@@ -1,0 +1,169 @@
+#pragma once
+
+#include "models/registry.h"
+#include "pipeline/config/value_types.h"
+
+// Every config key, once: name, effect, type, default and help. A null default means unset.
+// Stored runs rely on the defaults of result settings, so a released one never changes.
+namespace trainyard {
+
+using enum Effect;
+using Whole = Setting<std::int64_t>;
+using WholeOrAuto = Setting<std::optional<std::int64_t>>;
+using Number = Setting<double>;
+using Text = Setting<std::string>;
+using Path = Setting<std::filesystem::path>;
+
+// clang-format off
+struct RunSettings {
+  SettingList& all;
+  Path dir{all, "run.dir", kPlacement, types::path(), nullptr,
+      "The run folder. By default runs/NAME under the working directory, for a config NAME.toml."};
+  Whole seed{all, "run.seed", kResult, types::whole(0), 1,
+      "Decides the initial weights and the order of the samples."};
+  Text device{all, "run.device", kPlacement, types::one_of({"auto", "cpu", "cuda"}), "auto",
+      "auto takes the GPU if the machine has one."};
+  WholeOrAuto threads{all, "run.threads", kPlacement, types::whole_or_auto(4096), "auto",
+      "CPU threads. auto follows OMP_NUM_THREADS, else the cores that the process may use."};
+  Setting<Seconds> time_limit{all, "run.time_limit", kPlacement, types::duration(), nullptr,
+      "This long after the start, training saves a checkpoint and exits with 75."};
+};
+
+struct DataSettings {
+  SettingList& all;
+  Setting<Paths> train{all, "data.train", kInput, types::paths(), nullptr,
+      "Files, folders or globs of text or JSON Lines, plain or compressed with gzip or zstd."};
+  Setting<Paths> validation{all, "data.validation", kInput, types::paths(), nullptr,
+      "The text to validate on, in place of validation_fraction."};
+  Number validation_fraction{all, "data.validation_fraction", kResult, types::open_fraction(), 0.02,
+      "The share of data.train to hold out: whole documents, or the tail if there are too few."};
+  Text format{all, "data.format", kResult, types::one_of({"auto", "text", "jsonl"}), "auto",
+      "auto reads .jsonl, .ndjson and .json as JSON Lines, and other files as text."};
+  Text document{all, "data.document", kResult, types::one_of({"file", "line", "paragraph"}), "file",
+      "What one document is, in plain text."};
+  Text text_field{all, "data.text_field", kResult, types::text(), "text",
+      "The field of a JSON record that holds the document."};
+  Text invalid_utf8{all, "data.invalid_utf8", kResult, types::one_of({"error", "replace"}), "error",
+      "replace puts U+FFFD in place of bytes that are not UTF-8."};
+  Path cache_dir{all, "data.cache_dir", kPlacement, types::path(), nullptr,
+      "Where tokenizers and shards are kept. By default .data, beside the run folder."};
+};
+
+struct TokenizerSettings {
+  SettingList& all;
+  Whole vocab_size{all, "tokenizer.vocab_size", kResult, types::whole(259, 1 << 20), 8192,
+      "Trains a SentencePiece model of this many tokens."};
+  Path path{all, "tokenizer.path", kInput, types::path(), nullptr,
+      "A SentencePiece model to use, in place of vocab_size."};
+  Whole sample_bytes{all, "tokenizer.sample_bytes", kResult, types::whole(100'000), 10'000'000,
+      "About how much text the tokenizer learns from, drawn evenly from the training split."};
+};
+
+struct ModelSettings {
+  SettingList& all;
+  Text architecture{all, "model.architecture", kResult, types::one_of(models::architecture_names()),
+      "llama", "The kind of transformer."};
+  Text size{all, "model.size", kResult, types::one_of({"tiny", "small", "medium", "large"}), "tiny",
+      "A preset for the next six keys. It clears those that it inherits from earlier sources."};
+  Whole layers{all, "model.layers", kResult, types::whole(1, 4096), nullptr,
+      "Transformer blocks."};
+  Whole width{all, "model.width", kResult, types::whole(1, 1 << 16), nullptr,
+      "The width of the residual stream."};
+  Whole heads{all, "model.heads", kResult, types::whole(1, 1 << 12), nullptr,
+      "Attention heads. They must divide the width."};
+  Whole kv_heads{all, "model.kv_heads", kResult, types::whole(1, 1 << 12), nullptr,
+      "Key-value heads (llama). If heads is given and this is not, it equals heads."};
+  Whole ffn_width{all, "model.ffn_width", kResult, types::whole(1, 1 << 18), nullptr,
+      "The feed-forward width. By default 4 widths for gpt2, and about 8/3 for llama."};
+  Whole context{all, "model.context", kResult, types::whole(1, 1 << 20), nullptr,
+      "Tokens in one sequence."};
+  Setting<bool> tie_embeddings{all, "model.tie_embeddings", kResult, types::boolean(), nullptr,
+      "Whether the head is the token embedding. By default true for gpt2 and false for llama."};
+  Number norm_epsilon{all, "model.norm_epsilon", kResult, types::positive(), 1e-5,
+      "Added to the variance in each norm."};
+  Number rope_theta{all, "model.rope_theta", kResult, types::positive(), 10000.0,
+      "The base of RoPE's frequencies (llama)."};
+};
+
+struct TrainSettings {
+  SettingList& all;
+  Whole steps{all, "train.steps", kResult, types::whole(1, 1'000'000'000), 1000,
+      "The length in optimizer steps."};
+  Number epochs{all, "train.epochs", kResult, types::positive(), nullptr,
+      "The length in passes over the training split, in place of steps."};
+  Whole tokens{all, "train.tokens", kResult, types::whole(1), nullptr,
+      "The length in tokens, rounded up to whole sequences, in place of steps."};
+  Whole batch_size{all, "train.batch_size", kResult, types::whole(1, 1 << 20), 32,
+      "Sequences in one optimizer step."};
+  WholeOrAuto micro_batch_size{all, "train.micro_batch_size", kPlacement,
+      types::whole_or_auto(1 << 20), "auto",
+      "Sequences in memory at once. It changes the result by rounding alone."};
+  Text precision{all, "train.precision", kResult, types::one_of({"auto", "fp32", "bf16", "fp16"}),
+      "auto", "auto is bf16 from Ampere on, fp16 on Volta and Turing, and otherwise fp32."};
+  Path from{all, "train.from", kInput, types::path(), nullptr,
+      "A run or checkpoint whose weights, optimizer, step and place in the data start this run."};
+  Text kernels{all, "train.kernels", kPlacement, types::one_of({"auto", "fused", "reference"}),
+      "auto", "auto is our fused kernels on a GPU, and the plain LibTorch reference on a CPU."};
+  Setting<bool> cuda_graphs{all, "train.cuda_graphs", kPlacement, types::boolean(), true,
+      "Whether the fused step is replayed from CUDA graphs."};
+  Whole log_every{all, "train.log_every", kPlacement, types::whole(1), 10,
+      "Steps between lines of metrics.jsonl."};
+  Whole validate_every{all, "train.validate_every", kPlacement, types::whole(0), 200,
+      "Steps between validations during training; 0 for none."};
+  Whole validation_tokens{all, "train.validation_tokens", kPlacement, types::whole(1), 1'000'000,
+      "How many tokens those validations score. The summary scores all."};
+  Whole divergence_steps{all, "train.divergence_steps", kPlacement, types::whole(1), 50,
+      "The run has diverged after this many steps in a row that were skipped, or whose loss was "
+      "over twice that of blind guessing."};
+};
+
+struct OptimizerSettings {
+  SettingList& all;
+  Text name{all, "optimizer.name", kResult, types::one_of({"adamw"}), "adamw",
+      "The optimizer."};
+  Number lr{all, "optimizer.lr", kResult, types::non_negative(), 6e-4,
+      "The peak learning rate."};
+  Number weight_decay{all, "optimizer.weight_decay", kResult, types::non_negative(), 0.1,
+      "Decoupled decay of the matrices and embeddings. Norms and biases have none."};
+  Setting<std::array<double, 2>> betas{all, "optimizer.betas", kResult, types::betas(), {0.9, 0.95},
+      "The decay rates of Adam's two moments."};
+  Number epsilon{all, "optimizer.epsilon", kResult, types::positive(), 1e-8,
+      "Added to the denominator of Adam's update."};
+  Number clip_norm{all, "optimizer.clip_norm", kResult, types::non_negative(), 1.0,
+      "The largest norm of the whole gradient; 0 for no clipping."};
+  Text schedule{all, "optimizer.schedule", kResult,
+      types::one_of({"cosine", "linear", "constant", "wsd"}), "cosine",
+      "The learning rate after the warm-up. wsd holds it, then lowers it linearly."};
+  Whole warmup_steps{all, "optimizer.warmup_steps", kResult, types::whole(0), nullptr,
+      "Steps of linear warm-up, in place of warmup_fraction."};
+  Number warmup_fraction{all, "optimizer.warmup_fraction", kResult, types::fraction(), 0.05,
+      "The warm-up's share of all steps."};
+  Number decay_fraction{all, "optimizer.decay_fraction", kResult, types::fraction(), 0.2,
+      "The share of all steps over which wsd decays."};
+  Number min_lr_ratio{all, "optimizer.min_lr_ratio", kResult, types::fraction(), 0.1,
+      "The last step's learning rate, relative to the peak."};
+};
+
+struct CheckpointSettings {
+  SettingList& all;
+  Setting<Interval> every{all, "checkpoint.every", kPlacement, types::interval(), "10m",
+      "How often to save."};
+  Whole keep{all, "checkpoint.keep", kPlacement, types::whole(1), 2,
+      "How many of the newest to keep. wsd's last before its decay stays as well."};
+  Text best{all, "checkpoint.best", kPlacement,
+      types::one_of({"validation.loss", "validation.perplexity", "validation.bits_per_byte"}),
+      nullptr, "Also keep best/, the checkpoint at which this was lowest."};
+};
+
+struct EvaluateSettings {
+  SettingList& all;
+  Text precision{all, "evaluate.precision", kEvaluation, types::one_of({"fp32", "bf16", "fp16"}),
+      "fp32", "The precision of the final scores."};
+  Text sample_prompt{all, "evaluate.sample_prompt", kEvaluation, types::text(), "",
+      "The start of the sample of text in the summary."};
+  Whole sample_tokens{all, "evaluate.sample_tokens", kEvaluation, types::whole(0, 1 << 20), 100,
+      "The sample's length; 0 for none."};
+};
+// clang-format on
+
+}  // namespace trainyard

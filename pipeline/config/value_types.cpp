@@ -1,0 +1,146 @@
+#include "pipeline/config/value_types.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+namespace trainyard::types {
+namespace {
+
+ValueType<double> number(std::string expected, bool (*in_range)(double)) {
+  return {std::move(expected), [in_range](const Json& value) -> std::optional<double> {
+            if (!value.is_number()) return std::nullopt;
+            const auto number = value.get<double>();
+            return std::isfinite(number) && in_range(number) ? std::optional(number) : std::nullopt;
+          }};
+}
+
+// "90s", "10m", "5h45m", "1.5h", "2d"
+std::optional<Seconds> parse_duration(const Json& value) {
+  constexpr std::string_view kUnits = "smhd";
+  constexpr std::array<double, 4> kSecondsIn{1, 60, 3600, 86400};
+  if (!value.is_string()) return std::nullopt;
+  double seconds = 0;
+  for (std::string_view rest = value.get_ref<const std::string&>(); !rest.empty();
+       rest.remove_prefix(1)) {
+    double count = 0;
+    const auto [end, failure] =
+        std::from_chars(rest.data(), rest.data() + rest.size(), count, std::chars_format::fixed);
+    rest.remove_prefix(end - rest.data());
+    const std::size_t unit = rest.empty() ? std::string_view::npos : kUnits.find(rest.front());
+    if (failure != std::errc() || count < 0 || unit == std::string_view::npos) return std::nullopt;
+    seconds += count * kSecondsIn.at(unit);
+  }
+  return seconds > 0 && std::isfinite(seconds) ? std::optional(Seconds(seconds)) : std::nullopt;
+}
+
+std::optional<std::filesystem::path> parse_path(const Json& value) {
+  if (!value.is_string()) return std::nullopt;
+  const auto& name = value.get_ref<const std::string&>();
+  if (name.empty() || name.find('\0') != std::string::npos) return std::nullopt;
+  return name;
+}
+
+}  // namespace
+
+ValueType<bool> boolean() {
+  return {"true or false", [](const Json& value) {
+            return value.is_boolean() ? std::optional(value.get<bool>()) : std::nullopt;
+          }};
+}
+
+ValueType<std::int64_t> whole(std::int64_t least, std::int64_t most) {
+  return {most == kHuge ? fmt::format("a whole number of at least {}", least)
+                        : fmt::format("a whole number from {} to {}", least, most),
+          [=](const Json& value) -> std::optional<std::int64_t> {
+            if (!value.is_number()) return std::nullopt;
+            const auto number = value.get<double>();  // exact up to kHuge; lets 1e9 be written
+            if (std::floor(number) != number || number < static_cast<double>(least) ||
+                number > static_cast<double>(most)) {
+              return std::nullopt;
+            }
+            return static_cast<std::int64_t>(number);
+          }};
+}
+
+ValueType<std::optional<std::int64_t>> whole_or_auto(std::int64_t most) {
+  using Count = std::optional<std::int64_t>;
+  const ValueType<std::int64_t> count = whole(1, most);
+  return {"\"auto\" or " + count.expected, [count](const Json& value) -> std::optional<Count> {
+            const Count parsed = count.parse(value);
+            if (!parsed && value != "auto") return std::nullopt;
+            return std::make_optional(parsed);
+          }};
+}
+
+ValueType<double> non_negative() {
+  return number("a number of at least 0", [](double x) { return x >= 0; });
+}
+
+ValueType<double> positive() {
+  return number("a number above 0", [](double x) { return x > 0; });
+}
+
+ValueType<double> fraction() {
+  return number("a number from 0 to 1", [](double x) { return x >= 0 && x <= 1; });
+}
+
+ValueType<double> open_fraction() {
+  return number("a number above 0 and below 1", [](double x) { return x > 0 && x < 1; });
+}
+
+ValueType<std::array<double, 2>> betas() {
+  return {"two numbers from 0 to below 1",
+          [](const Json& value) -> std::optional<std::array<double, 2>> {
+            const auto is_beta = [](const Json& x) { return fraction().parse(x).value_or(1) < 1; };
+            if (!value.is_array() || value.size() != 2 || !std::ranges::all_of(value, is_beta)) {
+              return std::nullopt;
+            }
+            return value.get<std::array<double, 2>>();
+          }};
+}
+
+ValueType<std::string> text() {
+  return {"a string", [](const Json& value) {
+            return value.is_string() ? std::optional(value.get<std::string>()) : std::nullopt;
+          }};
+}
+
+ValueType<std::string> one_of(std::vector<std::string> choices) {
+  std::string expected =
+      fmt::format("{}\"{}\"", choices.size() > 1 ? "one of " : "", fmt::join(choices, "\", \""));
+  return {std::move(expected), [choices = std::move(choices)](const Json& value) {
+            const std::optional<std::string> choice = text().parse(value);
+            return std::ranges::find(choices, choice) != choices.end() ? choice : std::nullopt;
+          }};
+}
+
+ValueType<Seconds> duration() { return {R"(a time such as "90s" or "5h45m")", parse_duration}; }
+
+ValueType<Interval> interval() {
+  return {R"(a number of steps, or a time such as "10m")",
+          [](const Json& value) -> std::optional<Interval> {
+            if (const auto steps = whole(1).parse(value)) return *steps;
+            return parse_duration(value);
+          }};
+}
+
+ValueType<std::filesystem::path> path() { return {"a path", parse_path, true}; }
+
+ValueType<Paths> paths() {
+  return {"a path or a list of paths",
+          [](const Json& value) -> std::optional<Paths> {
+            Paths all;
+            for (const Json& item : value.is_array() ? value : Json::array({value})) {
+              const std::optional<std::filesystem::path> parsed = parse_path(item);
+              if (!parsed) return std::nullopt;
+              all.push_back(*parsed);
+            }
+            return all.empty() ? std::nullopt : std::optional(all);
+          },
+          true};
+}
+
+}  // namespace trainyard::types

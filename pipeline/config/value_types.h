@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <filesystem>
+#include <variant>
+
+#include "pipeline/config/setting.h"
+
+namespace trainyard {
+
+using Seconds = std::chrono::duration<double>;
+using Interval = std::variant<std::int64_t, Seconds>;  // steps or time
+using Paths = std::vector<std::filesystem::path>;
+
+namespace types {
+
+constexpr std::int64_t kHuge = 1'000'000'000'000'000;
+
+ValueType<bool> boolean();
+ValueType<std::int64_t> whole(std::int64_t least, std::int64_t most = kHuge);
+// Empty for "auto".
+ValueType<std::optional<std::int64_t>> whole_or_auto(std::int64_t most);
+ValueType<double> non_negative();
+ValueType<double> positive();
+ValueType<double> fraction();       // 0 to 1
+ValueType<double> open_fraction();  // without 0 and 1
+ValueType<std::array<double, 2>> betas();
+ValueType<std::string> text();
+ValueType<std::string> one_of(std::vector<std::string> choices);
+ValueType<Seconds> duration();
+ValueType<Interval> interval();
+ValueType<std::filesystem::path> path();
+ValueType<Paths> paths();
+
+}  // namespace types
+}  // namespace trainyard

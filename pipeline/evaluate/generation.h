@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "data/tokenizer/tokenizer.h"
+#include "pipeline/evaluate/sampling.h"
+
+namespace trainyard {
+
+namespace models {
+class LanguageModel;
+}
+
+struct Generated {
+  std::string text;  // without the prompt
+  std::vector<data::Token> tokens;
+  bool ended = false;  // the model chose the end of text
+};
+
+using TextSink = std::function<void(const std::string&)>;
+
+// Continues a document that starts with the prompt. Past the context, the model goes on from the
+// latest half of it. `sink` gets the text as it comes.
+Generated generate(const models::LanguageModel& model, const data::Tokenizer& tokenizer,
+                   const std::string& prompt, const SamplingOptions& options,
+                   const TextSink& sink = {});
+
+}  // namespace trainyard

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+#include "data/loader.h"
+#include "models/language_model.h"
+
+namespace trainyard {
+
+struct Score {
+  double nats = 0;
+  std::int64_t tokens = 0;
+  double bytes = 0;  // of their text; for a part of a stream, by its mean bytes a token
+
+  [[nodiscard]] double loss() const;
+  [[nodiscard]] double bits_per_byte() const;
+  // "<name>.loss" and so on.
+  [[nodiscard]] nlohmann::json metrics(const std::string& name) const;
+};
+
+double summed_loss(const models::LanguageModel& model, const data::Batch& batch);
+
+// Scores each token of the stream once, `rows` windows at a time. If it has more than
+// `about_tokens`, only evenly spaced windows that cover so many.
+Score score_stream(const models::LanguageModel& model, const data::TokenStream& stream,
+                   std::int64_t rows,
+                   std::int64_t about_tokens = std::numeric_limits<std::int64_t>::max());
+
+}  // namespace trainyard

@@ -1,0 +1,125 @@
+#include "pipeline/run/console.h"
+
+#include <spdlog/sinks/base_sink.h>
+#include <spdlog/sinks/basic_file_sink.h>
+#include <spdlog/spdlog.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+
+namespace trainyard {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool is_terminal() {
+  const char* kind = std::getenv("TERM");
+  return isatty(STDERR_FILENO) == 1 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+std::size_t terminal_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+class Console : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  void show_bar(std::string bar) {
+    const std::scoped_lock lock(mutex_);
+    write("", std::move(bar));
+  }
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    std::string_view severity;
+    if (message.level == spdlog::level::warn) severity = "warning: ";
+    if (message.level >= spdlog::level::err) severity = "error: ";
+    write(fmt::format("{}{}\n", severity, message.payload), bar_);
+  }
+  void flush_() override {}
+
+  void write(const std::string& lines, std::string bar) {
+    const std::string text = (bar_.empty() ? "" : "\r\x1B[K") + lines + bar;
+    static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
+    bar_ = std::move(bar);
+  }
+
+  std::string bar_;
+};
+
+const std::shared_ptr<Console>& console() {
+  static const auto only = std::make_shared<Console>();
+  return only;
+}
+
+std::string draw_bar(const std::string& label, double share, const std::string& status) {
+  const auto columns = static_cast<std::ptrdiff_t>(terminal_columns());
+  const std::ptrdiff_t cells =
+      std::min<std::ptrdiff_t>(columns - std::ssize(label + status) - 3, 30);
+  if (cells < 5) return (label + " " + status).substr(0, columns - 1);
+  std::string bar;
+  for (std::ptrdiff_t cell = 0; cell < cells; ++cell) {
+    bar += static_cast<double>(cell) + 0.5 < share * static_cast<double>(cells) ? "█" : "░";
+  }
+  return fmt::format("{} {} {}", label, bar, status);
+}
+
+}  // namespace
+
+void start_logging() {
+  console()->set_level(spdlog::level::info);
+  spdlog::set_default_logger(std::make_shared<spdlog::logger>("", console()));
+  spdlog::set_level(spdlog::level::debug);  // debug lines reach only the file
+  spdlog::flush_on(spdlog::level::debug);
+}
+
+void log_to_file(const std::filesystem::path& file) {
+  const auto sink = std::make_shared<spdlog::sinks::basic_file_sink_mt>(file.string());
+  sink->set_pattern("%Y-%m-%d %H:%M:%S %v");
+  spdlog::default_logger()->sinks() = {console(), sink};
+}
+
+ProgressBar::ProgressBar(std::string label, double done, double total)
+    : label_(std::move(label)), first_(done), total_(total) {}
+
+ProgressBar::~ProgressBar() { console()->show_bar(""); }
+
+void ProgressBar::update(double done, const std::string& details) {
+  const Clock::time_point now = Clock::now();
+  const bool finished = done >= total_;
+  if (done <= first_ || (now - drawn_ < 100ms && !finished)) return;
+  drawn_ = now;
+  const std::chrono::duration<double> elapsed = now - start_;
+  const std::string status =
+      fmt::format("{:3.0f}%  {}  {} {}", std::floor(100 * done / total_), details,
+                  clock_time(elapsed.count() * (finished ? 1 : (total_ - done) / (done - first_))),
+                  finished ? "in all" : "left");
+  const bool terminal = is_terminal();
+  if (terminal) console()->show_bar(draw_bar(label_, done / total_, status));
+  // Plain lines thin out, so that the log of a long job stays readable.
+  if (finished ||
+      now - logged_ >= std::clamp<std::chrono::duration<double>>(elapsed / 10, 5s, 60s)) {
+    logged_ = now;
+    spdlog::log(terminal && !finished ? spdlog::level::debug : spdlog::level::info, "{} {}", label_,
+                status);
+  }
+}
+
+std::string short_count(double count) {
+  std::string_view units = " kMBT";
+  for (; count >= 999.5 && units.size() > 1; units.remove_prefix(1)) count /= 1000;
+  return units[0] == ' ' ? fmt::format("{:.0f}", count) : fmt::format("{:.3g}{}", count, units[0]);
+}
+
+std::string clock_time(double seconds) {
+  const std::int64_t whole = std::llround(seconds);
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+}  // namespace trainyard

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+
+// Logs and progress, on stderr.
+namespace trainyard {
+
+// Points spdlog at stderr.
+void start_logging();
+// From here on the log also goes to the end of this file.
+void log_to_file(const std::filesystem::path& file);
+
+// A bar that redraws itself on a terminal, below the log. Elsewhere, a plain line now and then.
+class ProgressBar {
+ public:
+  // `done` is where a resumed job starts.
+  ProgressBar(std::string label, double done, double total);
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar();
+
+  void update(double done, const std::string& details);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::string label_;
+  double first_;
+  double total_;
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point drawn_ = start_;
+  Clock::time_point logged_ = start_;
+};
+
+// 1234567 is "1.23M".
+std::string short_count(double count);
+// 3723 is "1:02:03".
+std::string clock_time(double seconds);
+
+}  // namespace trainyard

@@ -1,0 +1,81 @@
+#include "pipeline/run/run_folder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "data/storage/stored_json.h"
+#include "pipeline/config/sources.h"
+
+namespace trainyard {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, identity, token_hashes, from, launch)
+
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr data::StoredFormat kFormat{"trainyard-run", 1};
+constexpr const char* kManifestFile = "manifest.json";
+
+bool is_unused(const fs::path& folder) {
+  if (!fs::exists(folder)) return true;
+  return fs::is_directory(folder) &&
+         std::ranges::all_of(fs::directory_iterator(folder), [](const fs::directory_entry& entry) {
+           const std::string name = entry.path().filename();
+           return name.starts_with('.') || name == "lost+found";
+         });
+}
+
+}  // namespace
+
+bool RunFolder::holds_run() const { return fs::exists(path_ / kManifestFile); }
+
+std::optional<Manifest> RunFolder::read_manifest() const {
+  if (is_unused(path_)) return std::nullopt;
+  const std::string way_on = "; choose another folder with --name or run.dir";
+  if (!holds_run())
+    throw std::invalid_argument(shown(path_) + ": exists and is no run folder" + way_on);
+  const std::string damaged =
+      shown(path_ / kManifestFile) + ": is damaged, or not Trainyard's" + way_on;
+  try {
+    auto manifest = data::read_stored_json(path_ / kManifestFile, kFormat).get<Manifest>();
+    if (!manifest.identity.is_object()) throw std::invalid_argument(damaged);
+    return manifest;
+  } catch (const data::DamagedFile&) {
+    throw std::invalid_argument(damaged);
+  } catch (const nlohmann::json::exception&) {
+    throw std::invalid_argument(damaged);
+  }
+}
+
+void RunFolder::write_manifest(const Manifest& manifest) const {
+  data::write_stored_json(path_ / kManifestFile, kFormat, manifest);
+}
+
+void RunFolder::lock() {
+  if (lock_) return;
+  fs::create_directories(path_);
+  if (!lock_.emplace(path_ / ".lock").try_lock()) {
+    lock_.reset();
+    throw std::invalid_argument(shown(path_) +
+                                ": another process is using this run; wait for it, "
+                                "or start a different run with --name");
+  }
+  data::remove_leftovers(path_);
+  data::remove_leftovers(checkpoints());
+}
+
+fs::path RunFolder::move_aside() {
+  lock();
+  fs::path aside;
+  for (int number = 1; aside.empty() || fs::exists(aside); ++number) {
+    aside = fmt::format("{}.old-{}", path_.string(), number);
+  }
+  fs::rename(path_, aside);
+  lock_.reset();
+  return aside;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+
+#include "data/storage/file_lock.h"
+
+namespace trainyard {
+
+struct Manifest {
+  // All that decides the weights, by config key: result settings, and fingerprints for inputs.
+  nlohmann::json identity;
+  nlohmann::json token_hashes;  // by split
+  std::string from;             // train.from as it was given
+  nlohmann::json launch;        // versions, hardware and placement of the latest launch
+};
+
+class RunFolder {
+ public:
+  explicit RunFolder(std::filesystem::path path) : path_(std::move(path)) {}
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] std::filesystem::path config_file() const { return path_ / "config.toml"; }
+  [[nodiscard]] std::filesystem::path log_file() const { return path_ / "train.log"; }
+  [[nodiscard]] std::filesystem::path checkpoints() const { return path_ / "checkpoints"; }
+  [[nodiscard]] std::filesystem::path model() const { return path_ / "model"; }
+  [[nodiscard]] std::filesystem::path best() const { return path_ / "best"; }
+
+  [[nodiscard]] bool holds_run() const;
+  // Empty if a run can start here. A place that holds anything else is refused.
+  [[nodiscard]] std::optional<Manifest> read_manifest() const;
+  void write_manifest(const Manifest& manifest) const;
+
+  // Creates the folder and keeps other processes out for as long as this object lives.
+  void lock();
+  // To <name>.old-1, -2 and so on. It gives up the lock.
+  std::filesystem::path move_aside();
+
+ private:
+  std::filesystem::path path_;
+  std::optional<data::FileLock> lock_;
+};
+
+}  // namespace trainyard

@@ -1,0 +1,127 @@
+#include "pipeline/stages/evaluate.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "data/storage/stored_json.h"
+#include "models/folder/model_folder.h"
+#include "pipeline/evaluate/generation.h"
+#include "pipeline/evaluate/scoring.h"
+#include "pipeline/stages/loaded_model.h"
+#include "pipeline/stages/model_lookup.h"
+#include "pipeline/stages/plan.h"
+
+namespace trainyard {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr data::StoredFormat kEvaluationFormat{"trainyard-evaluation", 1};
+
+void add_evaluation(Summary& summary, const Config& config, const LoadedModel& loaded,
+                    const data::TokenStream& validation) {
+  const models::LanguageModel& model = *loaded.model;
+  const std::int64_t tokens_at_once = model.table().placement().device.is_cuda() ? 16384 : 2048;
+  const std::int64_t rows = std::max<std::int64_t>(1, tokens_at_once / model.spec().context);
+  summary.metrics.update(score_stream(model, validation, rows).metrics("validation"));
+
+  summary.samples = Json::array();
+  const EvaluateSettings& settings = config.evaluate;
+  if (*settings.sample_tokens > 0) {
+    const Generated sample = generate(model, loaded.tokenizer, *settings.sample_prompt,
+                                      {.max_tokens = *settings.sample_tokens});
+    summary.samples.push_back({{"prompt", *settings.sample_prompt}, {"text", sample.text}});
+  }
+  summary.evaluation = config.values(Effect::kEvaluation);
+}
+
+// runs/a/checkpoints/step-000100 is "a-step-000100", and runs/a/model is "a-model".
+std::string short_name(const fs::path& model) {
+  fs::path run = model.parent_path();
+  if (run.filename() == "checkpoints") run = run.parent_path();
+  const std::string name = model.filename();
+  return RunFolder(run).holds_run() ? run.filename().string() + "-" + name : name;
+}
+
+void check_may_write(const fs::path& out) {
+  const fs::path manifest = out / "manifest.json";
+  if (!fs::exists(out) || (fs::is_directory(out) && !fs::exists(manifest) &&
+                           !fs::exists(out / "summary.json") && !fs::exists(out / "metrics.txt"))) {
+    return;
+  }
+  try {
+    data::read_stored_json(manifest, kEvaluationFormat);
+  } catch (const data::DamagedFile&) {
+    throw std::invalid_argument(shown(out) +
+                                ": holds something other than an evaluation; choose another --out");
+  }
+}
+
+}  // namespace
+
+Summary require_trained(const Experiment& experiment) {
+  experiment.check();
+  const std::optional<Summary> summary = ended_training(experiment);
+  if (summary && summary->status == Status::kFinished) return *summary;
+  throw std::invalid_argument(shown(experiment.folder().path()) +
+                              ": has no finished model; run `trainyard train` first, or score a "
+                              "checkpoint with --model");
+}
+
+Summary evaluate_run(Experiment& experiment, const hardware::Machine& machine) {
+  const Config& config = experiment.config();
+  Summary summary = require_trained(experiment);
+  if (is_evaluated(config, summary)) {
+    spdlog::info("evaluate: skipped, as the scores are up to date");
+    return summary;
+  }
+  const PreparedData& data = experiment.open();
+  spdlog::info(
+      "evaluate: scoring {} tokens, as {}", data.validation.size(),
+      summary.evaluation.is_null() ? "this model has no scores yet" : "[evaluate] has changed");
+  add_evaluation(summary, config,
+                 LoadedModel(experiment.folder().model(), machine, config.evaluate.precision),
+                 data.validation);
+  summary.write(experiment.folder().path());
+  return summary;
+}
+
+ModelEvaluation::ModelEvaluation(const Config& config, const fs::path& model,
+                                 const std::optional<fs::path>& out)
+    : config_(config),
+      model_(find_model(model)),
+      out_(out.value_or(fs::path(config.run_dir().string() + "-eval") / short_name(model))),
+      preparation_(config, /*validation_only=*/true) {
+  check_may_write(out_);
+}
+
+Json ModelEvaluation::describe_plan() {
+  tokenizer_of_model(model_);
+  return {
+      {"model", model_},
+      {"out", out_},
+      {"parameters", models::LanguageModel(models::read_model_spec(model_)).table().count()},
+      {"data",
+       {{"validation", {{"bytes", preparation_.corpus().text_bytes(data::Split::kValidation)}}}}}};
+}
+
+Summary ModelEvaluation::run(const hardware::Machine& machine) {
+  const LoadedModel loaded(model_, machine, config_.evaluate.precision);
+  const data::TokenStream validation =
+      preparation_.tokens(data::Split::kValidation, loaded.tokenizer);
+  spdlog::info("evaluate: scoring {} tokens with {}", validation.size(), shown(model_));
+  Summary summary{.status = Status::kFinished};
+  if (is_checkpoint(model_)) summary.step = CheckpointRecord::read(model_).progress.step;
+  add_evaluation(summary, config_, loaded, validation);
+
+  fs::create_directories(out_);
+  data::write_stored_json(
+      out_ / "manifest.json", kEvaluationFormat,
+      {{"model", model_}, {"token_hash", validation.facts().hash}, {"launch", machine.describe()}});
+  summary.write(out_);
+  return summary;
+}
+
+}  // namespace trainyard

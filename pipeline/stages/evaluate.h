@@ -1,0 +1,33 @@
+#pragma once
+
+#include "pipeline/hardware/machine.h"
+#include "pipeline/run/summary.h"
+#include "pipeline/stages/experiment.h"
+
+namespace trainyard {
+
+// The summary of a run that has finished training; any other is refused.
+Summary require_trained(const Experiment& experiment);
+
+// Adds scores and a sample of text to a finished run's summary, unless they are up to date.
+Summary evaluate_run(Experiment& experiment, const hardware::Machine& machine);
+
+// Any model on a config's validation text, with the model's own tokenizer.
+class ModelEvaluation {
+ public:
+  // `model` is as the user named it. Without `out`, <run.dir>-eval/<model>.
+  ModelEvaluation(const Config& config, const std::filesystem::path& model,
+                  const std::optional<std::filesystem::path>& out);
+
+  [[nodiscard]] const std::filesystem::path& out() const { return out_; }
+  Json describe_plan();
+  Summary run(const hardware::Machine& machine);
+
+ private:
+  const Config& config_;
+  std::filesystem::path model_;
+  std::filesystem::path out_;
+  Preparation preparation_;
+};
+
+}  // namespace trainyard

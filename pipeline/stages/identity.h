@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "data/corpus/corpus.h"
+#include "pipeline/config/config.h"
+
+// A run's identity is all that decides its weights, as an object by config key: the result
+// settings with their derived values, and a fingerprint of the bytes for each input.
+namespace trainyard {
+
+// train.from is left null: its fingerprint is for the caller to give.
+Json identity_of(const Config& config, data::Corpus& corpus);
+
+struct Change {
+  std::string key;
+  std::string description;
+};
+
+// A key that an older release did not have counts as its default.
+std::vector<Change> changes_between(const Config& config, const Json& earlier, const Json& now);
+
+// One indented line each.
+std::string listed(const std::vector<Change>& changes);
+
+}  // namespace trainyard

@@ -1,0 +1,145 @@
+#include "pipeline/stages/plan.h"
+
+#include <fmt/format.h>
+
+#include "data/loader.h"
+#include "pipeline/train/memory_plan.h"
+#include "pipeline/train/schedule.h"
+
+namespace trainyard {
+namespace {
+
+namespace fs = std::filesystem;
+using data::Split;
+
+std::optional<data::Tokenizer> known_tokenizer(Experiment& experiment) {
+  const std::optional<data::Tokenizer> fixed = experiment.fixed_tokenizer();
+  return fixed ? fixed : experiment.preparation().existing_tokenizer();
+}
+
+// Empty until the split has been tokenized.
+std::optional<data::TokenStream> known_tokens(Experiment& experiment, Split split) {
+  const std::optional<data::Tokenizer> tokenizer = known_tokenizer(experiment);
+  return tokenizer ? experiment.preparation().existing_tokens(split, *tokenizer) : std::nullopt;
+}
+
+models::ModelSpec spec_of(Experiment& experiment) {
+  const std::optional<data::Tokenizer> tokenizer = known_tokenizer(experiment);
+  return experiment.config().model_spec(tokenizer ? tokenizer->size()
+                                                  : *experiment.config().tokenizer.vocab_size);
+}
+
+std::optional<fs::path> own_checkpoint(const Experiment& experiment) {
+  return experiment.has_run() ? CheckpointShelf(experiment.folder().checkpoints()).newest()
+                              : std::nullopt;
+}
+
+// Empty until the run has a checkpoint of its own.
+std::optional<Position> source_position(const Experiment& experiment) {
+  if (!experiment.config().train.from.has_value() || own_checkpoint(experiment))
+    return std::nullopt;
+  const Progress progress = CheckpointRecord::read(experiment.source_checkpoint()).progress;
+  return Position{progress.step, progress.samples};
+}
+
+// Empty for a length in epochs over data that is not tokenized yet.
+std::optional<Schedule> known_schedule(Experiment& experiment, Position start) {
+  const Config& config = experiment.config();
+  if (!config.train.epochs.has_value()) return Schedule(config, 0, start);
+  const std::optional<data::TokenStream> train = known_tokens(experiment, Split::kTrain);
+  if (!train) return std::nullopt;
+  return Schedule(config, data::Windows(*train, *config.model.context).count(), start);
+}
+
+std::string plan_prepare(Experiment& experiment) {
+  if (!known_tokenizer(experiment)) return "train a tokenizer and tokenize";
+  const bool cached =
+      known_tokens(experiment, Split::kTrain) && known_tokens(experiment, Split::kValidation);
+  return cached ? "up to date" : "tokenize";
+}
+
+std::string plan_train(const Experiment& experiment) {
+  if (const std::optional<Summary> ended = ended_training(experiment)) {
+    return ended->status == Status::kFinished ? "up to date" : "nothing: the run has diverged";
+  }
+  if (const std::optional<fs::path> own = own_checkpoint(experiment))
+    return "resume from " + shown(*own);
+  if (experiment.config().train.from.has_value())
+    return "start from " + shown(experiment.source_checkpoint());
+  return "start from random weights";
+}
+
+std::string plan_evaluate(const Experiment& experiment) {
+  const std::optional<Summary> ended = ended_training(experiment);
+  return ended && is_evaluated(experiment.config(), *ended) ? "up to date"
+                                                            : "score the validation split";
+}
+
+}  // namespace
+
+std::optional<Summary> ended_training(const Experiment& experiment) {
+  if (!experiment.has_run()) return std::nullopt;
+  const RunFolder& folder = experiment.folder();
+  std::optional<Summary> summary = Summary::read(folder.path());
+  const bool ended =
+      summary && (summary->status == Status::kDiverged ||
+                  (summary->status == Status::kFinished && fs::exists(folder.model())));
+  return ended ? summary : std::nullopt;
+}
+
+bool is_evaluated(const Config& config, const Summary& summary) {
+  return summary.evaluation == config.values(Effect::kEvaluation);
+}
+
+void check_training_can_start(Experiment& experiment, const hardware::Machine& machine) {
+  const Config& config = experiment.config();
+  const std::string precision =
+      machine.precision(config.train.precision, experiment.earlier_precision());
+  check_state_fits(models::LanguageModel(spec_of(experiment)), machine.placement(precision));
+
+  const std::optional<Position> source = source_position(experiment);
+  if (!source) return;
+  const std::optional<Schedule> schedule = known_schedule(experiment, *source);
+  if (schedule && schedule->total_steps() <= source->step) {
+    config.train.from.refuse(
+        fmt::format("is at step {} already, and the length counts from step 0; raise "
+                    "train.steps, train.epochs or train.tokens",
+                    source->step));
+  }
+}
+
+Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,
+                   const hardware::Machine* machine) {
+  const Config& config = experiment.config();
+  Json plan{{"run_dir", experiment.folder().path()}, {"stages", Json::object()}};
+  for (const Split split : {Split::kTrain, Split::kValidation}) {
+    const std::optional<data::TokenStream> tokens = known_tokens(experiment, split);
+    plan["data"][data::name_of(split)] = {
+        {"bytes", experiment.preparation().corpus().text_bytes(split)},
+        {"tokens", tokens ? Json(tokens->size()) : Json()}};
+  }
+  for (const Stage stage : stages) {
+    if (stage == Stage::kPrepare) plan["stages"]["prepare"] = plan_prepare(experiment);
+    if (stage == Stage::kTrain) plan["stages"]["train"] = plan_train(experiment);
+    if (stage == Stage::kEvaluate) plan["stages"]["evaluate"] = plan_evaluate(experiment);
+  }
+  if (machine == nullptr) return plan;
+
+  experiment.check();
+  if (plan["stages"].contains("train") && !ended_training(experiment)) {
+    check_training_can_start(experiment, *machine);
+  }
+  const std::optional<Schedule> schedule =
+      known_schedule(experiment, source_position(experiment).value_or(Position{}));
+  plan.update(
+      {{"device", machine->device_name()},
+       {"precision", machine->precision(config.train.precision, experiment.earlier_precision())},
+       {"parameters", models::LanguageModel(spec_of(experiment)).table().count()},
+       {"steps", schedule ? Json(schedule->total_steps()) : Json()},
+       {"tokens", schedule ? Json(schedule->total_samples() * *config.model.context) : Json()},
+       {"settings", Json::object()}});
+  for (const AnySetting* setting : config.all()) plan["settings"][setting->key] = setting->value;
+  return plan;
+}
+
+}  // namespace trainyard

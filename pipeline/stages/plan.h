@@ -1,0 +1,24 @@
+#pragma once
+
+#include "pipeline/hardware/machine.h"
+#include "pipeline/run/summary.h"
+#include "pipeline/stages/experiment.h"
+
+// What is stale, without writing anything.
+namespace trainyard {
+
+enum class Stage : std::uint8_t { kPrepare, kTrain, kEvaluate };
+
+// The summary of a run that has finished or diverged: it has no more training to do.
+std::optional<Summary> ended_training(const Experiment& experiment);
+bool is_evaluated(const Config& config, const Summary& summary);
+
+// Refuses, before any data is prepared, what the machine or train.from rules out.
+void check_training_can_start(Experiment& experiment, const hardware::Machine& machine);
+
+// What --dry-run prints. It reads all inputs, so it finds what is wrong with them.
+// `machine` is null where the stages need none.
+Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,
+                   const hardware::Machine* machine);
+
+}  // namespace trainyard

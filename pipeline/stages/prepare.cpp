@@ -1,0 +1,128 @@
+#include "pipeline/stages/prepare.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <set>
+
+#include "data/corpus/file_search.h"
+#include "pipeline/hardware/machine.h"
+#include "pipeline/run/console.h"
+
+namespace trainyard {
+namespace {
+
+namespace fs = std::filesystem;
+using data::Split;
+
+// `taken` holds the real paths of the files so far: a file counts once, for its first mention.
+Paths files_of(const Setting<Paths>& setting, const Config& config, std::set<fs::path>& taken) {
+  Paths excluded = config.files();
+  excluded.insert(excluded.end(), {config.run_dir(), config.cache_dir()});
+  Paths files;
+  for (const fs::path& pattern : setting.value_or({})) {
+    const Paths found = data::find_files(pattern, excluded);
+    if (found.empty()) {
+      setting.refuse(fmt::format(
+          "found no file at {}; a path in a config is relative to that config", shown(pattern)));
+    }
+    for (const fs::path& file : found) {
+      if (taken.insert(fs::canonical(file)).second) files.emplace_back(shown(file));
+    }
+  }
+  return files;
+}
+
+data::ReadOptions read_options(const DataSettings& settings) {
+  data::ReadOptions options{.text_field = *settings.text_field,
+                            .replace_invalid_utf8 = *settings.invalid_utf8 == "replace"};
+  if (*settings.format == "text") options.format = data::Format::kText;
+  if (*settings.format == "jsonl") options.format = data::Format::kJsonLines;
+  if (*settings.document == "line") options.unit = data::DocumentUnit::kLine;
+  if (*settings.document == "paragraph") options.unit = data::DocumentUnit::kParagraph;
+  return options;
+}
+
+data::CorpusSpec corpus_spec(const Config& config, bool validation_only) {
+  const DataSettings& settings = config.data;
+  data::CorpusSpec spec{.validation_fraction = settings.validation_fraction.value_or(0),
+                        .options = read_options(settings)};
+  std::set<fs::path> taken;
+  spec.validation_files = files_of(settings.validation, config, taken);
+  if (validation_only && settings.validation.has_value()) return spec;
+
+  if (!settings.train.has_value()) {
+    settings.train.refuse(
+        fmt::format("is not set; in {}, name your text under [data], as in train = [\"corpus/\"]",
+                    config.files().empty() ? "the config" : shown(config.files().back())));
+  }
+  spec.train_files = files_of(settings.train, config, taken);
+  if (spec.train_files.empty()) {
+    settings.train.refuse(
+        "names only files that are in data.validation; name other text, or use "
+        "data.validation_fraction");
+  }
+  return spec;
+}
+
+Json describe_stream(const data::TokenStream& stream) {
+  const data::StreamFacts& facts = stream.facts();
+  return {{"documents", facts.documents},
+          {"bytes", facts.bytes},
+          {"tokens", facts.tokens},
+          {"folder", stream.folder()}};
+}
+
+}  // namespace
+
+Json PreparedData::describe() const {
+  return {{"vocab_size", tokenizer.size()},
+          {"train", describe_stream(train)},
+          {"validation", describe_stream(validation)}};
+}
+
+Preparation::Preparation(const Config& config, bool validation_only)
+    : config_(config), corpus_(corpus_spec(config, validation_only)), cache_(config.cache_dir()) {}
+
+data::TokenizerRecipe Preparation::recipe() const {
+  return {*config_.tokenizer.vocab_size, *config_.tokenizer.sample_bytes};
+}
+
+std::optional<data::Tokenizer> Preparation::existing_tokenizer() {
+  const Path& path = config_.tokenizer.path;
+  return path.has_value() ? data::Tokenizer::load(*path) : cache_.find_tokenizer(corpus_, recipe());
+}
+
+data::Tokenizer Preparation::tokenizer() {
+  if (config_.tokenizer.path.has_value()) return data::Tokenizer::load(*config_.tokenizer.path);
+  if (!existing_tokenizer()) corpus_.text_bytes(Split::kValidation);  // checks it before the wait
+  try {
+    return cache_.tokenizer(corpus_, recipe());
+  } catch (const data::UnsuitableVocabulary& error) {
+    config_.tokenizer.vocab_size.refuse(error.what());
+  }
+}
+
+std::optional<data::TokenStream> Preparation::existing_tokens(Split split,
+                                                              const data::Tokenizer& tokenizer) {
+  return cache_.find_tokens(corpus_, split, tokenizer);
+}
+
+data::TokenStream Preparation::tokens(Split split, const data::Tokenizer& tokenizer) {
+  constexpr std::int64_t kBytesWorthABar = 1 << 22;
+  std::optional<ProgressBar> bar;
+  return cache_.tokens(corpus_, split, tokenizer, hardware::thread_count(config_),
+                       [&](std::int64_t done, std::int64_t total) {
+                         if (total < kBytesWorthABar) return;
+                         if (!bar) bar.emplace("tokenize", 0, static_cast<double>(total));
+                         bar->update(static_cast<double>(done),
+                                     short_count(static_cast<double>(done)) + "B");
+                       });
+}
+
+PreparedData Preparation::prepare(const std::optional<data::Tokenizer>& fixed) {
+  const data::Tokenizer chosen = fixed ? *fixed : tokenizer();
+  return {chosen, tokens(Split::kTrain, chosen), tokens(Split::kValidation, chosen)};
+}
+
+}  // namespace trainyard

@@ -1,0 +1,95 @@
+#include "pipeline/train/benchmark.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "data/sample_order.h"
+#include "pipeline/hardware/machine.h"
+#include "pipeline/train/learner.h"
+
+namespace trainyard {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr double kGiB = 1U << 30U;
+constexpr int kWarmUpRounds = 3;  // they bring a GPU to its sustained clock
+constexpr int kTimedRounds = 5;
+
+data::Batch random_batch(const models::ModelSpec& spec, std::int64_t rows, std::uint64_t seed) {
+  data::Batch batch(rows, spec.context);
+  std::uint64_t counter = data::mix(seed);
+  const auto draw = [&] {
+    return static_cast<data::Token>(data::mix(counter++) % spec.vocabulary);
+  };
+  std::ranges::generate(batch.inputs, draw);
+  std::ranges::generate(batch.targets, draw);
+  return batch;
+}
+
+double seconds_per_step(Stepper& stepper, const data::Batch& batch, std::int64_t steps) {
+  constexpr double kLearningRate = 1e-4;  // safe for any shape without a warm-up
+  const Clock::time_point start = Clock::now();
+  for (std::int64_t step = 1; step <= steps; ++step) {
+    stepper.submit(batch, kLearningRate);
+    while (const auto result =
+               stepper.finish_beyond(step == steps ? 0 : Stepper::kStepsAhead - 1)) {
+      if (!std::isfinite(result->state.loss)) throw std::runtime_error("the loss is not finite");
+    }
+  }
+  return Seconds(Clock::now() - start).count() / static_cast<double>(steps);
+}
+
+double median_seconds_per_step(Stepper& stepper, const data::Batch& batch) {
+  seconds_per_step(stepper, batch, 3);
+  const std::int64_t steps =  // about a second a round
+      std::max<std::int64_t>(3, std::llround(1 / seconds_per_step(stepper, batch, 3)));
+  std::vector<double> rounds;
+  for (int round = 0; round < kWarmUpRounds + kTimedRounds; ++round) {
+    const double seconds = seconds_per_step(stepper, batch, steps);
+    if (round >= kWarmUpRounds) rounds.push_back(seconds);
+  }
+  std::ranges::sort(rounds);
+  return rounds[kTimedRounds / 2];
+}
+
+Json in_gib(std::optional<std::int64_t> bytes) {
+  return bytes ? Json(static_cast<double>(*bytes) / kGiB) : Json();
+}
+
+}  // namespace
+
+Json benchmark(const Config& config, bool dry_run) {
+  const models::ModelSpec spec = config.model_spec(
+      config.tokenizer.path.has_value() ? data::Tokenizer::load(*config.tokenizer.path).size()
+                                        : *config.tokenizer.vocab_size);
+  const Clock::time_point start = Clock::now();
+  const hardware::Machine machine(config);
+  const std::string precision = machine.precision(config.train.precision);
+  const std::int64_t tokens = *config.train.batch_size * spec.context;
+  Json result{{"device", machine.device_name()},
+              {"precision", precision},
+              {"kernels", machine.fused() ? "fused" : "reference"},
+              {"parameters", models::LanguageModel(spec).table().count()},
+              {"tokens_per_step", tokens}};
+  if (dry_run) return result;
+
+  Learner learner(config, spec, machine.placement(precision));
+  learner.model.table().initialize(*config.run.seed);
+  const data::Batch batch = random_batch(spec, *config.train.batch_size, *config.run.seed);
+  seconds_per_step(learner.stepper, batch, 1);
+  result["first_step_s"] = Seconds(Clock::now() - start).count();
+
+  const double seconds = median_seconds_per_step(learner.stepper, batch);
+  const double tokens_per_s = static_cast<double>(tokens) / seconds;
+  result.update({{"micro_batch_size", learner.micro_batch_size},
+                 {"ms_per_step", seconds * 1e3},
+                 {"tokens_per_s", std::llround(tokens_per_s)},
+                 {"tflops", learner.model.training_flops_per_token() * tokens_per_s / 1e12},
+                 {"peak_gib", machine.gpu() ? in_gib(hardware::peak_tensor_bytes()) : Json()},
+                 {"process_gib", machine.gpu() ? in_gib(hardware::process_gpu_bytes()) : Json()}});
+  return result;
+}
+
+}  // namespace trainyard

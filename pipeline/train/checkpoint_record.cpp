@@ -1,0 +1,101 @@
+#include "pipeline/train/checkpoint_record.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "data/storage/content_hash.h"
+#include "data/storage/files.h"
+#include "data/storage/stored_json.h"
+
+namespace trainyard {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, samples, tokens, skipped_steps,
+                                   bad_steps_in_a_row, loss, seconds, steady_tokens, steady_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckpointRecord, progress, identity, validation_loss, checksums)
+
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr data::StoredFormat kFormat{"trainyard-checkpoint", 1};
+constexpr const char* kRecordFile = "checkpoint.json";
+constexpr std::string_view kPrefix = "step-";
+
+}  // namespace
+
+void CheckpointRecord::write(const fs::path& folder) {
+  checksums = nlohmann::json::object();
+  for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
+    checksums[file.path().filename().string()] = data::hash_file(file.path());
+  }
+  data::write_stored_json(folder / kRecordFile, kFormat, *this);
+}
+
+CheckpointRecord CheckpointRecord::read(const fs::path& folder) {
+  try {
+    return data::read_stored_json(folder / kRecordFile, kFormat).get<CheckpointRecord>();
+  } catch (const nlohmann::json::exception&) {
+    throw data::DamagedFile((folder / kRecordFile).string() + ": is damaged");
+  }
+}
+
+void CheckpointRecord::verify(const fs::path& folder) const {
+  for (const auto& [name, checksum] : checksums.items()) {
+    const fs::path file = folder / name;
+    if (!fs::is_regular_file(file)) throw data::DamagedFile(file.string() + ": is missing");
+    if (data::hash_file(file) != checksum)
+      throw data::DamagedFile(file.string() + ": fails its checksum");
+  }
+}
+
+bool is_checkpoint(const fs::path& folder) { return fs::exists(folder / kRecordFile); }
+
+fs::path CheckpointShelf::place_of(std::int64_t step) const {
+  return folder_ / fmt::format("{}{:06}", kPrefix, step);
+}
+
+std::vector<std::int64_t> CheckpointShelf::steps_newest_first() const {
+  std::vector<std::int64_t> steps;
+  std::error_code missing;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_, missing)) {
+    const std::string name = entry.path().filename();
+    std::int64_t step = 0;
+    if (name.starts_with(kPrefix))
+      std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), step);
+    if (entry.path() == place_of(step)) steps.push_back(step);
+  }
+  std::ranges::sort(steps, std::greater());
+  return steps;
+}
+
+std::optional<fs::path> CheckpointShelf::newest() const {
+  const std::vector<std::int64_t> steps = steps_newest_first();
+  return steps.empty() ? std::nullopt : std::optional(place_of(steps.front()));
+}
+
+std::optional<fs::path> CheckpointShelf::newest_whole() const {
+  for (const std::int64_t step : steps_newest_first()) {
+    const fs::path checkpoint = place_of(step);
+    try {
+      CheckpointRecord::read(checkpoint).verify(checkpoint);
+      return checkpoint;
+    } catch (const data::DamagedFile& damage) {
+      const fs::path aside = checkpoint.string() + ".damaged";
+      spdlog::warn("{}; setting that checkpoint aside as {}", damage.what(),
+                   aside.filename().string());
+      fs::remove_all(aside);
+      fs::rename(checkpoint, aside);
+    }
+  }
+  return std::nullopt;
+}
+
+void CheckpointShelf::remove_old(std::int64_t keep, std::optional<std::int64_t> pinned_step) const {
+  for (const std::int64_t step : steps_newest_first()) {
+    if (keep-- <= 0 && step != pinned_step) data::remove_atomically(place_of(step));
+  }
+}
+
+}  // namespace trainyard

@@ -1,0 +1,201 @@
+#include "pipeline/train/loop.h"
+
+#include <spdlog/spdlog.h>
+
+#include <cmath>
+
+#include "data/storage/stored_json.h"
+#include "pipeline/evaluate/scoring.h"
+
+namespace trainyard {
+namespace {
+
+constexpr std::int64_t kSetUpSteps = 3;
+
+std::optional<double> validation_loss_of(const std::filesystem::path& checkpoint) {
+  try {
+    const Json loss = CheckpointRecord::read(checkpoint).validation_loss;
+    return loss.is_number() ? std::optional(loss.get<double>()) : std::nullopt;
+  } catch (const data::DamagedFile&) {
+    return std::nullopt;
+  }
+}
+
+double tokens_per_second(const Progress& progress) {
+  return progress.steady_tokens > 0
+             ? static_cast<double>(progress.steady_tokens) / progress.steady_seconds
+             : static_cast<double>(progress.tokens) / progress.seconds;
+}
+
+}  // namespace
+
+TrainingLoop::TrainingLoop(const TrainingJob& job, Learner& learner, Progress progress)
+    : job_(job),
+      learner_(learner),
+      progress_(progress),
+      submitted_{progress.step, progress.samples},
+      windows_(job.train, learner.model.spec().context),
+      schedule_(job.config, windows_.count(), submitted_),
+      shelf_(job.run.checkpoints()),
+      metrics_(job.run.path(), progress.step),
+      bar_("train", static_cast<double>(progress.step),
+           static_cast<double>(schedule_.total_steps())),
+      first_step_(progress.step),
+      at_last_line_(progress),
+      best_loss_(validation_loss_of(job.run.best())) {}
+
+Summary TrainingLoop::run() {
+  while (submitted_.step < schedule_.total_steps()) {
+    submit_next_step();
+    const std::optional<std::string> stop = job_.stop.reason();
+    const bool saves = stop || saves_at(submitted_.step);
+    // Validation and checkpoints need the weights of exactly this step.
+    record_beyond(saves || validates_at(submitted_.step) ? 0 : Stepper::kStepsAhead - 1);
+    if (saves && !divergence_) save_on_shelf();
+    if (divergence_) return summary(Status::kDiverged, *divergence_);
+    if (stop && submitted_.step < schedule_.total_steps()) {
+      return summary(Status::kInterrupted, "stopped by " + *stop);
+    }
+  }
+  return summary(Status::kFinished);
+}
+
+void TrainingLoop::submit_next_step() {
+  const std::int64_t rows = schedule_.rows_after(submitted_);
+  learner_.stepper.submit(windows_.samples(*job_.config.run.seed, submitted_.samples, rows),
+                          schedule_.learning_rate(submitted_.step + 1));
+  submitted_ = {submitted_.step + 1, submitted_.samples + rows};
+}
+
+void TrainingLoop::record_beyond(std::size_t in_flight) {
+  while (const std::optional<StepResult> result = learner_.stepper.finish_beyond(in_flight)) {
+    count(*result);
+    if (progress_.bad_steps_in_a_row >= *job_.config.train.divergence_steps) {
+      divergence_ = fmt::format("{} steps in a row were not finite or far worse than guessing",
+                                progress_.bad_steps_in_a_row);
+    }
+    log(*result);
+    if (divergence_) return;
+  }
+}
+
+void TrainingLoop::count(const StepResult& result) {
+  const Clock::time_point now = Clock::now();
+  const double seconds = Seconds(now - std::exchange(busy_since_, now)).count();
+  const bool skipped = result.state.skipped != 0;
+  progress_.step += 1;
+  progress_.samples += result.rows;
+  progress_.tokens += result.targets;
+  progress_.seconds += seconds;
+  if (progress_.step > first_step_ + kSetUpSteps) {
+    progress_.steady_tokens += result.targets;
+    progress_.steady_seconds += seconds;
+  }
+  if (std::isfinite(result.state.loss)) progress_.loss = result.state.loss;
+  progress_.skipped_steps += skipped ? 1 : 0;
+  progress_.bad_steps_in_a_row =
+      skipped || !is_plausible(result.state.loss) ? progress_.bad_steps_in_a_row + 1 : 0;
+  validation_loss_ = nullptr;
+}
+
+void TrainingLoop::log(const StepResult& result) {
+  const std::int64_t step = progress_.step;
+  const ops::StepState& state = result.state;
+  const bool scales_loss = learner_.model.table().placement().precision == at::kHalf;
+  if (state.skipped != 0) {
+    spdlog::warn("step {} skipped: its {} is not finite{}", step,
+                 std::isfinite(state.loss) ? "gradient" : "loss",
+                 scales_loss ? fmt::format("; the loss scale is now {}", state.loss_scale) : "");
+  }
+  bar_.update(static_cast<double>(step),
+              fmt::format("step {}/{}  loss {:.3f}  {} tokens/s", step, schedule_.total_steps(),
+                          state.loss, short_count(tokens_per_second(progress_))));
+  if (step % *job_.config.train.log_every != 0 && step != schedule_.total_steps() &&
+      !validates_at(step) && state.skipped == 0 && !divergence_) {
+    return;
+  }
+
+  Json line{{"train.loss", state.loss},
+            {"train.lr", result.learning_rate},
+            {"train.grad_norm", state.gradient_norm},
+            {"train.tokens", progress_.tokens},
+            {"train.seconds", progress_.seconds},
+            {"train.tokens_per_s", static_cast<double>(progress_.tokens - at_last_line_.tokens) /
+                                       (progress_.seconds - at_last_line_.seconds)}};
+  if (scales_loss) line["train.loss_scale"] = state.loss_scale;
+  if (state.skipped != 0) line["train.skipped_steps"] = progress_.skipped_steps;
+  if (validates_at(step)) line.update(validate());
+  metrics_.write(step, line);
+  at_last_line_ = progress_;
+}
+
+Json TrainingLoop::validate() {
+  const Score score = score_stream(learner_.model, job_.validation, learner_.micro_batch_size,
+                                   *job_.config.train.validation_tokens);
+  spdlog::info("step {}: validation loss {:.4f}, {:.4f} bits per byte", progress_.step,
+               score.loss(), score.bits_per_byte());
+  validation_loss_ = score.loss();
+  // The three metrics that checkpoint.best takes rise and fall together.
+  if (job_.config.checkpoint.best.has_value() && score.loss() < best_loss_.value_or(INFINITY) &&
+      save(job_.run.best())) {
+    best_loss_ = score.loss();
+  }
+  busy_since_ = Clock::now();
+  return score.metrics("validation");
+}
+
+bool TrainingLoop::save(const std::filesystem::path& folder) {
+  // A step's loss comes from before its update, so the weights need a trial of their own.
+  const data::Batch trial =
+      windows_.samples(*job_.config.run.seed, progress_.samples, learner_.micro_batch_size);
+  const double loss =
+      summed_loss(learner_.model, trial) / static_cast<double>(trial.target_count());
+  if (!is_plausible(loss)) {
+    spdlog::warn("step {}: not saved, since these weights give a loss of {:.4g}", progress_.step,
+                 loss);
+    return false;
+  }
+  metrics_.sync();
+  save_checkpoint(folder, learner_, job_.tokenizer,
+                  {progress_, job_.identity, validation_loss_, {}});
+  spdlog::debug("step {}: saved {}", progress_.step, shown(folder));
+  return true;
+}
+
+void TrainingLoop::save_on_shelf() {
+  if (save(shelf_.place_of(progress_.step))) {
+    shelf_.remove_old(*job_.config.checkpoint.keep, schedule_.last_step_before_decay());
+  } else if (progress_.step == schedule_.total_steps()) {
+    divergence_ = "the final weights are not finite or far worse than guessing";
+  }
+  saved_at_ = busy_since_ = Clock::now();
+}
+
+bool TrainingLoop::validates_at(std::int64_t step) const {
+  const std::int64_t every = *job_.config.train.validate_every;
+  return every > 0 && (step % every == 0 || step == schedule_.total_steps());
+}
+
+bool TrainingLoop::saves_at(std::int64_t step) const {
+  if (step == schedule_.total_steps() || step == schedule_.last_step_before_decay()) return true;
+  const Interval every = *job_.config.checkpoint.every;
+  if (const auto* steps = std::get_if<std::int64_t>(&every)) return step % *steps == 0;
+  return Clock::now() - saved_at_ >= std::get<Seconds>(every);
+}
+
+bool TrainingLoop::is_plausible(double loss) const {
+  return loss <= 2 * std::log(static_cast<double>(learner_.model.spec().vocabulary));  // not NaN
+}
+
+Summary TrainingLoop::summary(Status status, std::string reason) const {
+  return {.status = status,
+          .step = progress_.step,
+          .reason = std::move(reason),
+          .metrics = {{"train.loss", progress_.loss},
+                      {"train.tokens", progress_.tokens},
+                      {"train.seconds", progress_.seconds},
+                      {"train.tokens_per_s", tokens_per_second(progress_)},
+                      {"train.skipped_steps", progress_.skipped_steps}}};
+}
+
+}  // namespace trainyard
