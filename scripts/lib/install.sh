@@ -1,0 +1,88 @@
+# shellcheck shell=bash
+# Sourced by the scripts. Each function is quick when it has nothing to do, and writes only to
+# stderr, so that the program's stdout stays clean.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+cache=${TRAINYARD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/trainyard}
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+apt_get() {
+  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0 "$@")
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get $*"
+    command=(sudo "${command[@]}")
+  fi
+  "${command[@]}" </dev/null >&2
+}
+
+# Takes a file with one Debian package a line.
+install_packages() {
+  command -v dpkg-query >/dev/null ||
+    die "the set-up needs Debian or Ubuntu; docs/install.md shows the build with plain CMake"
+  local package missing=()
+  while read -r package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done <"$1"
+  ((${#missing[@]} > 0)) || return 0
+  say "Installing with apt: ${missing[*]}"
+  apt_get update || true # one unreachable source need not stop the others
+  apt_get install -y --no-install-recommends "${missing[@]}"
+}
+
+# Empty if there is none.
+nvcc_path() { PATH=${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin command -v nvcc || true; }
+
+cuda_major() {
+  local nvcc
+  nvcc=$(nvcc_path)
+  [[ -z $nvcc ]] || "$nvcc" --version | sed -n 's/.*release \([0-9]*\)\..*/\1/p'
+}
+
+# PyPI's wheel is built with CUDA 13. A CUDA 12 toolkit needs the one from PyTorch's own index.
+venv=$cache/venv
+torch_index=()
+if [[ $(cuda_major) == 12 ]]; then
+  venv=$cache/venv-cu126
+  torch_index=(--index-url https://download.pytorch.org/whl/cu126)
+fi
+
+# Takes a requirements file, then options for pip.
+install_wheels() {
+  local requirements=$1 stamp
+  stamp=$venv/installed-$(basename "$1")
+  shift
+  ! cmp -s "$requirements" "$stamp" || return 0
+  say "Installing with pip into $venv: $(xargs <"$requirements")"
+  [[ -x $venv/bin/pip ]] || /usr/bin/python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet --no-cache-dir "$@" -r "$requirements" </dev/null >&2
+  cp "$requirements" "$stamp"
+}
+
+install_libtorch() { install_wheels "$root/third_party/requirements-build.txt" "${torch_index[@]}"; }
+
+libtorch_root() { echo "$venv"/lib/python3*/site-packages/torch; }
+
+# Unpacked and not installed: the package would pull in a dictionary server.
+install_demo_corpus() {
+  local corpus=$root/corpora/foldoc.txt scratch
+  [[ ! -s $corpus ]] || return 0
+  say "Unpacking the demo's text from the package dict-foldoc into $corpus"
+  scratch=$(mktemp -d)
+  chmod 777 "$scratch" # apt downloads as a user of its own
+  (
+    cd "$scratch" || exit
+    apt-get -qq download dict-foldoc 2>/dev/null || { apt_get update && apt-get -qq download dict-foldoc; }
+  ) >&2
+  dpkg-deb -x "$scratch"/dict-foldoc*.deb "$scratch/files"
+  mkdir -p "$root/corpora"
+  gzip -dc <"$scratch/files/usr/share/dictd/foldoc.dict.dz" >"$corpus.partial"
+  mv "$corpus.partial" "$corpus"
+  rm -rf "$scratch"
+}

@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+
+add_library(trainyard_core_tests OBJECT
+  data/corpus_test.cpp
+  data/loader_test.cpp
+  data/tokenizer_test.cpp
+  pipeline/config_test.cpp
+  pipeline/host_test.cpp
+  pipeline/sampling_test.cpp
+  pipeline/schedule_test.cpp)
+target_link_libraries(trainyard_core_tests PRIVATE trainyard_data GTest::gmock ZLIB::ZLIB PkgConfig::Zstd)
+target_compile_options(trainyard_core_tests PRIVATE -O0)
+
+add_executable(trainyard_tests
+  models/language_model_test.cpp
+  models/ops/adamw_test.cpp
+  models/ops/cross_entropy_test.cpp
+  models/ops/fused_ops_test.cpp
+  pipeline/stepper_test.cpp)
+trainyard_use_torch(trainyard_tests)
+target_link_libraries(trainyard_tests PRIVATE trainyard_core_tests trainyard_pipeline GTest::gmock_main)
+
+add_test(NAME unit COMMAND trainyard_tests)

@@ -1,0 +1,75 @@
+"""Whole runs on the fused path."""
+
+import sysconfig
+
+import pytest
+from support import checkpoint_steps, logged, rewind, sets, summary
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
+def test_low_precision_ends_within_a_percent_of_the_fp32_reference(project, architecture):
+    settings = {
+        "run.device": "cuda",
+        "run.threads": "auto",
+        "data.train": sysconfig.get_path("stdlib") + "/*.py",
+        "tokenizer.vocab_size": 2000,
+        "tokenizer.sample_bytes": 1_000_000,
+        "model.architecture": architecture,
+        "model.layers": 4,
+        "model.width": 256,
+        "model.heads": 4,
+        "model.kv_heads": 2 if architecture == "llama" else 4,
+        "model.context": 128,
+        "train.steps": 300,
+        "train.batch_size": 32,
+        "train.validate_every": 0,
+        "optimizer.lr": 6e-4,
+        "optimizer.warmup_steps": 50,
+        "checkpoint.every": 1000,
+    }
+
+    def validation_loss(precision, kernels):
+        placement = {"train.precision": precision, "train.kernels": kernels}
+        result = project.json("run", "a.toml", *sets(settings | placement), "--name", precision)
+        return result["metrics"]["validation.loss"]
+
+    reference = validation_loss("fp32", "reference")
+    found = {precision: validation_loss(precision, "fused") for precision in ("bf16", "fp16")}
+    print(f"fp32 reference {reference:.4f}, fused {found}")
+    assert reference < 5
+    assert found == pytest.approx({"bf16": reference, "fp16": reference}, rel=0.01)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_a_run_resumes_on_the_gpu(project, precision):
+    command = ["run", "a.toml", "--device=cuda", "--mixed-precision", precision]
+    project.run(*command)
+    unbroken = [line["train.loss"] for line in logged(project.run_dir)]
+    rewind(project.run_dir, 20)
+    project.run(*command, "--set=train.micro_batch_size=5")
+    assert [line["train.loss"] for line in logged(project.run_dir)] == pytest.approx(
+        unbroken, rel=5e-3
+    )
+
+
+def test_a_gpu_run_resumes_on_the_cpu_and_says_that_its_precision_changes(project):
+    project.run("train", "a.toml", "--device=auto")
+    loss = summary(project.run_dir)["metrics"]["validation.loss"]
+    rewind(project.run_dir, 30)
+    assert "going on in fp32" in project.run("train", "a.toml", "--device=cpu").stderr
+    assert summary(project.run_dir)["metrics"]["validation.loss"] == pytest.approx(loss, rel=0.01)
+
+
+def test_divergence_is_seen_while_the_host_runs_ahead(project):
+    result = project.json("train", "a.toml", "--device=cuda", "--lr=1e20", "--steps=500", code=1)
+    assert result["status"] == "diverged"
+    assert result["step"] < 60
+    assert checkpoint_steps(project.run_dir) == []
+
+
+def test_too_little_memory_names_the_setting(project):
+    settings = {"model.size": "small", "train.batch_size": 4096, "train.micro_batch_size": 4096}
+    stderr = project.run("bench", "a.toml", "--device=cuda", *sets(settings), code=1).stderr
+    assert "out of GPU memory; lower train.micro_batch_size" in stderr

@@ -1,0 +1,216 @@
+"""Running the same command again gives the result of an unbroken run, bit for bit."""
+
+import shutil
+import signal
+
+import pytest
+from safetensors.numpy import load_file
+from support import (
+    checkpoint,
+    checkpoint_steps,
+    finish,
+    logged,
+    logged_results,
+    rewind,
+    sets,
+    summary,
+    wait_for,
+    weights,
+)
+
+
+def assert_same_run(found, expected):
+    assert summary(found)["status"] == "finished"
+    assert weights(found) == weights(expected)
+    assert logged_results(found) == logged_results(expected)
+
+
+@pytest.mark.parametrize("step", [0, 10, 40], ids=["no checkpoint", "warm-up", "decay"])
+def test_resume(finished, copy, step):
+    rewind(copy.run_dir, step)
+    stderr = copy.run("run", "a.toml").stderr
+    assert ("resuming from" in stderr) == (step > 0)
+    assert_same_run(copy.run_dir, finished.run_dir)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_resume_in_low_precision(project, tmp_path, precision):
+    command = ["train", "a.toml", "--steps=20", "--mixed-precision", precision]
+    project.run(*command)
+    unbroken = shutil.copytree(project.run_dir, tmp_path / "unbroken")
+    rewind(project.run_dir, 10)
+    project.run(*command)
+    assert_same_run(project.run_dir, unbroken)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
+def test_a_signal_in_epoch_two_then_on_through_epoch_three(project, stop):
+    command = ["train", "a.toml", "--epochs=3", "--batch-size=2", "--checkpoint-frequency=1h"]
+    project.run(*command, "--name=unbroken")
+    unbroken = project.path / "runs/unbroken"
+    epoch = summary(unbroken)["step"] / 3
+
+    process = project.start(*command)
+    log = project.run_dir / "metrics.jsonl"
+    wait_for(lambda: log.exists() and log.read_text().count("\n") > epoch + 1, process)
+    process.send_signal(stop)
+    assert stop.name in finish(process, code=75).stderr
+    stopped = summary(project.run_dir)
+    assert stopped["status"] == "interrupted"
+    assert checkpoint_steps(project.run_dir) == [stopped["step"]]
+    assert stopped["step"] > epoch
+
+    project.run(*command)
+    assert_same_run(project.run_dir, unbroken)
+    tokens = project.json("prepare", "a.toml")["train"]["tokens"]
+    assert summary(unbroken)["metrics"]["train.tokens"] == 3 * tokens
+
+
+def test_the_time_limit_stops_with_75(finished, project):
+    assert project.json("run", "a.toml", "--set=run.time_limit=0.001s", code=75)["step"] == 1
+    project.run("run", "runs/a")
+    assert_same_run(project.run_dir, finished.run_dir)
+
+
+def test_killed_while_saving(finished, project):
+    def half_saved():
+        return list(project.run_dir.glob("checkpoints/.step-*"))
+
+    # A kill can come just after the rename, so it is tried until one has hit a save.
+    for _ in range(20):
+        process = project.start("run", "a.toml", "--checkpoint-frequency=1")
+        wait_for(lambda: checkpoint_steps(project.run_dir) and half_saved(), process)
+        process.kill()
+        finish(process, code=-signal.SIGKILL)
+        if half_saved():
+            break
+    assert half_saved()
+
+    newest = checkpoint(project.run_dir, checkpoint_steps(project.run_dir)[-1]).name
+    assert f"resuming from runs/a/checkpoints/{newest}" in project.run("run", "a.toml").stderr
+    assert_same_run(project.run_dir, finished.run_dir)
+    assert not half_saved()
+
+
+def test_a_damaged_checkpoint_and_a_torn_log_line(finished, copy):
+    rewind(copy.run_dir, 40)
+    file = checkpoint(copy.run_dir, 40) / "optimizer.safetensors"
+    file.write_bytes(file.read_bytes()[:-1] + b"\x7f")
+    log = copy.run_dir / "metrics.jsonl"
+    log.write_text("".join(log.read_text().splitlines(keepends=True)[:30]) + '{"step": 3')
+    assert "fails its checksum" in copy.run("run", "a.toml").stderr
+    assert_same_run(copy.run_dir, finished.run_dir)
+    assert checkpoint_steps(copy.run_dir) == checkpoint_steps(finished.run_dir)
+
+
+def test_a_moved_run_folder_is_its_own_config(finished, project):
+    project.run("run", "a.toml", "--set=run.time_limit=0.001s", code=75)
+    moved = project.path / "elsewhere" / "my run"
+    moved.parent.mkdir()
+    project.run_dir.rename(moved)
+    (project.path / "a.toml").unlink()
+    project.run("run", moved)
+    assert_same_run(moved, finished.run_dir)
+
+
+@pytest.mark.parametrize("model_is_there", [False, True])
+def test_killed_after_the_last_checkpoint(finished, copy, model_is_there):
+    rewind(copy.run_dir, 60)
+    if model_is_there:
+        shutil.copytree(finished.run_dir / "model", copy.run_dir / "model")
+    copy.run("run", "a.toml")
+    assert_same_run(copy.run_dir, finished.run_dir)
+    assert logged(copy.run_dir) == logged(finished.run_dir)  # timings too: no step ran again
+    assert summary(copy.run_dir) == summary(finished.run_dir)
+
+
+def test_a_lost_cache_is_rebuilt_with_the_runs_tokenizer(finished, copy):
+    rewind(copy.run_dir, 30)
+    shutil.rmtree(copy.path / "runs/.data")
+    stderr = copy.run("run", "a.toml").stderr
+    assert "tokenizing" in stderr
+    assert "tokenizer: training" not in stderr
+    assert_same_run(copy.run_dir, finished.run_dir)
+
+
+def test_other_tokens_are_refused(copy):
+    rewind(copy.run_dir, 30)
+    copy.run("prepare", "a.toml", "--set=tokenizer.vocab_size=450", "--set=data.cache_dir=other")
+    shutil.copy(next(copy.path.glob("other/*/tokenizer.model")), copy.run_dir)
+    assert "other tokens" in copy.run("run", "a.toml", code=2).stderr
+    assert checkpoint_steps(copy.run_dir) == [10, 20, 30]
+
+
+def test_from_takes_weights_optimizer_step_and_place(finished, copy):
+    copy.run(
+        "train", "a.toml", "--name=b", "--resume-from-checkpoint=runs/a/checkpoints/step-000030"
+    )
+    assert weights(copy.path / "runs/b") == weights(finished.run_dir)
+    assert logged_results(copy.path / "runs/b") == logged_results(finished.run_dir)[30:]
+
+
+def test_a_requeued_job_with_from_goes_on_from_its_own_checkpoint(copy, tmp_path):
+    command = ["train", "a.toml", "--name=b", "--steps=90", "--lr=1e-3", "--set=train.from=runs/a"]
+    copy.run(*command)
+    run_dir = copy.path / "runs/b"
+    unbroken = shutil.copytree(run_dir, tmp_path / "unbroken")
+    rewind(run_dir, 70)
+    shutil.rmtree(copy.run_dir)
+    assert "resuming from runs/b/checkpoints/step-000070" in copy.run(*command).stderr
+    assert_same_run(run_dir, unbroken)
+
+
+def test_from_refuses_what_cannot_continue(copy):
+    command = ["train", "a.toml", "--name=b", "--set=train.from=runs/a"]
+    assert "at step 60 already" in copy.refused(*command)
+    assert "model.width was 24, is now 32" in copy.refused(*command, "--set=model.width=32")
+    assert "own folder" in copy.refused("train", "a.toml", "--set=train.from=runs/a", "--restart")
+
+
+def test_rotation_keeps_the_last_the_best_and_the_one_before_decay(project):
+    settings = {
+        "optimizer.schedule": "wsd",
+        "optimizer.decay_fraction": 0.45,
+        "checkpoint.keep": 2,
+        "checkpoint.best": "validation.loss",
+        "optimizer.lr": 0.02,
+        "train.steps": 805,  # long enough to overfit
+    }
+    project.run("train", "a.toml", *sets(settings), "--checkpoint-frequency=100")
+    assert checkpoint_steps(project.run_dir) == [443, 800, 805]
+    validations = [line for line in logged(project.run_dir) if "validation.loss" in line]
+    best = min(validations, key=lambda line: line["validation.loss"])
+    assert best["step"] < 805
+    scored = project.json("evaluate", "a.toml", "--model=runs/a/best")
+    assert scored["step"] == best["step"]
+    assert scored["metrics"]["validation.loss"] == pytest.approx(best["validation.loss"])
+
+
+@pytest.mark.parametrize("lr", [300, 1e20], ids=["finite", "not finite"])
+def test_divergence_leaves_the_last_good_checkpoint(copy, lr):
+    command = ["run", "a.toml", "--name=b", "--steps=500", f"--lr={lr}"]
+    command += sets({"train.from": "runs/a", "checkpoint.keep": 1, "checkpoint.every": 1})
+    result = copy.run(*command, code=1)
+    run_dir = copy.path / "runs/b"
+    assert "diverged" in result.stderr
+    assert summary(run_dir)["status"] == "diverged"
+    assert summary(run_dir)["step"] == 60 + 1 + 50
+    assert checkpoint_steps(run_dir) == [60]
+    kept = load_file(checkpoint(run_dir, 60) / "model.safetensors")
+    assert all(abs(tensor).max() < 10 for tensor in kept.values())
+    if lr > 1e10:
+        assert "skipped: its" in result.stderr
+        assert logged(run_dir)[-1]["train.grad_norm"] is None
+    assert "skipped, as this run diverged" in copy.run(*command, code=1).stderr
+
+
+def test_a_second_process_is_refused(project):
+    first = project.start("train", "a.toml", "--steps=1000000")
+    try:
+        wait_for((project.run_dir / "metrics.jsonl").exists, first)
+        for extra in ([], ["--restart"]):
+            second = project.run("train", "a.toml", "--steps=1000000", *extra, code=2)
+            assert "another process" in second.stderr
+    finally:
+        first.terminate()
+    finish(first, code=75)

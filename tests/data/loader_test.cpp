@@ -1,0 +1,117 @@
+#include "data/loader.h"
+
+#include <sys/file.h>
+
+#include <numeric>
+
+#include "data/shards/tokenize_split.h"
+#include "data/storage/stored_json.h"
+#include "tests/support/texts.h"
+
+namespace trainyard::data {
+namespace {
+
+constexpr Token kEnd = 1;
+
+// One document, in shards of 7 tokens.
+TokenStream stream_of(const TempFolder& folder, const std::vector<Token>& document,
+                      std::int64_t vocabulary) {
+  TokenStreamWriter writer(folder.path(), vocabulary, kEnd, /*shard_tokens=*/7);
+  writer.append(document, 10);
+  writer.end_document();
+  writer.finish();
+  return TokenStream(folder.path());
+}
+
+std::vector<Token> all_of(const TokenStream& stream) {
+  std::vector<Token> tokens(stream.size());
+  stream.read(0, tokens);
+  return tokens;
+}
+
+TEST(Shards, KeepIdsAround65536) {
+  EXPECT_THAT(all_of(stream_of({}, {65535, 0}, 65536)), testing::ElementsAre(65535, 0, kEnd));
+  EXPECT_THAT(all_of(stream_of({}, {65535, 65536}, 65537)),
+              testing::ElementsAre(65535, 65536, kEnd));
+}
+
+TEST(Shards, OpenManyTimesWithoutTakingALock) {
+  const TempFolder folder;
+  stream_of(folder, {5, 6}, 10);
+  const File held = File::for_reading(folder.path() / "shard-00000.h5");
+  ASSERT_EQ(flock(held.descriptor(), LOCK_EX | LOCK_NB), 0);
+  std::vector<TokenStream> readers;
+  readers.reserve(16);
+  for (int rank = 0; rank < 16; ++rank) readers.emplace_back(folder.path());
+  for (const TokenStream& reader : readers)
+    EXPECT_THAT(all_of(reader), testing::ElementsAre(5, 6, kEnd));
+}
+
+TEST(Shards, DamageIsFound) {
+  const TempFolder folder;
+  EXPECT_THROW(all_of(stream_of(folder, {5, 60}, 10)), DamagedFile);
+  const std::filesystem::path shard = folder.path() / "shard-00000.h5";
+  std::filesystem::resize_file(shard, std::filesystem::file_size(shard) - 2);
+  EXPECT_THROW(TokenStream{folder.path()}, DamagedFile);
+}
+
+TEST(Shards, HoldTheTokensOfWholeDocumentsWithAnyThreadCount) {
+  const Tokenizer tokenizer = small_tokenizer();
+  const std::string text = babble(700'000);
+  std::vector<Token> expected = tokenizer.encode(text);
+  expected.push_back(tokenizer.end_of_text());
+  for (const int threads : {1, 3}) {
+    TempFolder folder;
+    Corpus corpus({.validation_files = {folder.write("text", text)}});
+    TokenStreamWriter writer(folder.path(), tokenizer.size(), tokenizer.end_of_text(), 50'000);
+    tokenize_split(corpus, Split::kValidation, tokenizer, threads, writer,
+                   [](std::int64_t, std::int64_t) {});
+    const TokenStream stream(folder.path());
+    EXPECT_EQ(all_of(stream), expected);
+    EXPECT_EQ(stream.facts().bytes, text.size());
+  }
+}
+
+TEST(Windows, MakeEachTokenATargetOnceAfterTheTokenBeforeIt) {
+  for (const int size : {2, 7, 8, 9, 16, 30}) {
+    std::vector<Token> document(size - 1);
+    std::iota(document.begin(), document.end(), kEnd + 1);
+    const TokenStream stream = stream_of({}, document, 100);
+    const Windows windows(stream, 8);
+    std::vector<std::int64_t> all(windows.count());
+    std::iota(all.begin(), all.end(), 0);
+    const Batch batch = windows.batch(all);
+
+    std::vector<Token> targets;
+    for (std::size_t at = 0; at < batch.targets.size(); ++at) {
+      if (batch.targets[at] == kNoTarget) continue;
+      EXPECT_EQ(batch.inputs[at], targets.empty() ? kEnd : targets.back());
+      targets.push_back(batch.targets[at]);
+    }
+    EXPECT_EQ(targets, all_of(stream));
+    EXPECT_EQ(batch.target_count(), size);
+  }
+}
+
+std::vector<std::int64_t> epoch_of(std::uint64_t seed, std::int64_t windows, std::int64_t epoch) {
+  std::vector<std::int64_t> order(windows);
+  for (std::int64_t at = 0; at < windows; ++at)
+    order[at] = window_of_sample(seed, windows, (epoch * windows) + at);
+  return order;
+}
+
+TEST(SampleOrder, EachEpochIsAFreshShuffleOfAllWindows) {
+  for (const std::int64_t windows : {1, 2, 3, 16, 17, 4099}) {
+    std::vector<std::int64_t> all(windows);
+    std::iota(all.begin(), all.end(), 0);
+    std::vector<std::int64_t> order = epoch_of(1, windows, 2);
+    std::ranges::sort(order);
+    EXPECT_EQ(order, all);
+  }
+  EXPECT_NE(epoch_of(1, 100, 0), epoch_of(1, 100, 1));
+  EXPECT_NE(epoch_of(1, 100, 1), epoch_of(2, 100, 0));
+  EXPECT_FALSE(std::ranges::is_sorted(epoch_of(1, 100, 0)));
+}
+
+}  // namespace
+}  // namespace trainyard::data

@@ -1,0 +1,33 @@
+#include "pipeline/hardware/host.h"
+
+#include "tests/support/temp_folder.h"
+
+namespace trainyard::hardware {
+namespace {
+
+bool present_with(const TempFolder& root, const char* visible) {
+  constexpr const char* kVariable = "CUDA_VISIBLE_DEVICES";
+  const char* value = std::getenv(kVariable);
+  const std::optional<std::string> before =
+      value == nullptr ? std::nullopt : std::optional<std::string>(value);
+  visible == nullptr ? unsetenv(kVariable) : setenv(kVariable, visible, 1);
+  const bool present = nvidia_gpu_present(root.path());
+  before ? setenv(kVariable, before->c_str(), 1) : unsetenv(kVariable);
+  return present;
+}
+
+TEST(Host, SeesACardWithoutADriverUnlessItIsHidden) {
+  TempFolder root;
+  root.write("dev/nvidiactl", "");
+  root.write("sys/bus/pci/devices/audio/vendor", "0x10de\n");
+  root.write("sys/bus/pci/devices/audio/class", "0x040300\n");
+  EXPECT_FALSE(present_with(root, nullptr));
+  root.write("sys/bus/pci/devices/card/vendor", "0x10de\n");
+  root.write("sys/bus/pci/devices/card/class", "0x030200\n");
+  EXPECT_TRUE(present_with(root, nullptr));
+  EXPECT_TRUE(present_with(root, "GPU-1234"));
+  EXPECT_FALSE(present_with(root, ""));
+}
+
+}  // namespace
+}  // namespace trainyard::hardware

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <ATen/ATen.h>
+#include <gtest/gtest.h>
+
+#include <ostream>
+
+#include "models/language_model.h"
+#include "pipeline/hardware/gpu.h"
+
+namespace trainyard {
+
+// ‖actual − expected‖ / ‖expected‖ ≤ tolerance. One wrong element among many would hide in that
+// norm, so the largest difference is also held against the largest value. NaN never passes.
+inline testing::AssertionResult Close(const at::Tensor& actual, const at::Tensor& expected,
+                                      double tolerance) {
+  if (actual.sizes() != expected.sizes()) {
+    return testing::AssertionFailure()
+           << "shape " << actual.sizes() << ", not " << expected.sizes();
+  }
+  const at::Tensor wanted = expected.detach().to(at::kDouble);
+  const at::Tensor difference = actual.detach().to(wanted.device()).to(at::kDouble) - wanted;
+  const auto overall = (difference.norm() / wanted.norm()).item<double>();
+  const auto worst = (difference.abs().max() / wanted.abs().max()).item<double>();
+  if (overall <= tolerance && worst <= 2 * tolerance) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "relative error " << overall << ", at worst " << worst
+                                     << "; the tolerance is " << tolerance;
+}
+
+// For one op: a few roundings to the type.
+inline double op_tolerance(at::ScalarType type) {
+  if (type == at::kFloat) return 1e-5;
+  return type == at::kHalf ? 1e-3 : 8e-3;
+}
+
+namespace models {
+
+inline std::ostream& operator<<(std::ostream& stream, const Placement& placement) {
+  return stream << (placement.device.is_cuda() ? "Gpu" : "Cpu") << placement.precision;
+}
+
+}  // namespace models
+
+inline models::Placement on_cpu(at::ScalarType type) {
+  return {at::kCPU, type, ops::Backend::kReference};
+}
+inline models::Placement on_gpu(at::ScalarType type) {
+  return {at::Device(at::kCUDA, 0), type, ops::Backend::kFused};
+}
+
+inline auto gpu_placements() {
+  return testing::Values(on_gpu(at::kFloat), on_gpu(at::kBFloat16), on_gpu(at::kHalf));
+}
+inline auto all_placements() {
+  return testing::Values(on_cpu(at::kFloat), on_cpu(at::kBFloat16), on_cpu(at::kHalf),
+                         on_gpu(at::kFloat), on_gpu(at::kBFloat16), on_gpu(at::kHalf));
+}
+
+// One test body for each device and type. It is skipped where the device is missing.
+class PlacedTest : public testing::TestWithParam<models::Placement> {
+ protected:
+  void SetUp() override {
+    at::manual_seed(7);
+    if (device().is_cpu()) return;
+    static const hardware::GpuProbe probe = hardware::open_gpu();
+    if (!probe.gpu) GTEST_SKIP() << "needs a GPU";
+    if (type() == at::kBFloat16 && probe.gpu->capability < 80)
+      GTEST_SKIP() << "needs a GPU with bf16";
+  }
+
+  static at::Device device() { return GetParam().device; }
+  static at::ScalarType type() { return GetParam().precision; }
+  static at::Tensor random(at::IntArrayRef shape, double deviation = 1) {
+    return at::randn(shape, at::dtype(type()).device(device())).mul_(deviation);
+  }
+  static at::Tensor random_tokens(at::IntArrayRef shape, std::int64_t vocabulary) {
+    return at::randint(vocabulary, shape, at::dtype(at::kInt).device(device()));
+  }
+};
+
+#define TRAINYARD_TEST_ON(placements, suite) \
+  INSTANTIATE_TEST_SUITE_P(, suite, placements, testing::PrintToStringParamName())
+
+// No size is a multiple of 8 but the heads' width in Llama.
+inline models::ModelSpec awkward_spec(const std::string& architecture) {
+  if (architecture == "gpt2") return {"gpt2", 2, 45, 3, 3, 101, 19, 301, true};
+  return {"llama", 2, 48, 6, 2, 77, 19, 301, false};
+}
+
+// Initial weights have norms of one and biases of zero, which would hide faults.
+inline void randomize(models::LanguageModel& model) {
+  models::ParameterTable& table = model.table();
+  table.initialize(1);
+  at::manual_seed(11);
+  for (const models::Parameter& parameter : table.parameters()) {
+    parameter.in(table.master())
+        .add_((0.1 * at::randn(parameter.shape)).to(table.master().device()));
+  }
+  table.refresh_working_copy();
+}
+
+}  // namespace trainyard
