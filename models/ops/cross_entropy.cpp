@@ -48,12 +48,13 @@ std::int64_t even_chunk_rows(std::int64_t rows, std::int64_t most) {
 }  // namespace
 
 std::int64_t logits_per_chunk(Backend backend, at::Device device) {
-  if (device.is_cpu()) return std::int64_t{1} << 24;
+  if (device.is_cpu()) return std::int64_t{1} << 22;
   return std::int64_t{1} << (backend == Backend::kFused ? 29 : 26);
 }
 
 at::Tensor head_logits(const at::Tensor& hidden, const Head& head) {
-  return at::linear(hidden, head.weight.tracked().narrow(0, 0, head.vocabulary)).to(at::kFloat);
+  return reference_product(hidden, head.weight.tracked().narrow(0, 0, head.vocabulary))
+      .to(at::kFloat);
 }
 
 TokenLosses head_cross_entropy(Backend backend, const at::Tensor& hidden, const Head& head,

@@ -10,7 +10,7 @@ namespace {
 
 at::Tensor reference(const at::Tensor& x, const Projection& projection,
                      const at::Tensor& residual) {
-  const at::Tensor y = at::linear(x, projection.weight.tracked(), projection.bias.tracked());
+  const at::Tensor y = reference_product(x, projection.weight.tracked(), projection.bias.tracked());
   return residual.defined() ? residual + y : y;
 }
 

@@ -16,6 +16,21 @@ void multiply(const at::Tensor& like, const kernels::Matmul& product) {
 
 }  // namespace
 
+at::Tensor reference_product(const at::Tensor& x, const at::Tensor& weight,
+                             const at::Tensor& bias) {
+  constexpr std::int64_t kWorthConvolving = 1 << 24;  // multiplications
+  const auto [rows, in] = extent_of(x);
+  if (!x.is_cpu() || x.scalar_type() != at::kFloat || rows < 16 ||
+      rows * weight.numel() < kWorthConvolving) {
+    return at::linear(x, weight, bias);
+  }
+  // As a 1 x 1 convolution it goes to oneDNN, which unlike MKL uses all of an AMD core.
+  const at::Tensor image = x.reshape({1, rows, 1, in}).permute({0, 3, 1, 2});
+  std::vector<std::int64_t> shape = x.sizes().vec();
+  shape.back() = weight.size(0);
+  return at::conv2d(image, weight.view({-1, in, 1, 1}), bias).permute({0, 2, 3, 1}).reshape(shape);
+}
+
 at::Tensor forward_product(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
                            const at::Tensor& residual) {
   std::vector<std::int64_t> shape = x.sizes().vec();

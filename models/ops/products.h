@@ -2,9 +2,14 @@
 
 #include "models/ops/weight.h"
 
-// The three matrix products of a linear layer on the fused path, outside autograd.
-// x is [..., in], weight [out, in] and dy [..., out]; all are dense.
+// The matrix products of a linear layer. x is [..., in], weight [out, in] and dy [..., out].
 namespace trainyard::ops {
+
+// x weight' + bias in plain LibTorch, which autograd differentiates.
+at::Tensor reference_product(const at::Tensor& x, const at::Tensor& weight,
+                             const at::Tensor& bias = {});
+
+// The fused path's follow. They take dense tensors, and are outside autograd.
 
 // x weight' + bias + residual. The last two may be undefined.
 at::Tensor forward_product(const at::Tensor& x, const at::Tensor& weight,
