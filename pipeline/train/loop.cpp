@@ -144,15 +144,22 @@ Json TrainingLoop::validate() {
   return score.metrics("validation");
 }
 
-bool TrainingLoop::save(const std::filesystem::path& folder) {
-  // A step's loss comes from before its update, so the weights need a trial of their own.
+// A step's loss comes from before its update, so the weights need a trial of their own. Their
+// size counts too: huge ones overflow the norms, and then give the loss of blind guessing.
+bool TrainingLoop::weights_are_sound() const {
+  constexpr double kLargestInFp16 = 65504;
+  const auto [least, most] = learner_.model.table().master().aminmax();
   const data::Batch trial =
       windows_.samples(*job_.config.run.seed, progress_.samples, learner_.micro_batch_size);
-  const double loss =
-      summed_loss(learner_.model, trial) / static_cast<double>(trial.target_count());
-  if (!is_plausible(loss)) {
-    spdlog::warn("step {}: not saved, since these weights give a loss of {:.4g}", progress_.step,
-                 loss);
+  return most.maximum(-least).item<double>() <= kLargestInFp16 &&
+         is_plausible(summed_loss(learner_.model, trial) /
+                      static_cast<double>(trial.target_count()));
+}
+
+bool TrainingLoop::save(const std::filesystem::path& folder) {
+  if (!weights_are_sound()) {
+    spdlog::log(progress_.bad_steps_in_a_row == 0 ? spdlog::level::warn : spdlog::level::debug,
+                "step {}: not saved, since the weights have blown up", progress_.step);
     return false;
   }
   metrics_.sync();
@@ -164,7 +171,9 @@ bool TrainingLoop::save(const std::filesystem::path& folder) {
 
 void TrainingLoop::save_on_shelf() {
   if (save(shelf_.place_of(progress_.step))) {
-    shelf_.remove_old(*job_.config.checkpoint.keep, schedule_.last_step_before_decay());
+    // While steps are failing, the older checkpoints may be the last good ones.
+    if (progress_.bad_steps_in_a_row == 0)
+      shelf_.remove_old(*job_.config.checkpoint.keep, schedule_.last_step_before_decay());
   } else if (progress_.step == schedule_.total_steps()) {
     divergence_ = "the final weights are not finite or far worse than guessing";
   }

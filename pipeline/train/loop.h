@@ -43,6 +43,7 @@ class TrainingLoop {
   void save_on_shelf();
   [[nodiscard]] bool validates_at(std::int64_t step) const;
   [[nodiscard]] bool saves_at(std::int64_t step) const;
+  [[nodiscard]] bool weights_are_sound() const;
   [[nodiscard]] bool is_plausible(double loss) const;
   [[nodiscard]] Summary summary(Status status, std::string reason = "") const;
 
