@@ -128,6 +128,11 @@ void refuse_unknown_words(const CLI::App& parser) {
   std::string problem = fmt::format("unknown option {}; did you mean {}?", flag, nearest);
   if (nearest == flag) problem = flag + " belongs after the command";
   if (!flag.starts_with('-')) problem = "unexpected argument " + unknown[0];
+  if (flag == "--restart") problem = "only run and train take --restart";
+  if (!flag.starts_with('-') && chosen.get_option_no_throw("--resume-from-checkpoint") != nullptr &&
+      chosen.count("--resume-from-checkpoint") > 0) {
+    problem += "; a path is given as --resume-from-checkpoint=PATH";
+  }
   throw std::invalid_argument(
       fmt::format("{} (see `trainyard {} --help`)", problem, chosen.get_name()));
 }

@@ -80,11 +80,12 @@ Outcome summary_outcome(const Summary& summary, const std::filesystem::path& fol
   outcome.text += fmt::format("\nResults are in {}\n", shown(folder));
 
   if (summary.status == Status::kInterrupted) {
-    spdlog::info("{}; the same command resumes the run", summary.reason);
+    spdlog::info("{}. To resume: `trainyard run {}`, or the same command without --restart",
+                 summary.reason, shown(folder));
     outcome.code = kResumable;
   } else if (summary.status != Status::kFinished) {
     spdlog::error(
-        "the run diverged: {}. Its checkpoints are from before that. Try a lower --lr or a "
+        "the run diverged: {}. Any checkpoints are from before that. Try a lower --lr or a "
         "longer warm-up, with --name or --restart",
         summary.reason);
     outcome.code = kFailed;

@@ -6,7 +6,7 @@
 #include <charconv>
 #include <stdexcept>
 
-#include "pipeline/run/run_folder.h"
+#include "pipeline/stages/stored_config.h"
 
 namespace trainyard::app {
 namespace {
@@ -89,9 +89,7 @@ std::vector<Source> config_file_sources(const fs::path& named) {
     throw std::invalid_argument(shown(named) +
                                 ": is a folder, but no run folder; name a TOML file");
   }
-  std::vector<Source> sources = read_config_file(run.config_file());
-  sources.back().assignments.push_back({"run.dir", named.string(), shown(named)});
-  return sources;
+  return read_stored_config(run);
 }
 
 }  // namespace
@@ -135,7 +133,7 @@ std::vector<Source> config_sources(const Arguments& arguments) {
 void warn_of_unused_overrides(const Config& config, const std::vector<std::string>& used) {
   for (const AnySetting* setting : config.all()) {
     const auto covers = [&](const std::string& prefix) { return setting->key.starts_with(prefix); };
-    if (setting->origin.starts_with("--") && std::ranges::none_of(used, covers)) {
+    if (setting->from_command_line() && std::ranges::none_of(used, covers)) {
       spdlog::warn("{}: {} has no effect on this command", setting->origin, setting->key);
     }
   }

@@ -28,8 +28,15 @@ std::string tokens_entry(Corpus& corpus, Split split, const Tokenizer& tokenizer
 
 void Cache::build(const std::string& entry, const std::function<bool()>& whole,
                   const std::function<void(const fs::path&)>& fill) const {
+  std::error_code failure;
+  fs::create_directories(folder_, failure);
+  if (failure) {
+    throw std::invalid_argument(
+        fmt::format("{}: cannot hold the cache ({}); choose another data.cache_dir",
+                    folder_.string(), failure.message()));
+  }
   // The tag keeps backup tools, and our own search for corpus files, out of the folder.
-  if (fs::create_directories(folder_) || fs::is_empty(folder_)) {
+  if (fs::is_empty(folder_)) {
     write_atomically(folder_ / "CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n");
   }
   FileLock lock(folder_ / ("." + entry + ".lock"));
@@ -86,13 +93,17 @@ std::optional<TokenStream> Cache::find_tokens(Corpus& corpus, Split split,
 
 TokenStream Cache::tokens(Corpus& corpus, Split split, const Tokenizer& tokenizer, int threads,
                           const BytesDone& progress) const {
-  if (std::optional<TokenStream> found = find_tokens(corpus, split, tokenizer)) {
-    spdlog::info("{} tokens: cached for this text and tokenizer", name_of(split));
-    return std::move(*found);
-  }
   const std::string entry = tokens_entry(corpus, split, tokenizer);
+  const auto whole = [&] {
+    const std::optional<TokenStream> found = find_tokens(corpus, split, tokenizer);
+    return found && found->is_intact();
+  };
+  if (whole()) {
+    spdlog::info("{} tokens: cached for this text and tokenizer", name_of(split));
+    return TokenStream(folder_ / entry);
+  }
   const std::int64_t bytes = corpus.text_bytes(split);
-  const auto whole = [&] { return find_tokens(corpus, split, tokenizer).has_value(); };
+
   build(entry, whole, [&](const fs::path& folder) {
     spdlog::info("{} tokens: tokenizing {:.2f} MB, as none are cached for this text and tokenizer",
                  name_of(split), static_cast<double>(bytes) / 1e6);

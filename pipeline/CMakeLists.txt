@@ -20,6 +20,7 @@ add_library(trainyard_pipeline_core OBJECT
   stages/identity.cpp
   stages/model_lookup.cpp
   stages/prepare.cpp
+  stages/stored_config.cpp
   train/checkpoint_record.cpp
   train/schedule.cpp)
 target_link_libraries(trainyard_pipeline_core PRIVATE trainyard_data tomlplusplus::tomlplusplus)

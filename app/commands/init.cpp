@@ -12,7 +12,7 @@ constexpr std::string_view kTemplate =
 # `trainyard settings` lists every key. Paths are relative to this file.
 
 [data]
-train = ["corpus/"]     # files, folders or globs: text or JSON Lines, plain or compressed
+train = ["corpus/"]     # files, folders or globs: text or JSON Lines, also in gzip or zstd
 document = "file"       # what one document is in plain text; or "line", "paragraph"
 
 [tokenizer]

@@ -102,9 +102,9 @@ std::int64_t Corpus::text_bytes(Split split) {
     bytes = split == Split::kTrain ? held_out_sizes().train : held_out_sizes().validation;
   if (bytes == 0) {
     const auto& files = files_of(split);
-    throw std::invalid_argument(fmt::format(
-        "{}{}: no text for the {} split; name files that hold some", files.front().string(),
-        files.size() > 1 ? " and the others" : "", name_of(split)));
+    throw std::invalid_argument(
+        fmt::format("{}{}: too little text to train and validate on; name files that hold more",
+                    files.front().string(), files.size() > 1 ? " and the others" : ""));
   }
   return bytes;
 }

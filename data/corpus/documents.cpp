@@ -53,6 +53,8 @@ std::string parse_failure(const nlohmann::json::exception& error) {
 std::string text_of_record(const TextFile& file, std::int64_t line, const std::string& record,
                            const std::string& field) {
   constexpr std::string_view kRule = "JSON Lines holds one whole object on each line";
+  if (record[record.find_first_not_of(" \t")] == '[')
+    file.refuse(line, fmt::format("found a JSON array; {}", kRule));
   nlohmann::json fields;
   try {
     fields = nlohmann::json::parse(record);
@@ -65,8 +67,9 @@ std::string text_of_record(const TextFile& file, std::int64_t line, const std::s
   if (text == fields.end()) {
     std::vector<std::string> names;
     for (const auto& [name, value] : fields.items()) names.push_back(name);
-    file.refuse(line, fmt::format("no field \"{}\"; set data.text_field to one of: {}", field,
-                                  fmt::join(names, ", ")));
+    file.refuse(
+        line, fmt::format("no field \"{}\"; mend the record, or set data.text_field to one of: {}",
+                          field, fmt::join(names, ", ")));
   }
   if (!text->is_string()) {
     file.refuse(line, fmt::format("the field \"{}\" must be a string, but is of type {}; mend or "

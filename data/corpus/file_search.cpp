@@ -57,7 +57,9 @@ class Search {
 
   [[nodiscard]] bool is_passed_over(const fs::directory_entry& entry) const {
     if (excluded_.contains(fs::canonical(entry.path()))) return true;
-    return entry.is_directory() && (fs::exists(entry.path() / "CACHEDIR.TAG") ||
+    std::error_code unreadable;  // entering the folder reports it
+    return entry.is_directory() && (entry.path().filename() == "lost+found" ||
+                                    fs::exists(entry.path() / "CACHEDIR.TAG", unreadable) ||
                                     is_stored_json(entry.path() / "manifest.json"));
   }
 

@@ -25,7 +25,8 @@ void TextFile::read_blocks(const BlockSink& sink) const {
     };
     if (const std::size_t zero = text.find('\0'); zero != std::string_view::npos) {
       refuse(line_at(zero),
-             "holds a zero byte, so it is binary or UTF-16; save it as UTF-8, or "
+             "holds a zero byte, so it is binary, UTF-16 or an archive; unpack it (gzip and zstd "
+             "need not be), save it as UTF-8, or "
              "name only the text files, as in \"notes/**/*.txt\"");
     }
     if (block.first_invalid != std::string::npos && !replace_invalid_utf8_) {
@@ -52,20 +53,18 @@ void TextFile::read_blocks(const BlockSink& sink) const {
 
 void TextFile::read_lines(const std::function<void(const LinePart&)>& sink) const {
   std::int64_t line = 1;
-  bool held_return = false;  // a block ended in CR, and the next may start with LF
+  bool after_return = false;  // an LF that follows belongs to the same line end
   read_blocks([&](std::string_view block) {
-    if (std::exchange(held_return, false) && !block.starts_with('\n')) sink({"\r", line, false});
+    const bool has_returns = block.find('\r') != std::string_view::npos;
     while (!block.empty()) {
-      const std::size_t end = block.find('\n');
+      if (std::exchange(after_return, false) && block.starts_with('\n')) block.remove_prefix(1);
+      const std::size_t end = has_returns ? block.find_first_of("\r\n") : block.find('\n');
       const bool ends_line = end != std::string_view::npos;
-      std::string_view text = block.substr(0, end);
-      block.remove_prefix(ends_line ? end + 1 : block.size());
-      if (text.ends_with('\r')) {
-        text.remove_suffix(1);
-        held_return = !ends_line;
-      }
-      sink({text, line, ends_line});
-      if (ends_line) ++line;
+      sink({block.substr(0, end), line, ends_line});
+      if (!ends_line) return;
+      after_return = block[end] == '\r';
+      block.remove_prefix(end + 1);
+      ++line;
     }
   });
   sink({{}, line, true});

@@ -9,7 +9,7 @@
 
 namespace trainyard::data {
 
-// A long line comes in several parts. The text has no LF or CRLF.
+// A long line comes in several parts. Lines end in LF, CRLF or CR, which the text lacks.
 struct LinePart {
   std::string_view text;
   std::int64_t line;  // from 1

@@ -17,6 +17,10 @@ namespace {
 constexpr StoredFormat kIndexFormat{"trainyard-tokens", kShardVersion};
 constexpr const char* kIndexFile = "index.json";
 
+std::string_view as_text(std::span<const Token> tokens) {
+  return {reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes()};
+}
+
 std::string shard_name(std::int64_t index) { return fmt::format("shard-{:05}.h5", index); }
 
 }  // namespace
@@ -48,7 +52,7 @@ void TokenStreamWriter::end_document() {
 void TokenStreamWriter::write_waiting() {
   write_shard(folder_ / shard_name(shards_++),
               {waiting_, document_offsets_, facts_.vocabulary, facts_.end_of_text});
-  hash_.add({reinterpret_cast<const char*>(waiting_.data()), waiting_.size() * sizeof(Token)});
+  hash_.add(as_text(waiting_));
   waiting_.clear();
   document_offsets_.clear();
 }
@@ -78,6 +82,20 @@ TokenStream::TokenStream(std::filesystem::path folder) : folder_(std::move(folde
   }
   if (end != facts_.tokens)
     throw DamagedFile(folder_.string() + ": the shards do not match their index");
+}
+
+bool TokenStream::is_intact() const {
+  constexpr std::int64_t kBlock = 1 << 16;
+  ContentHash hash;
+  std::vector<Token> block;
+  for (const ShardReader& shard : shards_) {
+    for (std::int64_t first = 0; first < shard.size(); first += kBlock) {
+      block.resize(std::min(kBlock, shard.size() - first));
+      shard.read(first, block);
+      hash.add(as_text(block));
+    }
+  }
+  return hash.digest() == facts_.hash;
 }
 
 void TokenStream::read(std::int64_t first, std::span<Token> into) const {

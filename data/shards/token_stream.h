@@ -54,6 +54,8 @@ class TokenStream {
   [[nodiscard]] const StreamFacts& facts() const { return facts_; }
   [[nodiscard]] std::int64_t size() const { return facts_.tokens; }
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+  // Reads all tokens, to compare them with their hash.
+  [[nodiscard]] bool is_intact() const;
   // Position -1 holds an end of text, so that the first token has a context too.
   void read(std::int64_t first, std::span<Token> into) const;
 

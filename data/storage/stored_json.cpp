@@ -34,6 +34,7 @@ void write_stored_json(const std::filesystem::path& file, StoredFormat format,
 }
 
 nlohmann::json read_stored_json(const std::filesystem::path& file, StoredFormat format) {
+  if (std::filesystem::exists(file)) File::for_reading(file);  // lacking permission is no damage
   nlohmann::json fields = parse_stored(file);
   if (fields.is_null() || fields["format"].get<std::string>() != format.name) {
     throw DamagedFile(file.string() + ": is missing or damaged");

@@ -16,6 +16,8 @@ class Config {
   explicit Config(const std::vector<Source>& sources);
 
   [[nodiscard]] const SettingList& all() const { return all_; }
+  // Null for an unknown key.
+  [[nodiscard]] AnySetting* find(std::string_view key) const;
   // The files that it was read from, the one named by the user last.
   [[nodiscard]] const Paths& files() const { return files_; }
   [[nodiscard]] std::filesystem::path run_dir() const;
@@ -37,7 +39,6 @@ class Config {
   void apply(const Source& source);
   void clear_what_is_replaced(const AnySetting& setting, const SettingList& in_same_source);
   void derive_model_shape();
-  [[nodiscard]] AnySetting* find(std::string_view key) const;
 
   Paths files_;
 };

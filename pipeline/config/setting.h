@@ -44,6 +44,7 @@ class AnySetting {
   [[nodiscard]] bool has_value() const { return !value.is_null(); }
   // Whether the user wrote it, as opposed to a default or a derived value.
   [[nodiscard]] bool given() const { return !origin.empty(); }
+  [[nodiscard]] bool from_command_line() const { return origin.starts_with("--"); }
   void clear();
   // Throws std::invalid_argument with the key and the place where it was set.
   [[noreturn]] void refuse(const std::string& problem) const;

@@ -20,8 +20,8 @@ std::int32_t sample_token(std::span<const float> logits, const SamplingOptions& 
   }
   std::vector<std::int32_t> ranked(logits.size());
   std::iota(ranked.begin(), ranked.end(), 0);
-  std::ranges::stable_sort(ranked, std::greater(),
-                           [&](std::int32_t token) { return logits[token]; });
+  std::ranges::sort(ranked, {},
+                    [&](std::int32_t token) { return std::pair(-logits[token], token); });
 
   std::vector<double> cumulative;
   cumulative.reserve(ranked.size());

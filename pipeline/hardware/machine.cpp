@@ -48,10 +48,11 @@ std::string Machine::device_name() const {
 
 std::string Machine::precision(const Text& setting, const std::string& earlier) const {
   const int capability = gpu_ ? gpu_->capability : 0;
-  if (*setting == "bf16" && gpu_ && capability < kFirstWithBf16) {
+  const bool unsupported = *setting == "bf16" && gpu_ && capability < kFirstWithBf16;
+  if (unsupported && earlier != "bf16") {
     setting.refuse(fmt::format("the {} has no bf16; use \"fp16\" or \"fp32\"", gpu_->name));
   }
-  if (*setting != "auto") return *setting;
+  if (*setting != "auto" && !unsupported) return *setting;
   if (earlier == "fp32" || capability < kFirstWithFastFp16) return "fp32";
   return earlier == "fp16" || capability < kFirstWithBf16 ? "fp16" : "bf16";
 }

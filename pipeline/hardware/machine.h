@@ -23,7 +23,8 @@ class Machine {
   [[nodiscard]] std::string device_name() const;
   [[nodiscard]] bool fused() const { return fused_; }
 
-  // Resolves "auto" to `earlier` where that runs well here, else to the device's best.
+  // Resolves "auto" to the run's `earlier` precision where that runs well here, else to the
+  // device's best. A run under way also gives up a precision that the GPU lacks.
   [[nodiscard]] std::string precision(const Text& setting, const std::string& earlier = "") const;
   [[nodiscard]] models::Placement placement(const std::string& precision) const;
   // Versions and hardware, for the manifest.

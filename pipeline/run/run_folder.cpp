@@ -10,7 +10,7 @@
 
 namespace trainyard {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, identity, token_hashes, from, launch)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, identity, token_hashes, folder, from, launch)
 
 namespace {
 
@@ -19,16 +19,17 @@ namespace fs = std::filesystem;
 constexpr data::StoredFormat kFormat{"trainyard-run", 1};
 constexpr const char* kManifestFile = "manifest.json";
 
+}  // namespace
+
 bool is_unused(const fs::path& folder) {
   if (!fs::exists(folder)) return true;
   return fs::is_directory(folder) &&
          std::ranges::all_of(fs::directory_iterator(folder), [](const fs::directory_entry& entry) {
            const std::string name = entry.path().filename();
-           return name.starts_with('.') || name == "lost+found";
+           return name.starts_with('.') || name == "lost+found" ||
+                  fs::exists(entry.path() / "CACHEDIR.TAG");
          });
 }
-
-}  // namespace
 
 bool RunFolder::holds_run() const { return fs::exists(path_ / kManifestFile); }
 
@@ -54,9 +55,18 @@ void RunFolder::write_manifest(const Manifest& manifest) const {
   data::write_stored_json(path_ / kManifestFile, kFormat, manifest);
 }
 
+fs::path RunFolder::moved_along(const fs::path& stored, const Manifest& manifest) const {
+  return (path_ / stored.lexically_relative(manifest.folder)).lexically_normal();
+}
+
 void RunFolder::lock() {
   if (lock_) return;
-  fs::create_directories(path_);
+  std::error_code failure;
+  fs::create_directories(path_, failure);
+  if (failure) {
+    throw std::invalid_argument(fmt::format("{}: cannot be created ({}); choose another run.dir",
+                                            shown(path_), failure.message()));
+  }
   if (!lock_.emplace(path_ / ".lock").try_lock()) {
     lock_.reset();
     throw std::invalid_argument(shown(path_) +

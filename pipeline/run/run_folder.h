@@ -13,9 +13,13 @@ struct Manifest {
   // All that decides the weights, by config key: result settings, and fingerprints for inputs.
   nlohmann::json identity;
   nlohmann::json token_hashes;  // by split
-  std::string from;             // train.from as it was given
+  std::string folder;           // where the run lay when config.toml was written
+  std::string from;             // train.from at that time
   nlohmann::json launch;        // versions, hardware and placement of the latest launch
 };
+
+// Missing, or with nothing in it that results could overwrite or be mixed up with.
+bool is_unused(const std::filesystem::path& folder);
 
 class RunFolder {
  public:
@@ -23,6 +27,7 @@ class RunFolder {
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] std::filesystem::path config_file() const { return path_ / "config.toml"; }
+  [[nodiscard]] std::filesystem::path tokenizer_file() const { return path_ / "tokenizer.model"; }
   [[nodiscard]] std::filesystem::path log_file() const { return path_ / "train.log"; }
   [[nodiscard]] std::filesystem::path checkpoints() const { return path_ / "checkpoints"; }
   [[nodiscard]] std::filesystem::path model() const { return path_ / "model"; }
@@ -32,6 +37,9 @@ class RunFolder {
   // Empty if a run can start here. A place that holds anything else is refused.
   [[nodiscard]] std::optional<Manifest> read_manifest() const;
   void write_manifest(const Manifest& manifest) const;
+  // Where a stored path leads if what it names has moved together with this folder.
+  [[nodiscard]] std::filesystem::path moved_along(const std::filesystem::path& stored,
+                                                  const Manifest& manifest) const;
 
   // Creates the folder and keeps other processes out for as long as this object lives.
   void lock();

@@ -45,14 +45,11 @@ std::string short_name(const fs::path& model) {
   return RunFolder(run).holds_run() ? run.filename().string() + "-" + name : name;
 }
 
-void check_may_write(const fs::path& out) {
-  const fs::path manifest = out / "manifest.json";
-  if (!fs::exists(out) || (fs::is_directory(out) && !fs::exists(manifest) &&
-                           !fs::exists(out / "summary.json") && !fs::exists(out / "metrics.txt"))) {
-    return;
-  }
+// The model whose scores the folder holds; empty if the folder is free.
+std::optional<fs::path> model_scored_in(const fs::path& out) {
+  if (is_unused(out)) return std::nullopt;
   try {
-    data::read_stored_json(manifest, kEvaluationFormat);
+    return data::read_stored_json(out / "manifest.json", kEvaluationFormat).value("model", "");
   } catch (const data::DamagedFile&) {
     throw std::invalid_argument(shown(out) +
                                 ": holds something other than an evaluation; choose another --out");
@@ -91,10 +88,17 @@ Summary evaluate_run(Experiment& experiment, const hardware::Machine& machine) {
 ModelEvaluation::ModelEvaluation(const Config& config, const fs::path& model,
                                  const std::optional<fs::path>& out)
     : config_(config),
+      named_(model),
       model_(find_model(model)),
       out_(out.value_or(fs::path(config.run_dir().string() + "-eval") / short_name(model))),
       preparation_(config, /*validation_only=*/true) {
-  check_may_write(out_);
+  // Relative, so that a project which has moved still knows its own.
+  const std::optional<fs::path> earlier = model_scored_in(out_);
+  if (!out && earlier && *earlier != named_.lexically_relative(out_)) {
+    throw std::invalid_argument(
+        shown(out_) +
+        ": holds the scores of another model of this name; choose a folder with --out");
+  }
 }
 
 Json ModelEvaluation::describe_plan() {
@@ -117,9 +121,10 @@ Summary ModelEvaluation::run(const hardware::Machine& machine) {
   add_evaluation(summary, config_, loaded, validation);
 
   fs::create_directories(out_);
-  data::write_stored_json(
-      out_ / "manifest.json", kEvaluationFormat,
-      {{"model", model_}, {"token_hash", validation.facts().hash}, {"launch", machine.describe()}});
+  data::write_stored_json(out_ / "manifest.json", kEvaluationFormat,
+                          {{"model", named_.lexically_relative(out_)},
+                           {"token_hash", validation.facts().hash},
+                           {"launch", machine.describe()}});
   summary.write(out_);
   return summary;
 }

@@ -25,6 +25,7 @@ class ModelEvaluation {
 
  private:
   const Config& config_;
+  std::filesystem::path named_;
   std::filesystem::path model_;
   std::filesystem::path out_;
   Preparation preparation_;

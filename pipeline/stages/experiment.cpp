@@ -2,12 +2,13 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <stdexcept>
 
-#include "pipeline/config/toml_text.h"
 #include "pipeline/run/console.h"
 #include "pipeline/stages/identity.h"
 #include "pipeline/stages/model_lookup.h"
+#include "pipeline/stages/stored_config.h"
 
 namespace trainyard {
 namespace {
@@ -41,7 +42,11 @@ Experiment::Experiment(const Config& config, bool restart)
 Json Experiment::source_fingerprint() const {
   const Path& from = config_.train.from;
   if (!from.has_value()) return nullptr;
-  if (manifest_ && manifest_->from == *from) return manifest_->identity.value(from.key, Json());
+  if (manifest_ && !manifest_->from.empty() &&
+      (manifest_->from == *from || folder_.moved_along(manifest_->from, *manifest_) == *from ||
+       !fs::exists(*from))) {
+    return manifest_->identity.value(from.key, Json());
+  }
   return CheckpointRecord::read(source_checkpoint()).checksums.value("model.safetensors", Json());
 }
 
@@ -60,6 +65,12 @@ fs::path Experiment::source_checkpoint() const {
   }
   std::vector<Change> changes =
       changes_between(config_, CheckpointRecord::read(checkpoint).identity, identity_);
+  const Number& warmup = config_.optimizer.warmup_fraction;
+  if (warmup.given() && std::ranges::count(changes, warmup.key, &Change::key) > 0) {
+    warmup.refuse(
+        "a run with train.from keeps its source's warm-up; for another, set "
+        "optimizer.warmup_steps");
+  }
   std::erase_if(changes, may_differ_from_source);
   if (!changes.empty()) {
     from.refuse(fmt::format("only keys under [train] and [optimizer] may differ from {}, but{}",
@@ -72,12 +83,18 @@ void Experiment::check() const {
   if (!manifest_) return;
   const std::vector<Change> changes = changes_between(config_, manifest_->identity, identity_);
   if (changes.empty()) return;
-  throw std::invalid_argument(fmt::format("{} holds a run with another result:{}\n{}",
-                                          shown(folder_.path()), listed(changes), kWaysOn));
+  const bool could_continue =
+      std::ranges::all_of(changes, may_differ_from_source) && !config_.train.from.has_value();
+  throw std::invalid_argument(fmt::format(
+      "{} holds a run with another result:{}\n{}{}", shown(folder_.path()), listed(changes),
+      kWaysOn,
+      could_continue ? "\nTo go on from its weights, pass --name NAME --set train.from=" +
+                           shown(folder_.path())
+                     : ""));
 }
 
 std::optional<data::Tokenizer> Experiment::fixed_tokenizer() const {
-  const fs::path own = folder_.path() / data::kTokenizerFile;
+  const fs::path own = folder_.tokenizer_file();
   if (manifest_ && fs::exists(own) &&
       changes_between(config_, manifest_->identity, identity_).empty()) {
     return data::Tokenizer::load(own);
@@ -101,17 +118,14 @@ const PreparedData& Experiment::open() {
   manifest_ = folder_.read_manifest();  // another process may have been here meanwhile
   check();
   if (!manifest_) {
-    folder_.write_manifest(manifest_.emplace(
-        Manifest{identity_, token_hashes, config_.train.from.value_or({}), Json()}));
+    manifest_ = {.identity = identity_, .token_hashes = token_hashes};
   } else if (manifest_->token_hashes != token_hashes) {
     throw std::invalid_argument(fmt::format(
         "{}: the data now gives other tokens than this run trained on; restore its {}. {}",
         shown(folder_.path()), data::kTokenizerFile, kWaysOn));
   }
-  if (!fs::exists(folder_.path() / data::kTokenizerFile))
-    data.tokenizer.save(folder_.path() / data::kTokenizerFile);
-  identity_[config_.train.precision.key] = earlier_precision();
-  write_config();
+  write_settings();
+  if (!fs::exists(folder_.tokenizer_file())) data.tokenizer.save(folder_.tokenizer_file());
   log_to_file(folder_.log_file());
   return data;
 }
@@ -121,25 +135,20 @@ std::string Experiment::earlier_precision() const {
 }
 
 void Experiment::record_launch(const std::string& precision, const Json& launch) {
-  identity_[config_.train.precision.key] = precision;
   Manifest& manifest = manifest_.value();
-  manifest.identity = identity_;
-  manifest.from = config_.train.from.value_or({});
+  if (earlier_precision() == "auto") manifest.identity[config_.train.precision.key] = precision;
   manifest.launch = launch;
-  folder_.write_manifest(manifest);
-  write_config();
+  manifest.launch["precision"] = precision;
+  write_settings();
 }
 
-void Experiment::write_config() const {
-  Json values = Json::object();
-  for (const AnySetting* setting : config_.all()) values[setting->key] = setting->value;
-  values[config_.train.precision.key] = earlier_precision();
-  // These are about one launch, and the folder may move.
-  values.erase(config_.run.dir.key);
-  values.erase(config_.run.time_limit.key);
-  data::write_atomically(folder_.config_file(),
-                         "# All settings of this run. `trainyard run FOLDER` continues it.\n" +
-                             toml_document(config_.all(), values));
+void Experiment::write_settings() {
+  identity_[config_.train.precision.key] = earlier_precision();
+  Manifest& manifest = manifest_.value();
+  manifest.folder = folder_.path();
+  manifest.from = config_.train.from.value_or({});
+  folder_.write_manifest(manifest);
+  write_stored_config(folder_, config_, earlier_precision());
 }
 
 }  // namespace trainyard

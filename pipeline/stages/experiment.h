@@ -19,7 +19,7 @@ class Experiment {
   void check() const;
   // Checks, prepares the data, and then holds the locked run folder, new or not.
   const PreparedData& open();
-  // Fixes the precision, and rewrites config.toml and the manifest.
+  // The first launch's precision stays the run's, whatever a later one has to use.
   void record_launch(const std::string& precision, const Json& launch);
 
   // The run's own, else that of train.from, else none yet.
@@ -37,7 +37,7 @@ class Experiment {
 
  private:
   [[nodiscard]] Json source_fingerprint() const;
-  void write_config() const;
+  void write_settings();
 
   const Config& config_;
   bool restart_;

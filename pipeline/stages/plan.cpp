@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "data/loader.h"
+#include "data/storage/stored_json.h"
+#include "models/folder/model_folder.h"
 #include "pipeline/train/memory_plan.h"
 #include "pipeline/train/schedule.h"
 
@@ -34,12 +36,21 @@ std::optional<fs::path> own_checkpoint(const Experiment& experiment) {
                               : std::nullopt;
 }
 
-// Empty until the run has a checkpoint of its own.
+// A copy that was cut short counts as missing, where the last checkpoint can make a new one.
+bool has_whole_model(const Experiment& experiment) {
+  std::error_code missing;
+  const std::uintmax_t bytes =
+      fs::file_size(experiment.folder().model() / models::kWeightsFile, missing);
+  if (missing) return false;
+  const std::optional<fs::path> last = own_checkpoint(experiment);
+  return !last || fs::file_size(*last / models::kWeightsFile, missing) <= bytes || missing;
+}
+
+// Empty without train.from, and once the run has a checkpoint of its own.
 std::optional<Position> source_position(const Experiment& experiment) {
   if (!experiment.config().train.from.has_value() || own_checkpoint(experiment))
     return std::nullopt;
-  const Progress progress = CheckpointRecord::read(experiment.source_checkpoint()).progress;
-  return Position{progress.step, progress.samples};
+  return CheckpointRecord::read(experiment.source_checkpoint()).progress.position();
 }
 
 // Empty for a length in epochs over data that is not tokenized yet.
@@ -79,11 +90,10 @@ std::string plan_evaluate(const Experiment& experiment) {
 
 std::optional<Summary> ended_training(const Experiment& experiment) {
   if (!experiment.has_run()) return std::nullopt;
-  const RunFolder& folder = experiment.folder();
-  std::optional<Summary> summary = Summary::read(folder.path());
+  const std::optional<Summary> summary = Summary::read(experiment.folder().path());
   const bool ended =
       summary && (summary->status == Status::kDiverged ||
-                  (summary->status == Status::kFinished && fs::exists(folder.model())));
+                  (summary->status == Status::kFinished && has_whole_model(experiment)));
   return ended ? summary : std::nullopt;
 }
 
@@ -97,8 +107,22 @@ void check_training_can_start(Experiment& experiment, const hardware::Machine& m
       machine.precision(config.train.precision, experiment.earlier_precision());
   check_state_fits(models::LanguageModel(spec_of(experiment)), machine.placement(precision));
 
+  if (experiment.has_run() && !own_checkpoint(experiment) &&
+      fs::exists(experiment.folder().model())) {
+    throw std::invalid_argument(
+        shown(experiment.folder().path()) +
+        ": has a model but no checkpoint or summary, and training would replace it; "
+        "score it with `evaluate --model`, or pass --restart");
+  }
+
   const std::optional<Position> source = source_position(experiment);
   if (!source) return;
+  try {
+    const fs::path checkpoint = experiment.source_checkpoint();
+    CheckpointRecord::read(checkpoint).verify(checkpoint);
+  } catch (const data::DamagedFile& damage) {
+    config.train.from.refuse(fmt::format("{}; name another checkpoint", damage.what()));
+  }
   const std::optional<Schedule> schedule = known_schedule(experiment, *source);
   if (schedule && schedule->total_steps() <= source->step) {
     config.train.from.refuse(

@@ -15,6 +15,15 @@ namespace {
 namespace fs = std::filesystem;
 using data::Split;
 
+std::string_view advice_for_missing(const AnySetting& setting, const fs::path& pattern) {
+  if (fs::is_directory(pattern)) return "put your text into that folder";
+  if (fs::exists(pattern))
+    return "a pipe or device cannot be read twice, so save the text to a file";
+  return setting.from_command_line()
+             ? R"(check the path; a list is written as '["a.txt", "b.txt"]')"
+             : "check the path, which in a config is relative to that config";
+}
+
 // `taken` holds the real paths of the files so far: a file counts once, for its first mention.
 Paths files_of(const Setting<Paths>& setting, const Config& config, std::set<fs::path>& taken) {
   Paths excluded = config.files();
@@ -23,8 +32,8 @@ Paths files_of(const Setting<Paths>& setting, const Config& config, std::set<fs:
   for (const fs::path& pattern : setting.value_or({})) {
     const Paths found = data::find_files(pattern, excluded);
     if (found.empty()) {
-      setting.refuse(fmt::format(
-          "found no file at {}; a path in a config is relative to that config", shown(pattern)));
+      setting.refuse(fmt::format("found no file at {}; {}", shown(pattern),
+                                 advice_for_missing(setting, pattern)));
     }
     for (const fs::path& file : found) {
       if (taken.insert(fs::canonical(file)).second) files.emplace_back(shown(file));
@@ -82,7 +91,19 @@ Json PreparedData::describe() const {
 }
 
 Preparation::Preparation(const Config& config, bool validation_only)
-    : config_(config), corpus_(corpus_spec(config, validation_only)), cache_(config.cache_dir()) {}
+    : config_(config), corpus_(corpus_spec(config, validation_only)), cache_(config.cache_dir()) {
+  if (validation_only) return;
+  if (const Path& path = config.tokenizer.path; path.has_value() && !fs::is_regular_file(*path)) {
+    path.refuse(shown(*path) +
+                " is not a file; name a SentencePiece model, or set vocab_size to train one");
+  }
+  if (config.data.validation.has_value() &&
+      corpus_.content_hash(Split::kTrain) == corpus_.content_hash(Split::kValidation)) {
+    spdlog::warn(
+        "data.validation is a copy of data.train, so the scores will be on text that the model has "
+        "seen");
+  }
+}
 
 data::TokenizerRecipe Preparation::recipe() const {
   return {*config_.tokenizer.vocab_size, *config_.tokenizer.sample_bytes};

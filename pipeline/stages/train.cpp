@@ -23,7 +23,7 @@ Progress restore(const Experiment& experiment, const data::Tokenizer& tokenizer,
     const fs::path source = experiment.source_checkpoint();
     spdlog::info("train: starting from {}", shown(source));
     const CheckpointRecord record = CheckpointRecord::read(source);
-    record.verify(source);
+
     load_checkpoint(source, learner);
     // From here on the run does not need its source.
     save_checkpoint(shelf.place_of(record.progress.step), learner, tokenizer,
@@ -39,7 +39,7 @@ std::string choose_precision(const Experiment& experiment, const hardware::Machi
   const std::string earlier = experiment.earlier_precision();
   std::string precision = machine.precision(experiment.config().train.precision, earlier);
   if (earlier != "auto" && earlier != precision) {
-    spdlog::warn("this run has trained in {}, which does not suit this device ({}); going on in {}",
+    spdlog::warn("this run started in {}, which does not suit this device ({}); going on in {}",
                  earlier, machine.device_name(), precision);
   }
   return precision;
@@ -94,10 +94,13 @@ void record_failure(const RunFolder& folder, const std::exception& error) noexce
 Summary train(Experiment& experiment, const hardware::Machine& machine) {
   experiment.check();
   if (const std::optional<Summary> ended = ended_training(experiment)) {
-    experiment.open();
     spdlog::info("train: skipped, as this run {} at step {}",
                  ended->status == Status::kFinished ? "finished" : "diverged", ended->step);
     return *ended;
+  }
+  const TrainSettings& settings = experiment.config().train;
+  if (settings.from.has_value() && settings.epochs.has_value()) {
+    experiment.preparation().prepare(experiment.fixed_tokenizer());  // to know the length
   }
   check_training_can_start(experiment, machine);
   const PreparedData& data = experiment.open();

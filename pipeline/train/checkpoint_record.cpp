@@ -11,7 +11,7 @@
 
 namespace trainyard {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, samples, tokens, skipped_steps,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, samples, warmup_steps, tokens, skipped_steps,
                                    bad_steps_in_a_row, loss, seconds, steady_tokens, steady_seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckpointRecord, progress, identity, validation_loss, checksums)
 
@@ -45,7 +45,7 @@ void CheckpointRecord::verify(const fs::path& folder) const {
   for (const auto& [name, checksum] : checksums.items()) {
     const fs::path file = folder / name;
     if (!fs::is_regular_file(file)) throw data::DamagedFile(file.string() + ": is missing");
-    if (data::hash_file(file) != checksum)
+    if (checksum != data::hash_file(file))
       throw data::DamagedFile(file.string() + ": fails its checksum");
   }
 }
@@ -77,7 +77,7 @@ std::optional<fs::path> CheckpointShelf::newest() const {
 
 std::optional<fs::path> CheckpointShelf::newest_whole() const {
   for (const std::int64_t step : steps_newest_first()) {
-    const fs::path checkpoint = place_of(step);
+    fs::path checkpoint = place_of(step);
     try {
       CheckpointRecord::read(checkpoint).verify(checkpoint);
       return checkpoint;

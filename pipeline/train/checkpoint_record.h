@@ -5,6 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "pipeline/train/schedule.h"
+
 // What a checkpoint folder says about itself, and the folder of a run's checkpoints.
 namespace trainyard {
 
@@ -12,6 +14,7 @@ namespace trainyard {
 struct Progress {
   std::int64_t step = 0;
   std::int64_t samples = 0;
+  std::int64_t warmup_steps = 0;
   std::int64_t tokens = 0;
   std::int64_t skipped_steps = 0;
   std::int64_t bad_steps_in_a_row = 0;
@@ -20,6 +23,8 @@ struct Progress {
   // The same without each launch's first steps, which set kernels and graphs up.
   std::int64_t steady_tokens = 0;
   double steady_seconds = 0;
+
+  [[nodiscard]] Position position() const { return {step, samples, warmup_steps}; }
 };
 
 struct CheckpointRecord {

@@ -33,7 +33,7 @@ TrainingLoop::TrainingLoop(const TrainingJob& job, Learner& learner, Progress pr
     : job_(job),
       learner_(learner),
       progress_(progress),
-      submitted_{progress.step, progress.samples},
+      submitted_(progress.position()),
       windows_(job.train, learner.model.spec().context),
       schedule_(job.config, windows_.count(), submitted_),
       shelf_(job.run.checkpoints()),
@@ -42,7 +42,9 @@ TrainingLoop::TrainingLoop(const TrainingJob& job, Learner& learner, Progress pr
            static_cast<double>(schedule_.total_steps())),
       first_step_(progress.step),
       at_last_line_(progress),
-      best_loss_(validation_loss_of(job.run.best())) {}
+      best_loss_(validation_loss_of(job.run.best())) {
+  progress_.warmup_steps = schedule_.warmup_steps();
+}
 
 Summary TrainingLoop::run() {
   while (submitted_.step < schedule_.total_steps()) {
@@ -64,7 +66,8 @@ void TrainingLoop::submit_next_step() {
   const std::int64_t rows = schedule_.rows_after(submitted_);
   learner_.stepper.submit(windows_.samples(*job_.config.run.seed, submitted_.samples, rows),
                           schedule_.learning_rate(submitted_.step + 1));
-  submitted_ = {submitted_.step + 1, submitted_.samples + rows};
+  submitted_.step += 1;
+  submitted_.samples += rows;
 }
 
 void TrainingLoop::record_beyond(std::size_t in_flight) {
@@ -149,8 +152,7 @@ Json TrainingLoop::validate() {
 bool TrainingLoop::weights_are_sound() const {
   constexpr double kLargestInFp16 = 65504;
   const auto [least, most] = learner_.model.table().master().aminmax();
-  const data::Batch trial =
-      windows_.samples(*job_.config.run.seed, progress_.samples, learner_.micro_batch_size);
+  const data::Batch trial = windows_.samples(*job_.config.run.seed, progress_.samples, 1);
   return most.maximum(-least).item<double>() <= kLargestInFp16 &&
          is_plausible(summed_loss(learner_.model, trial) /
                       static_cast<double>(trial.target_count()));

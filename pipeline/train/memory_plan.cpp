@@ -25,7 +25,8 @@ std::int64_t rows_that_fit_gpu(const models::LanguageModel& model) {
   const auto values_per_row = static_cast<double>(spec.context * (spec.layers + 2) *
                                                   ((8 * spec.width) + (3 * spec.ffn_width)));
   const double bytes_per_row = values_per_row * element * (fused ? 1 : 2.5);
-  const double bytes_per_logit = fused ? element : 16;
+  // Validation has logits of its own, outside the memory of the step's graph.
+  const double bytes_per_logit = fused ? 2 * element : 16;
 
   // Logits grow with the rows until they fill a chunk.
   const double usable = kUsableShare * static_cast<double>(hardware::free_gpu_bytes());

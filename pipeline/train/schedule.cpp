@@ -33,9 +33,9 @@ Schedule::Schedule(const Config& config, std::int64_t windows, Position start)
   }
 
   const OptimizerSettings& optimizer = config.optimizer;
-  warmup_steps_ = optimizer.warmup_steps.has_value()
-                      ? *optimizer.warmup_steps
-                      : share_of(total_steps_, *optimizer.warmup_fraction);
+  warmup_steps_ = optimizer.warmup_steps.value_or(
+      start.step > 0 ? start.warmup_steps
+                     : share_of(total_steps_, optimizer.warmup_fraction.value_or(0)));
   decay_after_ = warmup_steps_;
   if (shape_ == "wsd") {
     decay_after_ =

@@ -12,6 +12,7 @@ namespace trainyard {
 struct Position {
   std::int64_t step = 0;
   std::int64_t samples = 0;
+  std::int64_t warmup_steps = 0;  // a longer run that starts here must not warm up again
 };
 
 // The samples and the learning rate of each step. Steps count from 1.
@@ -22,6 +23,7 @@ class Schedule {
 
   [[nodiscard]] std::int64_t total_steps() const { return total_steps_; }
   [[nodiscard]] std::int64_t total_samples() const { return total_samples_; }
+  [[nodiscard]] std::int64_t warmup_steps() const { return warmup_steps_; }
   // The last batch of a length in epochs or tokens may be short.
   [[nodiscard]] std::int64_t rows_after(Position position) const;
   [[nodiscard]] double learning_rate(std::int64_t step) const;

@@ -60,6 +60,8 @@ def test_a_gpu_run_resumes_on_the_cpu_and_says_that_its_precision_changes(projec
     rewind(project.run_dir, 30)
     assert "going on in fp32" in project.run("train", "a.toml", "--device=cpu").stderr
     assert summary(project.run_dir)["metrics"]["validation.loss"] == pytest.approx(loss, rel=0.01)
+    rewind(project.run_dir, 50)
+    assert "in fp32" not in project.run("train", "a.toml", "--device=auto").stderr
 
 
 def test_divergence_is_seen_while_the_host_runs_ahead(project):

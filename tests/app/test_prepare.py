@@ -108,6 +108,10 @@ def test_a_damaged_shard_is_rebuilt(project):
     shard.write_bytes(shard.read_bytes()[:3000])
     assert "is damaged; rebuilding" in project.run("prepare", "a.toml").stderr
     assert read_shards(folder) == tokens
+    with h5py.File(shard, "r+") as opened:
+        opened["tokens"][-5] += 1
+    assert "is damaged; rebuilding" in project.run("prepare", "a.toml").stderr
+    assert read_shards(folder) == tokens
 
 
 NO_LOCKS = """

@@ -6,6 +6,7 @@ import signal
 import pytest
 from safetensors.numpy import load_file
 from support import (
+    Project,
     checkpoint,
     checkpoint_steps,
     finish,
@@ -14,6 +15,7 @@ from support import (
     rewind,
     sets,
     summary,
+    train_sentencepiece,
     wait_for,
     weights,
 )
@@ -113,6 +115,34 @@ def test_a_moved_run_folder_is_its_own_config(finished, project):
     assert_same_run(moved, finished.run_dir)
 
 
+def test_a_whole_project_moves_with_its_inputs(project, tmp_path_factory):
+    train_sentencepiece(project.path / "t.model", 600)
+    project.run("train", "a.toml", "--set=tokenizer.path=t.model", "--steps=10")
+    command = ["run", "runs/a", "--name=b", "--steps=20", "--set=train.from=runs/a"]
+    project.run(*command, "--set=run.time_limit=0.001s", code=75)
+
+    moved = Project(project.path.rename(tmp_path_factory.mktemp("other") / "place"))
+    (moved.path / "t.model").unlink()
+    moved.run("run", "runs/a", "--steps=5", "--restart")  # the source has changed, too
+    assert moved.json("run", "runs/b")["step"] == 20
+
+
+def test_flags_for_the_hardware_hold_for_one_launch(project):
+    project.run("train", "a.toml", "--steps=1", "--gradient-accumulation=2")
+    settings = project.json("run", "runs/a", "--dry-run")["settings"]
+    assert (settings["train.batch_size"], settings["train.micro_batch_size"]) == (24, "auto")
+
+
+def test_a_longer_run_does_not_warm_up_again(project):
+    settings = sets({"optimizer.schedule": "wsd", "optimizer.warmup_fraction": 0.1})
+    project.run("train", "a.toml", *settings, "--steps=10")
+    longer = ["train", "a.toml", *settings, "--steps=200", "--name=b"]
+    longer.append("--set=train.from=runs/a/checkpoints/step-000008")
+    assert "warmup_steps" in project.refused(*longer, "--set=optimizer.warmup_fraction=0.5")
+    project.run(*longer, "--set=run.time_limit=0.001s", code=75)
+    assert [line["train.lr"] for line in logged(project.path / "runs/b")] == [5e-3]
+
+
 @pytest.mark.parametrize("model_is_there", [False, True])
 def test_killed_after_the_last_checkpoint(finished, copy, model_is_there):
     rewind(copy.run_dir, 60)
@@ -163,8 +193,12 @@ def test_a_requeued_job_with_from_goes_on_from_its_own_checkpoint(copy, tmp_path
 def test_from_refuses_what_cannot_continue(copy):
     command = ["train", "a.toml", "--name=b", "--set=train.from=runs/a"]
     assert "at step 60 already" in copy.refused(*command)
+    cold = ["--epochs=1", "--set=data.cache_dir=cold"]
+    assert "at step 60 already" in copy.run(*command, *cold, code=2).stderr
     assert "model.width was 24, is now 32" in copy.refused(*command, "--set=model.width=32")
     assert "own folder" in copy.refused("train", "a.toml", "--set=train.from=runs/a", "--restart")
+    copy.write("runs/a/checkpoints/step-000060/model.safetensors", "cut")
+    assert "name another checkpoint" in copy.refused(*command, "--steps=90")
 
 
 def test_rotation_keeps_the_last_the_best_and_the_one_before_decay(project):

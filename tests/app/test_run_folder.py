@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 import tomllib
 
@@ -83,6 +84,25 @@ def test_other_peoples_folders_are_left_alone(copy):
     for extra in ([], ["--restart"]):
         assert "is no run folder" in copy.refused("run", "a.toml", "--checkpoint-dir=runs", *extra)
     assert "--out" in copy.refused("evaluate", "a.toml", "--model=runs/a", "--out=runs/a")
+    assert "--out" in copy.refused("evaluate", "a.toml", "--model=runs/a", "--out=corpus")
+    copy.run("evaluate", "a.toml", "--model=runs/a")
+    shutil.copytree(copy.run_dir, copy.path / "other/a")
+    assert "another model" in copy.refused("evaluate", "a.toml", "--model=other/a")
+
+
+def test_a_model_is_mended_from_its_checkpoint_and_never_trained_over(finished, copy):
+    copy.write("runs/a/model/model.safetensors", weights(copy.run_dir)[:1000])
+    copy.run("run", "a.toml")
+    assert weights(copy.run_dir) == weights(finished.run_dir)
+    shutil.rmtree(copy.run_dir / "checkpoints")
+    assert "train: skipped" in copy.run("run", "a.toml").stderr
+    (copy.run_dir / "summary.json").unlink()
+    assert "would replace it" in copy.refused("run", "a.toml")
+
+
+def test_the_cache_may_lie_inside_the_run_folder(project):
+    project.run("train", "a.toml", "--steps=1", "--set=data.cache_dir=runs/a/cache")
+    assert summary(project.run_dir)["status"] == "finished"
 
 
 def test_a_later_format_is_refused(copy):

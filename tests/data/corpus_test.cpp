@@ -56,6 +56,8 @@ TEST_F(Documents, PlainTextByFileLineAndParagraph) {
               ElementsAre("one", "  two", "three"));
   EXPECT_THAT(read("a.txt", text, {.unit = DocumentUnit::kParagraph}),
               ElementsAre("one\n  two", "three"));
+  EXPECT_THAT(read("a.txt", "a\rb\r\rc", {.unit = DocumentUnit::kParagraph}),
+              ElementsAre("a\nb", "c"));
   EXPECT_THAT(read("a.txt", " \n"), ElementsAre());
 }
 

@@ -1,0 +1,55 @@
+#include "pipeline/stages/stored_config.h"
+
+#include "data/corpus/file_search.h"
+#include "pipeline/config/toml_text.h"
+
+namespace trainyard {
+namespace {
+
+namespace fs = std::filesystem;
+
+void follow_move(Assignment& assignment, const RunFolder& run, const Manifest& manifest) {
+  const auto is_there = [&](const fs::path& path) {
+    return fs::exists(path) || !data::find_files(path, {}).empty();
+  };
+  for (Json& stored : assignment.value) {  // a lone string too
+    if (!stored.is_string() || is_there(resolve_path(run.path(), stored))) continue;
+    const fs::path moved = assignment.key == "tokenizer.path"
+                               ? run.tokenizer_file()
+                               : run.moved_along(stored.get<std::string>(), manifest);
+    if (is_there(moved)) stored = moved.string();
+  }
+}
+
+}  // namespace
+
+void write_stored_config(const RunFolder& run, const Config& config, const std::string& precision) {
+  Json values = Json::object();
+  for (const AnySetting* setting : config.all()) values[setting->key] = setting->value;
+  values[config.train.precision.key] = precision;
+  values.erase(config.run.dir.key);
+  values.erase(config.run.time_limit.key);
+  // A flag that chose the hardware was meant for one launch.
+  for (const AnySetting* setting : std::initializer_list<const AnySetting*>{
+           &config.run.device, &config.run.threads, &config.train.micro_batch_size,
+           &config.train.kernels, &config.train.cuda_graphs}) {
+    if (setting->from_command_line()) values[setting->key] = setting->default_value;
+  }
+  data::write_atomically(run.config_file(),
+                         "# All settings of this run. `trainyard run FOLDER` continues it.\n" +
+                             toml_document(config.all(), values));
+}
+
+std::vector<Source> read_stored_config(const RunFolder& run) {
+  const Manifest manifest = run.read_manifest().value();
+  std::vector<Source> sources = read_config_file(run.config_file());
+  const Config declared({});
+  for (Assignment& assignment : sources.back().assignments) {
+    const AnySetting* setting = declared.find(assignment.key);
+    if (setting != nullptr && setting->holds_paths) follow_move(assignment, run, manifest);
+  }
+  sources.back().assignments.push_back({"run.dir", run.path().string(), shown(run.path())});
+  return sources;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "pipeline/config/config.h"
+#include "pipeline/run/run_folder.h"
+
+// A run's config.toml, which lets the folder serve as CONFIG wherever it has moved.
+namespace trainyard {
+
+void write_stored_config(const RunFolder& run, const Config& config, const std::string& precision);
+
+// Inputs that are gone from their stored paths are looked for at the same place relative to the
+// run.
+std::vector<Source> read_stored_config(const RunFolder& run);
+
+}  // namespace trainyard
