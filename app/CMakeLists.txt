@@ -10,6 +10,7 @@ add_executable(trainyard
   commands/settings.cpp
   commands/tokenize.cpp
   commands/train.cpp
+  job.cpp
   main.cpp
   outcomes.cpp
   overrides.cpp)

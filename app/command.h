@@ -15,6 +15,7 @@ enum ExitCode : std::uint8_t { kDone = 0, kFailed = 1, kBadInput = 2, kResumable
 
 // The command line, parsed but not yet judged.
 struct Arguments {
+  std::vector<std::string> words;
   std::string target;  // CONFIG, MODEL or DIR
   std::vector<std::string> sets;
   std::map<std::string, std::string> short_forms;  // by flag

@@ -140,7 +140,7 @@ void refuse_unknown_words(const CLI::App& parser) {
 }  // namespace
 
 Invocation parse_command_line(std::vector<std::string> words) {
-  Invocation invocation;
+  Invocation invocation{.arguments = {.words = words}};
   CLI::App parser("Raw text to a trained, evaluated language model, from one TOML file.",
                   "trainyard");
   parser.set_version_flag("--version", std::string("trainyard ") + kVersion);

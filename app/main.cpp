@@ -1,13 +1,12 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <iostream>
 #include <stdexcept>
 
 #include "app/command_line.h"
-#include "data/storage/stored_json.h"
+#include "app/outcomes.h"
+#include "pipeline/hardware/errors.h"
 #include "pipeline/hardware/host.h"
-#include "pipeline/hardware/machine.h"
 #include "pipeline/run/console.h"
 
 namespace {
@@ -35,13 +34,6 @@ int main(int count, char** values) {
   trainyard::hardware::tune_process();
   trainyard::start_logging();
   const std::vector<std::string> words(values + 1, values + count);
-  const Outcome outcome = run(words);
   // Read from the words, so that bad usage gets its JSON too.
-  const bool json = std::ranges::count(words, "--json") > 0 && !outcome.document.is_null();
-  if (!(std::cout << (json ? trainyard::data::to_json_text(outcome.document) : outcome.text)
-                  << std::flush)) {
-    spdlog::error("cannot write to stdout");
-    return trainyard::app::kFailed;
-  }
-  return outcome.code;
+  return trainyard::app::print(run(words), std::ranges::count(words, "--json") > 0);
 }

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iostream>
 
+#include "data/storage/stored_json.h"
 #include "pipeline/config/sources.h"
 
 namespace trainyard::app {
@@ -50,6 +52,15 @@ std::string as_table(const Json& fields) {
   std::string text;
   for (const auto& [name, value] : rows) text += fmt::format("{:{}}  {}\n", name, width, value);
   return text;
+}
+
+int print(const Outcome& outcome, bool json) {
+  const bool as_json = json && !outcome.document.is_null();
+  if (std::cout << (as_json ? data::to_json_text(outcome.document) : outcome.text) << std::flush) {
+    return outcome.code;
+  }
+  spdlog::error("cannot write to stdout");
+  return kFailed;
 }
 
 Outcome plain_outcome(const Json& fields) { return {fields, as_table(fields)}; }

@@ -11,6 +11,9 @@ namespace trainyard::app {
 // Aligned lines of "name  value"; nested objects give dotted names, and nulls are left out.
 std::string as_table(const Json& fields);
 
+// Returns the exit code.
+int print(const Outcome& outcome, bool json);
+
 Outcome plain_outcome(const Json& fields);
 Outcome plan_outcome(const Json& plan);
 // With the exit code and the advice that the status calls for.

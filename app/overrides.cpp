@@ -6,6 +6,7 @@
 #include <charconv>
 #include <stdexcept>
 
+#include "pipeline/hardware/machine.h"
 #include "pipeline/stages/stored_config.h"
 
 namespace trainyard::app {
@@ -14,6 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kAccumulation = "--gradient-accumulation";
+constexpr const char* kBatchPerGpu = "--batch-size-per-gpu";
 
 // The value for the flag's key; empty if the flag only asks for what happens anyway.
 std::optional<std::string> value_of(const std::string& flag, const std::string& typed) {
@@ -31,11 +33,14 @@ std::optional<std::string> value_of(const std::string& flag, const std::string& 
   return typed;
 }
 
+[[noreturn]] void refuse_both(const std::string& first, const std::string& second,
+                              const std::string& key) {
+  throw std::invalid_argument(fmt::format("{} and {} both set {}; remove one", first, second, key));
+}
+
 void refuse_second_setter(const Source& source, const std::string& key, const std::string& flag) {
   const auto other = std::ranges::find(source.assignments, key, &Assignment::key);
-  if (other == source.assignments.end()) return;
-  throw std::invalid_argument(
-      fmt::format("{} and {} both set {}; remove one", other->origin, flag, key));
+  if (other != source.assignments.end()) refuse_both(other->origin, flag, key);
 }
 
 Source command_line(const Arguments& arguments) {
@@ -63,6 +68,17 @@ Source command_line(const Arguments& arguments) {
   return source;
 }
 
+// The batch size is part of the result, so it stays what the run's first start made it.
+Source batch_for_all_processes(const std::vector<Source>& sources, bool restart) {
+  const Config config(sources);
+  const RunFolder run(config.run_dir());
+  const int processes = run.holds_run() && !restart
+                            ? run.read_manifest().value().first_processes
+                            : hardware::process_count(config, distributed::read_membership());
+  const Whole& batch_size = config.train.batch_size;
+  return {.assignments = {{batch_size.key, *batch_size * processes, kBatchPerGpu}}};
+}
+
 // As in training scripts: the batch size is what is in memory, and a step takes N of those.
 Source accumulation(const std::vector<Source>& sources, const std::string& typed) {
   int times = 0;
@@ -73,9 +89,13 @@ Source accumulation(const std::vector<Source>& sources, const std::string& typed
   }
   const Config config(sources);
   const TrainSettings& train = config.train;
-  refuse_second_setter(sources.back(), train.micro_batch_size.key, kAccumulation);
+  if (train.micro_batch_size.from_command_line()) {
+    refuse_both(train.micro_batch_size.origin, kAccumulation, train.micro_batch_size.key);
+  }
+  const int processes = hardware::process_count(config, distributed::read_membership());
   return {.assignments = {{train.batch_size.key, *train.batch_size * times, kAccumulation},
-                          {train.micro_batch_size.key, *train.batch_size, kAccumulation}}};
+                          {train.micro_batch_size.key,
+                           (*train.batch_size + processes - 1) / processes, kAccumulation}}};
 }
 
 std::vector<Source> config_file_sources(const fs::path& named) {
@@ -104,7 +124,7 @@ const std::vector<ShortForm>& short_forms() {
       {"--epochs", "N", "train.epochs", "train.epochs"},
       {"--model-size", "SIZE", "model.size", "model.size: tiny, small, medium or large"},
       {"--batch-size", "N", "train.batch_size", "train.batch_size"},
-      {"--batch-size-per-gpu", "N", "train.batch_size", "train.batch_size, as a run uses one GPU"},
+      {kBatchPerGpu, "N", "train.batch_size", "N times the processes of the run's first start"},
       {kAccumulation, "N", "", "N times the batch size a step, one batch at a time"},
       {"--mixed-precision", "[TYPE]", "train.precision",
        "train.precision: bf16, fp16 or no; bare, auto"},
@@ -124,6 +144,9 @@ std::vector<Source> config_sources(const Arguments& arguments) {
   std::vector<Source> sources =
       config_file_sources(resolve_path(fs::current_path(), arguments.target));
   sources.push_back(command_line(arguments));
+  if (arguments.short_forms.contains(kBatchPerGpu)) {
+    sources.push_back(batch_for_all_processes(sources, arguments.restart));
+  }
   if (arguments.short_forms.contains(kAccumulation)) {
     sources.push_back(accumulation(sources, arguments.short_forms.at(kAccumulation)));
   }

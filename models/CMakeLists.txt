@@ -30,6 +30,7 @@ add_library(trainyard_models
   ops/linear.cpp
   ops/norm.cpp
   ops/products.cpp
+  ops/recompute.cpp
   ops/weight.cpp
   gpt2.cpp
   language_model.cpp

@@ -96,6 +96,7 @@ Architecture gpt2() {
           .ties_embeddings = true,
           .groups_queries = false,
           .uses_rope = false,
+          .gates_feed_forward = false,
           .name_prefix = "transformer.",
           .default_ffn_width = [](std::int64_t width) { return 4 * width; },
           .assemble = assemble,

@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/variable.h>
 
 #include "models/ops/embedding.h"
+#include "models/ops/recompute.h"
 #include "models/registry.h"
 
 namespace trainyard::models {
@@ -15,15 +16,16 @@ LanguageModel::LanguageModel(ModelSpec spec)
   }
 }
 
-void LanguageModel::allocate(const Placement& placement, Purpose purpose) {
-  table_.allocate(placement, purpose);
+void LanguageModel::allocate(const Placement& placement, Purpose purpose,
+                             std::optional<Range> owned) {
+  table_.allocate(placement, purpose, owned);
   if (decoder_.position_embedding == nullptr) {
     rope_ = ops::Rope::make(spec_.context, spec_.head_width(), spec_.rope_theta, placement.device);
   }
 }
 
 at::Tensor LanguageModel::hidden_states(const at::Tensor& tokens, layers::KvCache* cache,
-                                        const BucketReady& ready) const {
+                                        const Backward& backward) const {
   const std::int64_t first = cache == nullptr ? 0 : cache->length();
   const std::int64_t length = tokens.size(1);
   TORCH_CHECK(first + length <= spec_.context, "more tokens than the context of ", spec_.context);
@@ -32,28 +34,35 @@ at::Tensor LanguageModel::hidden_states(const at::Tensor& tokens, layers::KvCach
   // A layer's gradients are final once backward has reached its input.
   std::size_t bucket = 0;
   const auto entering_next_bucket = [&](const at::Tensor& x) {
-    if (ready) x.register_hook([ready, next = ++bucket](const at::Tensor&) { ready(next); });
+    if (!backward.ready) return x;
+    x.register_hook([ready = backward.ready, next = ++bucket](const at::Tensor&) { ready(next); });
     return x;
   };
 
   at::Tensor x = ops::embedding(
       backend(), tokens,
       {*decoder_.token_embedding, layers::or_absent(decoder_.position_embedding)}, first);
-  for (const auto& block : decoder_.blocks) x = block->forward(entering_next_bucket(x), pass);
+  for (const auto& block : decoder_.blocks) {
+    const auto forward = [&block, pass](const at::Tensor& input) {
+      return block->forward(input, pass);
+    };
+    entering_next_bucket(x);
+    x = backward.recompute_blocks ? ops::recomputed(forward, x) : forward(x);
+  }
   if (cache != nullptr) cache->advance(length);
   return ops::norm(backend(), entering_next_bucket(x), *decoder_.last_norm).normalized;
 }
 
 at::Tensor LanguageModel::accumulate_gradients(const at::Tensor& tokens, const at::Tensor& targets,
                                                const at::Tensor& scale,
-                                               const BucketReady& ready) const {
+                                               const Backward& backward) const {
   // Backward stays on this thread: with one device, autograd's own only adds hand-overs.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
-  const at::Tensor hidden = hidden_states(tokens, nullptr, ready);
+  const at::Tensor hidden = hidden_states(tokens, nullptr, backward);
   const ops::TokenLosses result =
       ops::head_cross_entropy(backend(), hidden, head(), targets, scale);
   hidden.backward(result.hidden_gradient);
-  if (ready) ready(0);
+  if (backward.ready) backward.ready(0);
   return result.losses;
 }
 

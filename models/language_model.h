@@ -9,20 +9,24 @@
 
 namespace trainyard::models {
 
+struct Backward {
+  // Called with the index of each bucket whose gradients have become final.
+  std::function<void(std::size_t bucket)> ready;
+  // Keeps only each block's input, and runs the block a second time.
+  bool recompute_blocks = false;
+};
+
 // A decoder-only transformer on one device. Tokens and targets are int32 [batch, length], with a
 // length up to the context; a target of ops::kMasked does not count.
 class LanguageModel : public torch::nn::Module {
  public:
   // Declares the parameters. Nothing computes before allocate().
   explicit LanguageModel(ModelSpec spec);
-  void allocate(const Placement& placement, Purpose purpose);
-
-  // Called during backward with the index of each bucket whose gradients have become final.
-  using BucketReady = std::function<void(std::size_t bucket)>;
+  void allocate(const Placement& placement, Purpose purpose, std::optional<Range> owned = {});
 
   // Adds the gradient of scale x the summed loss to the table's, and returns each token's loss.
   at::Tensor accumulate_gradients(const at::Tensor& tokens, const at::Tensor& targets,
-                                  const at::Tensor& scale, const BucketReady& ready = {}) const;
+                                  const at::Tensor& scale, const Backward& backward = {}) const;
   [[nodiscard]] at::Tensor token_losses(const at::Tensor& tokens, const at::Tensor& targets) const;
   // fp32 [batch, vocabulary] for the token after these. They follow what the cache holds: any
   // number if it is empty, else one.
@@ -36,7 +40,7 @@ class LanguageModel : public torch::nn::Module {
 
  private:
   [[nodiscard]] at::Tensor hidden_states(const at::Tensor& tokens, layers::KvCache* cache,
-                                         const BucketReady& ready = {}) const;
+                                         const Backward& backward = {}) const;
   [[nodiscard]] ops::Head head() const { return {*decoder_.head, spec_.vocabulary}; }
   [[nodiscard]] ops::Backend backend() const { return table_.placement().backend; }
 

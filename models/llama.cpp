@@ -111,6 +111,7 @@ Architecture llama() {
           .ties_embeddings = false,
           .groups_queries = true,
           .uses_rope = true,
+          .gates_feed_forward = true,
           .name_prefix = "model.",
           .default_ffn_width = default_ffn_width,
           .assemble = assemble,

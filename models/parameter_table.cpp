@@ -37,13 +37,24 @@ at::Tensor draw(const Parameter& parameter, std::uint64_t seed) {
 
 std::int64_t Parameter::size() const { return c10::multiply_integers(shape); }
 
-at::Tensor Parameter::in(const at::Tensor& flat) const {
-  return flat.narrow(0, offset, size()).view(shape);
+at::Tensor Parameter::in(const at::Tensor& flat, std::int64_t first) const {
+  return flat.narrow(0, offset - first, size()).view(shape);
 }
 
-at::Tensor Parameter::as_stored(const at::Tensor& flat) const {
-  return stored_transposed ? in(flat).t() : in(flat);
+at::Tensor Parameter::as_stored(const at::Tensor& flat, std::int64_t first) const {
+  return stored_transposed ? in(flat, first).t() : in(flat, first);
 }
+
+bool Range::holds(const Parameter& parameter) const {
+  return parameter.offset >= offset && parameter.offset < end();
+}
+
+Range Range::overlap(Range other) const {
+  const std::int64_t first = std::max(offset, other.offset);
+  return {first, std::max<std::int64_t>(0, std::min(end(), other.end()) - first)};
+}
+
+at::Tensor Range::of(const at::Tensor& flat) const { return flat.narrow(0, offset, size); }
 
 void ParameterTable::begin_bucket() { buckets_.push_back({.offset = size_}); }
 
@@ -67,12 +78,15 @@ const ops::Weight& ParameterTable::add(Parameter parameter, std::int64_t row_mul
   return add(std::vector{std::move(parameter)}, row_multiple);
 }
 
-void ParameterTable::allocate(const Placement& placement, Purpose purpose) {
+void ParameterTable::allocate(const Placement& placement, Purpose purpose,
+                              std::optional<Range> owned) {
   const bool training = purpose == Purpose::kTraining;
   const at::TensorOptions fp32 = at::dtype(at::kFloat).device(placement.device);
   placement_ = placement;
+  owned_ = owned.value_or(Range{0, size_});
   working_ = at::zeros({size_}, fp32.dtype(placement.precision));
-  master_ = training && placement.precision != at::kFloat ? at::zeros({size_}, fp32) : working_;
+  master_ = training && placement.precision != at::kFloat ? at::zeros({owned_.size}, fp32)
+                                                          : owned_.of(working_);
   if (training) gradient_ = at::zeros({size_}, fp32);
   for (auto& [extent, weight] : stacks_) {
     weight.value = extent.in(working_).detach().requires_grad_(training);
@@ -83,16 +97,35 @@ void ParameterTable::allocate(const Placement& placement, Purpose purpose) {
 void ParameterTable::initialize(std::uint64_t seed) {
   for (const Parameter& parameter : parameters_) {
     if (parameter.initial.deviation == 0) {
-      parameter.in(master_).fill_(parameter.initial.mean);
+      place_of(parameter).fill_(parameter.initial.mean);
     } else {
-      parameter.in(master_).copy_(draw(parameter, seed));
+      place_of(parameter).copy_(draw(parameter, seed));
     }
   }
   refresh_working_copy();
 }
 
+at::Tensor ParameterTable::place_of(const Parameter& parameter) const {
+  return owned_.holds(parameter) ? parameter.in(master_, owned_.offset) : parameter.in(working_);
+}
+
 void ParameterTable::refresh_working_copy() {
-  if (!working_.is_same(master_)) working_.copy_(master_);
+  if (working_.dtype() != master_.dtype()) owned_.of(working_).copy_(master_);
+}
+
+std::vector<Range> ParameterTable::shards(int count) const {
+  std::vector<Range> shards;
+  std::int64_t first = 0;
+  for (int index = 1; index <= count; ++index) {
+    const std::int64_t ideal = size_ * index / count;
+    std::int64_t end = size_;
+    for (const Stack& stack : stacks_) {
+      if (std::abs(stack.extent.offset - ideal) < std::abs(end - ideal)) end = stack.extent.offset;
+    }
+    shards.push_back({first, end - first});
+    first = end;
+  }
+  return shards;
 }
 
 std::int64_t ParameterTable::count() const {
@@ -109,7 +142,8 @@ at::Tensor ParameterTable::tile_decays() const {
                 round_up(extent.size(), kParameterTile) / kParameterTile)
         .fill_(extent.decays());
   }
-  return flags.to(placement_.device);
+  return flags.narrow(0, owned_.offset / kParameterTile, owned_.size / kParameterTile)
+      .to(placement_.device);
 }
 
 }  // namespace trainyard::models

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,16 +25,21 @@ struct Parameter {
 
   [[nodiscard]] bool decays() const { return shape.size() > 1; }
   [[nodiscard]] std::int64_t size() const;
-  // Its part of the master weights, the gradients or a buffer of the optimizer.
-  [[nodiscard]] at::Tensor in(const at::Tensor& flat) const;
+  // Its part of a flat buffer. A shard of one starts at the offset `first`.
+  [[nodiscard]] at::Tensor in(const at::Tensor& flat, std::int64_t first = 0) const;
   // The same memory, shaped as files hold it.
-  [[nodiscard]] at::Tensor as_stored(const at::Tensor& flat) const;
+  [[nodiscard]] at::Tensor as_stored(const at::Tensor& flat, std::int64_t first = 0) const;
 };
 
-// A stretch of the flat buffers whose gradients become final together.
-struct Bucket {
+// A stretch of the flat buffers.
+struct Range {
   std::int64_t offset = 0;
   std::int64_t size = 0;
+
+  [[nodiscard]] std::int64_t end() const { return offset + size; }
+  [[nodiscard]] bool holds(const Parameter& parameter) const;
+  [[nodiscard]] Range overlap(Range other) const;
+  [[nodiscard]] at::Tensor of(const at::Tensor& flat) const;
 };
 
 enum class Purpose : std::uint8_t { kTraining, kInference };
@@ -53,22 +59,30 @@ class ParameterTable {
   ParameterTable(const ParameterTable&) = delete;
   ParameterTable& operator=(const ParameterTable&) = delete;
 
+  // The gradients of a bucket become final together.
   void begin_bucket();
   // Stacks the parts along their first dimension into one weight, and pads its rows with zeros.
   const ops::Weight& add(std::vector<Parameter> parts, std::int64_t row_multiple = 1);
   const ops::Weight& add(Parameter parameter, std::int64_t row_multiple = 1);
 
-  void allocate(const Placement& placement, Purpose purpose);
+  // With `owned`, master weights are kept for that shard alone.
+  void allocate(const Placement& placement, Purpose purpose, std::optional<Range> owned = {});
   // The values depend on the seed and the names alone, not on the device or the thread count.
   void initialize(std::uint64_t seed);
+  // Where a parameter's values go, before refresh_working_copy(): the master, if it has one here.
+  [[nodiscard]] at::Tensor place_of(const Parameter& parameter) const;
   void refresh_working_copy();
 
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
-  [[nodiscard]] const std::vector<Bucket>& buckets() const { return buckets_; }
-  [[nodiscard]] std::int64_t count() const;  // without padding
-  [[nodiscard]] at::Tensor tile_decays() const;
+  [[nodiscard]] const std::vector<Range>& buckets() const { return buckets_; }
+  // So many ranges of about one size that cover the table and split no weight. Some may be empty.
+  [[nodiscard]] std::vector<Range> shards(int count) const;
+  [[nodiscard]] Range owned() const { return owned_; }
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] std::int64_t count() const;      // without padding
+  [[nodiscard]] at::Tensor tile_decays() const;  // of the owned range
   [[nodiscard]] const Placement& placement() const { return placement_; }
-  // fp32 for training; for inference it is the working copy.
+  // Of the owned range, in fp32. In fp32 and for inference it is a view of the working copy.
   [[nodiscard]] const at::Tensor& master() const { return master_; }
   [[nodiscard]] const at::Tensor& working() const { return working_; }
   [[nodiscard]] const at::Tensor& gradient() const { return gradient_; }
@@ -81,8 +95,9 @@ class ParameterTable {
 
   std::vector<Parameter> parameters_;
   std::deque<Stack> stacks_;  // a deque keeps references valid
-  std::vector<Bucket> buckets_;
+  std::vector<Range> buckets_;
   std::int64_t size_ = 0;
+  Range owned_;
   Placement placement_;
   at::Tensor master_;
   at::Tensor working_;

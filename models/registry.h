@@ -33,6 +33,7 @@ struct Architecture {
   bool ties_embeddings;  // by default
   bool groups_queries;
   bool uses_rope;
+  bool gates_feed_forward;
   std::string_view name_prefix;  // which files saved from the headless model lack
 
   std::int64_t (*default_ffn_width)(std::int64_t width);

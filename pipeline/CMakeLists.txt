@@ -8,8 +8,15 @@ add_library(trainyard_pipeline_core OBJECT
   config/spelling.cpp
   config/toml_text.cpp
   config/value_types.cpp
+  distributed/launcher.cpp
+  distributed/membership.cpp
+  distributed/network.cpp
+  distributed/verdict.cpp
+  distributed/watchdog.cpp
   evaluate/sampling.cpp
   hardware/host.cpp
+  hardware/memory_budget.cpp
+  run/child_process.cpp
   run/console.cpp
   run/metrics_log.cpp
   run/run_folder.cpp
@@ -22,33 +29,47 @@ add_library(trainyard_pipeline_core OBJECT
   stages/prepare.cpp
   stages/stored_config.cpp
   train/checkpoint_record.cpp
+  train/held_folder.cpp
   train/schedule.cpp)
 target_link_libraries(trainyard_pipeline_core PRIVATE trainyard_data tomlplusplus::tomlplusplus)
 trainyard_use_light_header(trainyard_pipeline_core)
 
 if(TRAINYARD_WITH_CUDA)
-  add_library(trainyard_gpu hardware/gpu_cuda.cpp hardware/nvml.cpp)
+  add_library(trainyard_gpu distributed/nccl.cpp hardware/gpu_cuda.cpp hardware/nvml.cpp)
   target_link_libraries(trainyard_gpu PRIVATE LibTorch::Cuda trainyard_kernels fmt::fmt ${CMAKE_DL_LIBS})
 else()
-  add_library(trainyard_gpu hardware/gpu_absent.cpp)
+  add_library(trainyard_gpu distributed/nccl_absent.cpp hardware/gpu_absent.cpp)
+  target_link_libraries(trainyard_gpu PRIVATE LibTorch::LibTorch)
 endif()
 
 add_library(trainyard_pipeline
+  distributed/data_parallel.cpp
+  distributed/gloo.cpp
+  distributed/group.cpp
+  distributed/store.cpp
   evaluate/generation.cpp
   evaluate/scoring.cpp
+  hardware/errors.cpp
   hardware/machine.cpp
   stages/evaluate.cpp
   stages/loaded_model.cpp
+  stages/orders.cpp
   stages/plan.cpp
   stages/train.cpp
+  train/background_writer.cpp
   train/benchmark.cpp
   train/checkpoint.cpp
   train/learner.cpp
   train/loop.cpp
+  train/memory_estimate.cpp
   train/memory_plan.cpp
+  train/micro_batch.cpp
   train/optimizer.cpp
-  train/stepper.cpp)
+  train/recorder.cpp
+  train/stepper.cpp
+  train/trainer.cpp)
 trainyard_use_torch(trainyard_pipeline)
+set_source_files_properties(distributed/gloo.cpp PROPERTIES COMPILE_DEFINITIONS USE_C10D_GLOO)
 target_include_directories(trainyard_pipeline PUBLIC ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(trainyard_pipeline
   PUBLIC trainyard_data trainyard_models

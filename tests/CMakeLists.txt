@@ -6,6 +6,8 @@ add_library(trainyard_core_tests OBJECT
   data/tokenizer_test.cpp
   pipeline/config_test.cpp
   pipeline/host_test.cpp
+  pipeline/membership_test.cpp
+  pipeline/run_files_test.cpp
   pipeline/sampling_test.cpp
   pipeline/schedule_test.cpp)
 target_link_libraries(trainyard_core_tests PRIVATE trainyard_data GTest::gmock ZLIB::ZLIB PkgConfig::Zstd)
@@ -16,6 +18,8 @@ add_executable(trainyard_tests
   models/ops/adamw_test.cpp
   models/ops/cross_entropy_test.cpp
   models/ops/fused_ops_test.cpp
+  pipeline/memory_plan_test.cpp
+  pipeline/ranks_test.cpp
   pipeline/stepper_test.cpp)
 trainyard_use_torch(trainyard_tests)
 target_link_libraries(trainyard_tests PRIVATE trainyard_core_tests trainyard_pipeline GTest::gmock_main)

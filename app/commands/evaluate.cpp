@@ -1,5 +1,6 @@
 #include "pipeline/stages/evaluate.h"
 
+#include "app/job.h"
 #include "app/outcomes.h"
 #include "app/overrides.h"
 #include "pipeline/stages/plan.h"
@@ -9,8 +10,9 @@ namespace {
 
 Outcome evaluate_other_model(const Arguments& arguments, const std::string& model,
                              const Config& config, const hardware::Machine& machine) {
-  warn_of_unused_overrides(
-      config, {"run.dir", "run.device", "run.threads", "data.", "evaluate.", "train.kernels"});
+  warn_of_unused_overrides(config, {"run.dir", "run.device", "run.processes", "run.threads",
+                                    "run.max_gpu_memory", "run.deterministic", "run.timeout",
+                                    "run.restarts", "data.", "evaluate.", "train.kernels"});
   const auto resolved = [](const std::string& path) {
     return resolve_path(std::filesystem::current_path(), path);
   };
@@ -25,14 +27,15 @@ Outcome evaluate_other_model(const Arguments& arguments, const std::string& mode
 
 Outcome evaluate_command(const Arguments& arguments) {
   const Config config(config_sources(arguments));
-  const hardware::Machine machine(config);
-  if (arguments.model) return evaluate_other_model(arguments, *arguments.model, config, machine);
+  return run_as_job(arguments, config, [&](const hardware::Machine& machine) {
+    if (arguments.model) return evaluate_other_model(arguments, *arguments.model, config, machine);
 
-  Experiment experiment(config, /*restart=*/false);
-  require_trained(experiment);
-  if (arguments.dry_run)
-    return plan_outcome(describe_plan(experiment, {Stage::kEvaluate}, &machine));
-  return summary_outcome(evaluate_run(experiment, machine), experiment.folder().path());
+    Experiment experiment(config, /*restart=*/false);
+    require_trained(experiment);
+    if (arguments.dry_run)
+      return plan_outcome(describe_plan(experiment, {Stage::kEvaluate}, &machine));
+    return summary_outcome(evaluate_run(experiment, machine), experiment.folder().path());
+  });
 }
 
 }  // namespace trainyard::app

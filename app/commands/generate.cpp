@@ -13,14 +13,14 @@ Outcome generate_command(const Arguments& arguments) {
     throw std::invalid_argument("--prompt: is not valid UTF-8; check the terminal's encoding");
   }
   const Config config(command_line_sources(arguments));
-  warn_of_unused_overrides(config,
-                           {"run.device", "run.threads", "evaluate.precision", "train.kernels"});
-  const std::filesystem::path folder =
-      find_model(resolve_path(std::filesystem::current_path(), arguments.target));
+  warn_of_unused_overrides(config, {"run.device", "run.threads", "run.max_gpu_memory",
+                                    "run.deterministic", "evaluate.precision", "train.kernels"});
+  HeldFolder folder = find_model(resolve_path(std::filesystem::current_path(), arguments.target));
   const hardware::Machine machine(config);
-  const LoadedModel loaded(folder, machine, config.evaluate.precision);
+  const LoadedModel loaded(folder.path(), machine, config.evaluate.precision);
+  folder.release();
   if (arguments.dry_run)
-    return plan_outcome({{"model", folder}, {"device", machine.device_name()}});
+    return plan_outcome({{"model", folder.path()}, {"device", machine.device_name()}});
 
   const TextSink print = [&](const std::string& text) {
     if (!arguments.json) std::cout << text << std::flush;

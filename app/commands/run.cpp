@@ -1,3 +1,4 @@
+#include "app/job.h"
 #include "app/outcomes.h"
 #include "app/overrides.h"
 #include "pipeline/stages/evaluate.h"
@@ -8,17 +9,18 @@ namespace trainyard::app {
 
 Outcome run_command(const Arguments& arguments) {
   const Config config(config_sources(arguments));
-  const hardware::Machine machine(config);
-  Experiment experiment(config, arguments.restart);
-  static_cast<void>(
-      machine.precision(config.evaluate.precision));  // refused now, not after training
-  if (arguments.dry_run) {
-    return plan_outcome(
-        describe_plan(experiment, {Stage::kPrepare, Stage::kTrain, Stage::kEvaluate}, &machine));
-  }
-  Summary summary = train(experiment, machine);
-  if (summary.status == Status::kFinished) summary = evaluate_run(experiment, machine);
-  return summary_outcome(summary, experiment.folder().path());
+  return run_as_job(arguments, config, [&](const hardware::Machine& machine) {
+    Experiment experiment(config, arguments.restart, machine.group().member());
+    // Refused now, not after training.
+    static_cast<void>(machine.precision(config.evaluate.precision));
+    if (arguments.dry_run) {
+      return plan_outcome(
+          describe_plan(experiment, {Stage::kPrepare, Stage::kTrain, Stage::kEvaluate}, &machine));
+    }
+    Summary summary = train(experiment, machine);
+    if (summary.status == Status::kFinished) summary = evaluate_run(experiment, machine);
+    return summary_outcome(summary, experiment.folder().path());
+  });
 }
 
 }  // namespace trainyard::app

@@ -43,10 +43,11 @@ Outcome decode(const data::Tokenizer& tokenizer, const std::string& input) {
 }  // namespace
 
 Outcome tokenize_command(const Arguments& arguments) {
-  const std::filesystem::path folder =
+  const HeldFolder folder =
       find_model(resolve_path(std::filesystem::current_path(), arguments.target));
-  const data::Tokenizer tokenizer = tokenizer_of_model(folder);
-  if (arguments.dry_run) return plan_outcome({{"model", folder}, {"vocab_size", tokenizer.size()}});
+  const data::Tokenizer tokenizer = tokenizer_of_model(folder.path());
+  if (arguments.dry_run)
+    return plan_outcome({{"model", folder.path()}, {"vocab_size", tokenizer.size()}});
   const std::string input(std::istreambuf_iterator<char>(std::cin), {});
   return arguments.decode ? decode(tokenizer, input) : encode(tokenizer, input);
 }

@@ -2,14 +2,18 @@
 
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
+#include <sys/stat.h>
 
+#include <atomic>
 #include <cerrno>
 #include <system_error>
 
 namespace trainyard::data {
 
-FileLock::FileLock(const std::filesystem::path& file)
-    : path_(file), file_(File::for_appending(file)) {}
+FileLock::FileLock(const std::filesystem::path& file, Kind kind)
+    : path_(file),
+      kind_(kind),
+      file_(kind == Kind::kShared ? File::for_reading(file) : File::for_appending(file)) {}
 
 bool FileLock::try_lock() { return request(F_OFD_SETLK); }
 
@@ -18,13 +22,22 @@ void FileLock::lock() {
   }
 }
 
+bool FileLock::is_in_place() const {
+  struct stat opened{};
+  struct stat named{};
+  return fstat(file_.descriptor(), &opened) == 0 && stat(path_.c_str(), &named) == 0 &&
+         opened.st_ino == named.st_ino;
+}
+
 bool FileLock::request(int command) {
   struct flock whole_file{};
-  whole_file.l_type = F_WRLCK;
+  whole_file.l_type = kind_ == Kind::kShared ? F_RDLCK : F_WRLCK;
   whole_file.l_whence = SEEK_SET;
   if (::fcntl(file_.descriptor(), command, &whole_file) == 0) return true;
   const int cause = errno;
   if (cause == EAGAIN || cause == EACCES || cause == EINTR) return false;
+  static std::atomic_flag warned;
+  if (warned.test_and_set()) return true;
   spdlog::warn("cannot lock {} ({}): make sure that no other process uses this folder",
                path_.string(), std::generic_category().message(cause));
   return true;

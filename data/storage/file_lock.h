@@ -11,15 +11,23 @@ namespace trainyard::data {
 // A file system without locks gives a warning and counts as locked.
 class FileLock {
  public:
-  explicit FileLock(const std::filesystem::path& file);
+  enum class Kind : std::uint8_t {
+    kExclusive,  // creates the file
+    kShared,     // with other readers; it needs no right to write
+  };
+
+  explicit FileLock(const std::filesystem::path& file, Kind kind = Kind::kExclusive);
 
   [[nodiscard]] bool try_lock();
   void lock();
+  // False if the file has been moved, removed or replaced since it was opened.
+  [[nodiscard]] bool is_in_place() const;
 
  private:
   bool request(int command);
 
   std::filesystem::path path_;
+  Kind kind_;
   File file_;
 };
 

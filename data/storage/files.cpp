@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 #include <random>
 #include <stdexcept>
 #include <system_error>
@@ -22,9 +23,13 @@ fs::path hidden_twin(const fs::path& path) {
          fmt::format(".{}.{:08x}{}", path.filename().string(), std::random_device()(), kPartial);
 }
 
+void sync_entry_of(const fs::path& path) {
+  File::for_reading(fs::absolute(path).parent_path()).sync();
+}
+
 void rename_durably(const fs::path& from, const fs::path& to) {
   fs::rename(from, to);
-  File::for_reading(fs::absolute(to).parent_path()).sync();
+  sync_entry_of(to);
 }
 
 }  // namespace
@@ -131,6 +136,11 @@ void StagedFolder::commit() {
     File::for_reading(entry.path()).sync();
   }
   File::for_reading(staging_).sync();
+  // Swapped where the file system can, so that a crash finds the old folder or the new.
+  if (renameat2(AT_FDCWD, staging_.c_str(), AT_FDCWD, destination_.c_str(), RENAME_EXCHANGE) == 0) {
+    sync_entry_of(destination_);
+    return;
+  }
   if (fs::exists(destination_)) remove_atomically(destination_);
   rename_durably(staging_, destination_);
 }

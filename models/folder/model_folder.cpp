@@ -30,7 +30,9 @@ std::string stored_name(const SafetensorsReader& file, const LanguageModel& mode
 void read_from(SafetensorsReader& file, LanguageModel& model) {
   ParameterTable& table = model.table();
   for (const Parameter& parameter : table.parameters()) {
-    file.read_into(stored_name(file, model, parameter), parameter.as_stored(table.master()));
+    const at::Tensor place = table.place_of(parameter);
+    file.read_into(stored_name(file, model, parameter),
+                   parameter.stored_transposed ? place.t() : place);
   }
   table.refresh_working_copy();
 }
@@ -38,7 +40,7 @@ void read_from(SafetensorsReader& file, LanguageModel& model) {
 }  // namespace
 
 void write_model_folder(const std::filesystem::path& folder, const LanguageModel& model,
-                        std::int32_t end_of_text) {
+                        const at::Tensor& weights, std::int32_t end_of_text) {
   const ModelSpec& spec = model.spec();
   nlohmann::json config = architecture_of(spec).write_config(spec);
   config.update({{"model_type", spec.architecture},
@@ -54,7 +56,7 @@ void write_model_folder(const std::filesystem::path& folder, const LanguageModel
 
   NamedTensors tensors;
   for (const Parameter& parameter : model.table().parameters()) {
-    tensors.emplace_back(parameter.name, parameter.as_stored(model.table().master()));
+    tensors.emplace_back(parameter.name, parameter.as_stored(weights));
   }
   write_safetensors(folder / kWeightsFile, tensors);
 }

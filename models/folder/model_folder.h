@@ -11,9 +11,9 @@ namespace trainyard::models {
 
 constexpr const char* kWeightsFile = "model.safetensors";
 
-// Writes the master weights in fp32. The end-of-text id also starts a text.
+// `weights` is a whole flat buffer, on any device. The end-of-text id also starts a text.
 void write_model_folder(const std::filesystem::path& folder, const LanguageModel& model,
-                        std::int32_t end_of_text);
+                        const at::Tensor& weights, std::int32_t end_of_text);
 
 ModelSpec read_model_spec(const std::filesystem::path& folder);
 // Into an allocated model of the folder's shape.

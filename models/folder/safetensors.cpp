@@ -114,7 +114,7 @@ void SafetensorsReader::read_into(const std::string& name, const at::Tensor& des
                     static_cast<std::streamsize>(entry.bytes))) {
     refuse("cannot be read at " + name);
   }
-  destination.copy_(stored.to(destination.device()));
+  destination.copy_(stored);
 }
 
 void SafetensorsReader::refuse(const std::string& problem) const {

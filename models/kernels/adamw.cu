@@ -22,8 +22,7 @@ struct Coefficients {
   bool skip;
 };
 
-// Scratch holds a sum of squares for each block, then the coefficients.
-constexpr std::int64_t kMaxNormBlocks = kAdamWScratch - sizeof(Coefficients) / sizeof(float);
+static_assert(sizeof(Coefficients) <= kAdamWScratch * sizeof(float));
 
 __global__ void sum_squares_kernel(const float* gradient, std::int64_t size, float* of_block) {
   float sum = 0.0F;
@@ -46,11 +45,11 @@ __device__ void adapt_loss_scale(StepState& state, bool overflowed) {
   state.steps_at_scale = 0.0F;
 }
 
-__global__ void plan_update_kernel(const float* of_block, int blocks, AdamWOptions options,
+__global__ void plan_update_kernel(const float* of_block, AdamWOptions options,
                                    const StepInputs* inputs, StepState* stored,
                                    Coefficients* coefficients) {
   float sum = 0.0F;
-  for (int block = threadIdx.x; block < blocks; block += kThreads) sum += of_block[block];
+  for (int block = threadIdx.x; block < kSquareSums; block += kThreads) sum += of_block[block];
   sum = block_reduce<Sum>(sum);
   if (threadIdx.x != 0) return;
 
@@ -108,17 +107,18 @@ __global__ void update_kernel(AdamWBuffers buffers, const Coefficients* coeffici
 
 }  // namespace
 
+void square_sums(Launch launch, std::int64_t size, const float* values, float* sums) {
+  sum_squares_kernel<<<kSquareSums, kThreads, 0, launch.stream>>>(values, size, sums);
+  check_launch("square_sums");
+}
+
 void adamw_step(Launch launch, AdamWBuffers buffers, AdamWOptions options, const StepInputs* inputs,
                 StepState* state) {
-  const std::int64_t blocks = ceil_div(buffers.size, kThreads * N);
-  const int norm_blocks =
-      std::min({blocks, resident_blocks(sum_squares_kernel, kThreads), kMaxNormBlocks});
-  auto* coefficients = reinterpret_cast<Coefficients*>(buffers.scratch + kMaxNormBlocks);
-
-  sum_squares_kernel<<<norm_blocks, kThreads, 0, launch.stream>>>(buffers.gradient, buffers.size,
-                                                                  buffers.scratch);
-  plan_update_kernel<<<1, kThreads, 0, launch.stream>>>(buffers.scratch, norm_blocks, options,
-                                                        inputs, state, coefficients);
+  // A rank may own no weights, and still counts the step.
+  const std::int64_t blocks = std::max<std::int64_t>(1, ceil_div(buffers.size, kThreads * N));
+  auto* coefficients = reinterpret_cast<Coefficients*>(buffers.scratch);
+  plan_update_kernel<<<1, kThreads, 0, launch.stream>>>(buffers.square_sums, options, inputs, state,
+                                                        coefficients);
   for_type(launch.type, [&]<class T>() {
     update_kernel<T><<<blocks, kThreads, 0, launch.stream>>>(buffers, coefficients);
   });

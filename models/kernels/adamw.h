@@ -45,12 +45,17 @@ struct AdamWBuffers {
   float* gradient;  // of loss_scale x the loss
   float* first_moment;
   float* second_moment;
-  void* working;            // not written in fp32, where it is the master
-  const bool* tile_decays;  // [size / kParameterTile]
-  float* scratch;           // [kAdamWScratch]
+  void* working;             // not written in fp32, where it is the master
+  const bool* tile_decays;   // [size / kParameterTile]
+  const float* square_sums;  // [kSquareSums], of the whole gradient
+  float* scratch;            // [kAdamWScratch]
 };
 
-constexpr std::int64_t kAdamWScratch = 2048;
+constexpr std::int64_t kSquareSums = 2048;
+constexpr std::int64_t kAdamWScratch = 8;
+
+// Writes kSquareSums partial sums of the squares.
+void square_sums(Launch launch, std::int64_t size, const float* values, float* sums);
 
 // Clips, updates, writes the working copy and clears the gradient. A step whose loss or gradient
 // is not finite changes neither weights nor moments.

@@ -47,6 +47,7 @@ void norm_backward(Launch, Extent, const void*, const void*, const float*, const
   absent();
 }
 void rope_forward(Launch, HeadLayout, Rotation, void*) { absent(); }
+void square_sums(Launch, std::int64_t, const float*, float*) { absent(); }
 void swiglu_forward(Launch, Extent, const void*, void*) { absent(); }
 void swiglu_backward(Launch, Extent, const void*, const void*, void*) { absent(); }
 

@@ -16,7 +16,9 @@ namespace {
 template <class Fields>
 using FloatsOf = std::array<float, sizeof(Fields) / sizeof(float)>;
 
-at::Tensor tiles(const at::Tensor& flat) { return flat.view({-1, kernels::kParameterTile}); }
+at::Tensor tiles(const at::Tensor& flat) {
+  return flat.view({flat.numel() / kernels::kParameterTile, kernels::kParameterTile});
+}
 
 void adapt_loss_scale(StepState& state, bool overflowed) {
   state.steps_at_scale += 1;
@@ -38,15 +40,14 @@ void update(const AdamWTensors& tensors, const AdamWOptions& options, const Step
   at::_fused_adamw_(tensors.master, tensors.gradient, tensors.first_moment, tensors.second_moment,
                     {}, t, rate, options.beta1, options.beta2, /*weight_decay=*/0.0,
                     options.epsilon, /*amsgrad=*/false, /*maximize=*/false);
-  if (!tensors.working.is_same(tensors.master)) tensors.working.copy_(tensors.master);
+  if (tensors.working.scalar_type() != at::kFloat) tensors.working.copy_(tensors.master);
 }
 
-void reference(const AdamWTensors& tensors, const AdamWOptions& options) {
+void reference(const AdamWTensors& tensors, const AdamWOptions& options,
+               const at::Tensor& squares) {
   const auto inputs = from_tensor<StepInputs>(tensors.inputs);
   auto state = from_tensor<StepState>(tensors.state);
-  // In two levels: a CPU's fp32 norm of millions of values is off in the fourth digit.
-  const at::Tensor norm = tiles(tensors.gradient).norm(2, 1).to(at::kDouble).norm();
-  state.gradient_norm = static_cast<float>(norm.item<double>() / state.loss_scale);
+  state.gradient_norm = static_cast<float>(std::sqrt(squares.item<double>()) / state.loss_scale);
   state.loss = state.loss_sum / inputs.targets;
   state.loss_sum = 0;
   const bool skip = !std::isfinite(state.gradient_norm) || !std::isfinite(state.loss);
@@ -60,7 +61,7 @@ void reference(const AdamWTensors& tensors, const AdamWOptions& options) {
   tensors.state.copy_(to_tensor(state));
 }
 
-void fused(const AdamWTensors& tensors, const AdamWOptions& options) {
+void fused(const AdamWTensors& tensors, const AdamWOptions& options, const at::Tensor& squares) {
   const at::Tensor scratch = tensors.master.new_empty({kernels::kAdamWScratch});
   kernels::adamw_step(launch_for(tensors.working),
                       {.size = tensors.master.numel(),
@@ -70,6 +71,7 @@ void fused(const AdamWTensors& tensors, const AdamWOptions& options) {
                        .second_moment = pointer<float>(tensors.second_moment),
                        .working = pointer(tensors.working),
                        .tile_decays = pointer<bool>(tensors.tile_decays),
+                       .square_sums = pointer<float>(squares),
                        .scratch = pointer<float>(scratch)},
                       options, static_cast<const StepInputs*>(pointer(tensors.inputs)),
                       static_cast<StepState*>(pointer(tensors.state)));
@@ -77,11 +79,23 @@ void fused(const AdamWTensors& tensors, const AdamWOptions& options) {
 
 }  // namespace
 
-void adamw_step(Backend backend, const AdamWTensors& tensors, const AdamWOptions& options) {
+at::Tensor square_sums(Backend backend, const at::Tensor& gradient) {
+  if (backend == Backend::kReference) {
+    // In two levels: a CPU's fp32 norm of millions of values is off in the fourth digit.
+    return tiles(gradient).norm(2, 1).to(at::kDouble).square().sum().to(at::kFloat).view(1);
+  }
+  at::Tensor sums = gradient.new_empty({kernels::kSquareSums});
+  kernels::square_sums(launch_for(gradient), gradient.numel(), pointer<float>(gradient),
+                       pointer<float>(sums));
+  return sums;
+}
+
+void adamw_step(Backend backend, const AdamWTensors& tensors, const AdamWOptions& options,
+                const at::Tensor& squares) {
   TORCH_CHECK(tensors.master.numel() == tensors.tile_decays.numel() * kernels::kParameterTile,
               "adamw_step: each tile needs one flag");
   const at::NoGradGuard no_gradients;
-  (backend == Backend::kFused ? fused : reference)(tensors, options);
+  (backend == Backend::kFused ? fused : reference)(tensors, options, squares);
 }
 
 template <class Fields>

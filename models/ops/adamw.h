@@ -15,14 +15,19 @@ struct AdamWTensors {
   at::Tensor gradient;
   at::Tensor first_moment;
   at::Tensor second_moment;
-  at::Tensor working;      // the master itself in fp32
+  at::Tensor working;      // in fp32, the same memory as the master
   at::Tensor tile_decays;  // bool, one for each tile
   at::Tensor inputs;       // a StepInputs
   at::Tensor state;        // a StepState
 };
 
+// A few fp32 values that add up to the squared norm. Those of a gradient's parts can be summed.
+at::Tensor square_sums(Backend backend, const at::Tensor& gradient);
+
 // Clips, updates, writes the working copy and clears the gradient; see kernels::adamw_step.
-void adamw_step(Backend backend, const AdamWTensors& tensors, const AdamWOptions& options);
+// `squares` are those of the whole gradient, of which `tensors` may hold a shard.
+void adamw_step(Backend backend, const AdamWTensors& tensors, const AdamWOptions& options,
+                const at::Tensor& squares);
 
 // StepInputs and StepState hold only floats, and travel as fp32 tensors.
 template <class Fields>

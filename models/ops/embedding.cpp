@@ -12,6 +12,16 @@ at::Tensor reference(const at::Tensor& tokens, const Weight& table, const Weight
   return positions.defined() ? x + positions.tracked() : x;
 }
 
+// Slower than our kernel, whose atomics add in an order that changes from run to run.
+void add_gradients_in_order(const at::Tensor& tokens, const at::Tensor& dy,
+                            const EmbeddingTables& tables) {
+  const at::Tensor& table = tables.tokens.gradient;
+  const at::Tensor in_fp32 = dy.to(at::kFloat);
+  table.add_(at::embedding_dense_backward(in_fp32, tokens, table.size(0), /*padding_idx=*/-1,
+                                          /*scale_grad_by_freq=*/false));
+  if (tables.positions.defined()) tables.positions.gradient.add_(in_fp32.sum(0));
+}
+
 struct FusedEmbedding : torch::autograd::Function<FusedEmbedding> {
   // The table's value is an input only so that the output, and all that follows, has a gradient.
   static at::Tensor forward(Context* context, const at::Tensor& table_value,
@@ -29,10 +39,14 @@ struct FusedEmbedding : torch::autograd::Function<FusedEmbedding> {
   static Tensors backward(Context* context, const Tensors& gradients) {
     const at::Tensor tokens = context->get_saved_variables()[0];
     const at::Tensor dy = gradients[0].contiguous();
-    kernels::embedding_backward(launch_for(dy), extent_of(dy), tokens.size(1),
-                                pointer<std::int32_t>(tokens), pointer(dy),
-                                pointer<float>(kept(context, "tokens").gradient),
-                                pointer<float>(kept(context, "positions").gradient));
+    const EmbeddingTables tables{kept(context, "tokens"), kept(context, "positions")};
+    if (at::globalContext().deterministicAlgorithms()) {
+      add_gradients_in_order(tokens, dy, tables);
+    } else {
+      kernels::embedding_backward(
+          launch_for(dy), extent_of(dy), tokens.size(1), pointer<std::int32_t>(tokens), pointer(dy),
+          pointer<float>(tables.tokens.gradient), pointer<float>(tables.positions.gradient));
+    }
     return Tensors(3);
   }
 };

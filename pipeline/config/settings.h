@@ -23,10 +23,20 @@ struct RunSettings {
       "Decides the initial weights and the order of the samples."};
   Text device{all, "run.device", kPlacement, types::one_of({"auto", "cpu", "cuda"}), "auto",
       "auto takes the GPU if the machine has one."};
+  WholeOrAuto processes{all, "run.processes", kPlacement, types::whole_or_auto(4096), "auto",
+      "Processes that share the work. auto is the launcher's count, else one for each visible GPU."};
   WholeOrAuto threads{all, "run.threads", kPlacement, types::whole_or_auto(4096), "auto",
-      "CPU threads. auto follows OMP_NUM_THREADS, else the cores that the process may use."};
+      "CPU threads in each process. auto follows OMP_NUM_THREADS, else divides the cores."};
+  Setting<MemoryAmount> max_gpu_memory{all, "run.max_gpu_memory", kPlacement,
+      types::memory_amount(), nullptr, "A cap on each process, as nvidia-smi counts it."};
+  Setting<bool> deterministic{all, "run.deterministic", kPlacement, types::boolean(), false,
+      "Whether a GPU repeats a run bit for bit, as a CPU always does. It is slower."};
   Setting<Seconds> time_limit{all, "run.time_limit", kPlacement, types::duration(), nullptr,
       "This long after the start, training saves a checkpoint and exits with 75."};
+  Setting<Seconds> timeout{all, "run.timeout", kPlacement, types::duration(), "5m",
+      "How long the other processes wait for one that hangs or cannot be reached."};
+  Whole restarts{all, "run.restarts", kPlacement, types::whole(0, 1'000'000), 3,
+      "How often our own launcher starts the processes again after one has died or hung."};
 };
 
 struct DataSettings {
@@ -94,10 +104,14 @@ struct TrainSettings {
   Whole tokens{all, "train.tokens", kResult, types::whole(1), nullptr,
       "The length in tokens, rounded up to whole sequences, in place of steps."};
   Whole batch_size{all, "train.batch_size", kResult, types::whole(1, 1 << 20), 32,
-      "Sequences in one optimizer step."};
+      "Sequences in one optimizer step, over all processes."};
   WholeOrAuto micro_batch_size{all, "train.micro_batch_size", kPlacement,
       types::whole_or_auto(1 << 20), "auto",
-      "Sequences in memory at once. It changes the result by rounding alone."};
+      "The most sequences that a process has in memory at once. auto is the fastest that fits."};
+  Text recompute{all, "train.recompute", kPlacement, types::one_of({"auto", "none", "blocks"}),
+      "auto", "blocks saves memory by running each block again in backward. auto: if needed."};
+  Text shard{all, "train.shard", kPlacement, types::one_of({"auto", "none", "optimizer"}), "auto",
+      "optimizer divides the optimizer's state between the processes. auto: if needed."};
   Text precision{all, "train.precision", kResult, types::one_of({"auto", "fp32", "bf16", "fp16"}),
       "auto", "auto is bf16 from Ampere on, fp16 on Volta and Turing, and otherwise fp32."};
   Path from{all, "train.from", kInput, types::path(), nullptr,
@@ -148,8 +162,8 @@ struct CheckpointSettings {
   SettingList& all;
   Setting<Interval> every{all, "checkpoint.every", kPlacement, types::interval(), "10m",
       "How often to save."};
-  Whole keep{all, "checkpoint.keep", kPlacement, types::whole(1), 2,
-      "How many of the newest to keep. wsd's last before its decay stays as well."};
+  Whole keep{all, "checkpoint.keep", kPlacement, types::whole(0), 2,
+      "How many of the newest to keep, besides wsd's last before its decay. 0 saves none."};
   Text best{all, "checkpoint.best", kPlacement,
       types::one_of({"validation.loss", "validation.perplexity", "validation.bits_per_byte"}),
       nullptr, "Also keep best/, the checkpoint at which this was lowest."};

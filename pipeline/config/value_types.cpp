@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <map>
 
 namespace trainyard::types {
 namespace {
@@ -34,6 +35,22 @@ std::optional<Seconds> parse_duration(const Json& value) {
     seconds += count * kSecondsIn.at(unit);
   }
   return seconds > 0 && std::isfinite(seconds) ? std::optional(Seconds(seconds)) : std::nullopt;
+}
+
+// "11GiB", "12 GB", "800MiB", "50%"
+std::optional<MemoryAmount> parse_memory_amount(const Json& value) {
+  static const std::map<std::string_view, double> bytes_in{
+      {"MB", 1e6}, {"GB", 1e9}, {"MiB", 1U << 20U}, {"GiB", 1U << 30U}};
+  if (!value.is_string()) return std::nullopt;
+  const auto& text = value.get_ref<const std::string&>();
+  double count = 0;
+  std::string_view unit =
+      std::from_chars(text.data(), text.data() + text.size(), count, std::chars_format::fixed).ptr;
+  if (unit.starts_with(' ')) unit.remove_prefix(1);
+  if (count <= 0 || !std::isfinite(count)) return std::nullopt;
+  if (unit == "%" && count <= 100) return MemoryAmount{.share = count / 100};
+  if (!bytes_in.contains(unit)) return std::nullopt;
+  return MemoryAmount{.bytes = count * bytes_in.at(unit)};
 }
 
 std::optional<std::filesystem::path> parse_path(const Json& value) {
@@ -125,6 +142,10 @@ ValueType<Interval> interval() {
             if (const auto steps = whole(1).parse(value)) return *steps;
             return parse_duration(value);
           }};
+}
+
+ValueType<MemoryAmount> memory_amount() {
+  return {R"(an amount such as "11GiB", "12GB" or "50%")", parse_memory_amount};
 }
 
 ValueType<std::filesystem::path> path() { return {"a path", parse_path, true}; }

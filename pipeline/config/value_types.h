@@ -11,6 +11,15 @@ namespace trainyard {
 
 using Seconds = std::chrono::duration<double>;
 using Interval = std::variant<std::int64_t, Seconds>;  // steps or time
+
+// Bytes, or a share of what there is.
+struct MemoryAmount {
+  double bytes = 0;
+  double share = 0;
+
+  [[nodiscard]] double out_of(double total) const { return bytes + (share * total); }
+};
+
 using Paths = std::vector<std::filesystem::path>;
 
 namespace types {
@@ -30,6 +39,7 @@ ValueType<std::string> text();
 ValueType<std::string> one_of(std::vector<std::string> choices);
 ValueType<Seconds> duration();
 ValueType<Interval> interval();
+ValueType<MemoryAmount> memory_amount();
 ValueType<std::filesystem::path> path();
 ValueType<Paths> paths();
 

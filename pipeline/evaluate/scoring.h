@@ -7,6 +7,7 @@
 
 #include "data/loader.h"
 #include "models/language_model.h"
+#include "pipeline/distributed/group.h"
 
 namespace trainyard {
 
@@ -24,9 +25,9 @@ struct Score {
 double summed_loss(const models::LanguageModel& model, const data::Batch& batch);
 
 // Scores each token of the stream once, `rows` windows at a time. If it has more than
-// `about_tokens`, only evenly spaced windows that cover so many.
+// `about_tokens`, only evenly spaced windows that cover so many. The ranks share the work.
 Score score_stream(const models::LanguageModel& model, const data::TokenStream& stream,
-                   std::int64_t rows,
+                   std::int64_t rows, distributed::Group& group,
                    std::int64_t about_tokens = std::numeric_limits<std::int64_t>::max());
 
 }  // namespace trainyard

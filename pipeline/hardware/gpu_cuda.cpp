@@ -1,12 +1,14 @@
 #include <ATen/Context.h>
 #include <ATen/cuda/CUDAGraph.h>
 #include <ATen/ops/zeros.h>
+#include <c10/cuda/CUDAAllocatorConfig.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAStream.h>
 #include <cuda_runtime_api.h>
 #include <fmt/format.h>
 
 #include <array>
+#include <bit>
 
 #include "models/kernels/probe.h"
 #include "pipeline/hardware/gpu.h"
@@ -14,6 +16,9 @@
 
 namespace trainyard::hardware {
 namespace {
+
+namespace allocator = c10::cuda::CUDACachingAllocator;
+using c10::cuda::current_device;
 
 std::string version_text(int version) {
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
@@ -38,7 +43,7 @@ std::string explain_no_device(cudaError_t status) {
 
 // Empty if both our kernels and LibTorch's run.
 std::string try_kernels(const Gpu& gpu) {
-  if (const cudaError_t status = cudaSetDevice(0); status != cudaSuccess) {
+  if (const cudaError_t status = cudaSetDevice(gpu.index); status != cudaSuccess) {
     return fmt::format("the {} reports \"{}\"; see in nvidia-smi who is using it", gpu.name,
                        cudaGetErrorString(status));
   }
@@ -62,15 +67,24 @@ std::string try_kernels(const Gpu& gpu) {
 
 }  // namespace
 
-GpuProbe open_gpu() {
+int visible_gpus() {
+  int count = 0;
+  return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+}
+
+GpuProbe open_gpu(int local_rank) {
   int count = 0;
   cudaDeviceProp properties{};
   cudaError_t status = cudaGetDeviceCount(&count);
-  if (status == cudaSuccess) status = cudaGetDeviceProperties(&properties, 0);
+  const int index = local_rank % std::max(count, 1);
+  if (status == cudaSuccess) status = cudaGetDeviceProperties(&properties, index);
   if (status != cudaSuccess) return {.problem = explain_no_device(status)};
 
-  const Gpu gpu{properties.name, (10 * properties.major) + properties.minor,
-                static_cast<std::int64_t>(properties.totalGlobalMem)};
+  const Gpu gpu{
+      properties.name, (10 * properties.major) + properties.minor,
+      static_cast<std::int64_t>(properties.totalGlobalMem), index,
+      fmt::format("{:02x}",
+                  fmt::join(std::bit_cast<std::array<std::uint8_t, 16>>(properties.uuid), ""))};
   if (std::string problem = try_kernels(gpu); !problem.empty()) {
     return {.problem = std::move(problem), .seen_by_cuda = true};
   }
@@ -82,38 +96,64 @@ GpuProbe open_gpu() {
 std::string cuda_version() { return version_text(CUDART_VERSION); }
 
 std::int64_t free_gpu_bytes() {
-  c10::cuda::CUDACachingAllocator::emptyCache();
+  allocator::emptyCache();
   std::size_t free = 0;
   std::size_t total = 0;
   C10_CUDA_CHECK(cudaMemGetInfo(&free, &total));
   return static_cast<std::int64_t>(free);
 }
 
+double allowed_share_of_gpu() {
+  return std::min(allocator::getMemoryFraction(current_device()),
+                  allocator::CUDAAllocatorConfig::per_process_memory_fraction());
+}
+
+void allow_share_of_gpu(double share) { allocator::setMemoryFraction(share, current_device()); }
+
+void release_gpu_cache() {
+  allocator::emptyCache();
+  allocator::resetPeakStats(current_device());
+}
+
 std::int64_t peak_tensor_bytes() {
   const auto all = static_cast<std::size_t>(c10::CachingAllocator::StatType::AGGREGATE);
-  return c10::cuda::CUDACachingAllocator::getDeviceStats(0).allocated_bytes.at(all).peak;
+  return allocator::getDeviceStats(current_device()).allocated_bytes.at(all).peak;
 }
 
 std::optional<std::int64_t> process_gpu_bytes() {
   std::array<char, 32> bus_id{};
-  C10_CUDA_CHECK(cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), 0));
+  C10_CUDA_CHECK(cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), current_device()));
   return nvml_process_bytes(bus_id.data());
 }
 
-std::function<void()> capture_graph(const std::function<void()>& launch) {
-  // A graph has a memory pool of its own: give back what the same work took outside one.
-  c10::cuda::getCurrentCUDAStream().synchronize();
-  c10::cuda::CUDACachingAllocator::emptyCache();
-  const auto graph = std::make_shared<at::cuda::CUDAGraph>();
-  graph->capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
-  try {
-    launch();
-  } catch (...) {
-    graph->capture_end();
-    throw;
+std::shared_ptr<void> pin_host_memory(void* memory, std::size_t bytes, int gpu_index) {
+  if (cudaSetDevice(gpu_index) == cudaSuccess &&
+      cudaHostRegister(memory, bytes, cudaHostRegisterDefault) == cudaSuccess) {
+    return {memory, cudaHostUnregister};
   }
-  graph->capture_end();
-  return [graph] { graph->replay(); };
+  cudaGetLastError();  // so that no later call reports it
+  return nullptr;
+}
+
+std::vector<Work> capture_graphs(const std::vector<Work>& launches) {
+  // Graphs have a memory pool of their own: give back what the same work took outside it.
+  c10::cuda::getCurrentCUDAStream().synchronize();
+  allocator::emptyCache();
+  const at::cuda::MempoolId_t pool = at::cuda::graph_pool_handle();
+  std::vector<Work> replays;
+  for (const Work& launch : launches) {
+    const auto graph = std::make_shared<at::cuda::CUDAGraph>();
+    graph->capture_begin(pool, cudaStreamCaptureModeThreadLocal);
+    try {
+      launch();
+    } catch (...) {
+      graph->capture_end();
+      throw;
+    }
+    graph->capture_end();
+    replays.emplace_back([graph] { graph->replay(); });
+  }
+  return replays;
 }
 
 }  // namespace trainyard::hardware

@@ -26,6 +26,19 @@ std::string first_line(const fs::path& file) {
   return line;
 }
 
+std::string rest_of_line(const fs::path& file, std::string_view start) {
+  std::ifstream lines(file);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with(start)) return line.substr(start.size());
+  }
+  return "";
+}
+
+double number_in(const std::string& text, double otherwise) {
+  double number = 0;
+  return std::istringstream(text) >> number ? number : otherwise;
+}
+
 // Two threads of one core share its vector units, and slow matrix products down.
 int physical_cores() {
   cpu_set_t allowed;
@@ -59,25 +72,34 @@ bool any_entry(const fs::path& folder, Test test) {
 
 }  // namespace
 
-int default_threads() {
+int default_threads(int on_same_cores, int on_same_host) {
   const char* variable = std::getenv("OMP_NUM_THREADS");
   const std::string_view asked = variable == nullptr ? "" : variable;
   int threads = 0;
   std::from_chars(asked.data(), asked.data() + asked.size(), threads);
-  return threads > 0 ? threads : std::min(physical_cores(), container_cores());
+  // torchrun sets 1 where the user has set nothing.
+  if (threads == 1 && std::getenv("TORCHELASTIC_MAX_RESTARTS") != nullptr) threads = 0;
+  if (threads > 0) return threads;
+  return std::max(1, std::min(physical_cores() / on_same_cores, container_cores() / on_same_host));
 }
 
+std::string allowed_cpus() { return rest_of_line("/proc/self/status", "Cpus_allowed:"); }
+
 std::string cpu_name() {
-  std::ifstream facts("/proc/cpuinfo");
-  for (std::string line; std::getline(facts, line);) {
-    const std::size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return "unknown";
+  const std::string name = rest_of_line("/proc/cpuinfo", "model name\t: ");
+  return name.empty() ? "unknown" : name;
 }
 
 double host_memory_bytes() {
-  return static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  return std::min(
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE)),
+      number_in(first_line("/sys/fs/cgroup/memory.max"), INFINITY));
+}
+
+double available_host_bytes() {
+  return std::min(
+      1024 * number_in(rest_of_line("/proc/meminfo", "MemAvailable:"), INFINITY),
+      host_memory_bytes() - number_in(rest_of_line("/sys/fs/cgroup/memory.stat", "anon "), 0));
 }
 
 bool nvidia_gpu_present(const fs::path& root) {

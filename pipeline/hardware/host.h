@@ -6,11 +6,16 @@
 // What the operating system says about this machine.
 namespace trainyard::hardware {
 
-// OMP_NUM_THREADS if it is set, else the physical cores within the affinity mask and CPU quota.
-int default_threads();
+// OMP_NUM_THREADS if the user has set it, else a share of the physical cores within the affinity
+// mask and the CPU quota. The counts are of processes, this one included.
+int default_threads(int on_same_cores = 1, int on_same_host = 1);
+// Equal for processes that may use the same cores.
+std::string allowed_cpus();
 
 std::string cpu_name();
+// Both within the container's limit.
 double host_memory_bytes();
+double available_host_bytes();
 
 // Whether there is an NVIDIA GPU that CUDA_VISIBLE_DEVICES does not hide, usable or not.
 bool nvidia_gpu_present(const std::filesystem::path& root = "/");

@@ -1,10 +1,12 @@
 #include "pipeline/hardware/machine.h"
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
-#include <fmt/format.h>
+#include <spdlog/spdlog.h>
 #include <torch/version.h>
 
 #include "models/parameter_table.h"
+#include "pipeline/distributed/network.h"
 #include "pipeline/hardware/host.h"
 #include "pipeline/version.h"
 
@@ -14,9 +16,9 @@ namespace {
 constexpr int kFirstWithBf16 = 80;
 constexpr int kFirstWithFastFp16 = 70;
 
-std::optional<Gpu> choose_gpu(const Text& device) {
+std::optional<Gpu> choose_gpu(const Text& device, int local_rank) {
   if (*device == "cpu") return std::nullopt;
-  const GpuProbe probe = open_gpu();
+  const GpuProbe probe = open_gpu(local_rank);
   if (probe.gpu) return probe.gpu;
   const bool present = probe.seen_by_cuda || nvidia_gpu_present();
   if (!present && *device == "auto") return std::nullopt;
@@ -26,20 +28,79 @@ std::optional<Gpu> choose_gpu(const Text& device) {
       probe.problem));
 }
 
+void make_gpu_deterministic() {
+  setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*replace=*/0);
+  at::Context& context = at::globalContext();
+  context.setDeterministicAlgorithms(true, /*warn_only=*/false);
+  context.setDeterministicFillUninitializedMemory(false);  // nothing reads it
+  context.setSDPUseCuDNN(false);                           // its backward adds with atomics
+}
+
+int count_equal(const std::vector<Json>& ranks, const char* field, const Json& value) {
+  return static_cast<int>(
+      std::ranges::count_if(ranks, [&](const Json& rank) { return rank[field] == value; }));
+}
+
 }  // namespace
 
 int thread_count(const Config& config) {
   return static_cast<int>((*config.run.threads).value_or(default_threads()));
 }
 
-Machine::Machine(const Config& config)
-    : threads_(thread_count(config)),
-      gpu_(choose_gpu(config.run.device)),
+int process_count(const Config& config, const distributed::Membership& member) {
+  const std::optional<std::int64_t> asked = *config.run.processes;
+  if (member.launcher.empty()) {
+    if (asked) return static_cast<int>(*asked);
+    return *config.run.device == "cpu" ? 1 : std::max(1, visible_gpus());
+  }
+  if (asked && *asked != member.size) {
+    config.run.processes.refuse(
+        fmt::format("is {}, but the launcher ({}) has started {}; set it to \"auto\"", *asked,
+                    member.launcher, member.size));
+  }
+  return member.size;
+}
+
+Machine::Machine(const Config& config, distributed::Group& group)
+    : group_(group),
+      processes_(process_count(config, group.member())),
+      gpu_(choose_gpu(config.run.device, group.member().local_rank)),
       fused_(gpu_ && *config.train.kernels != "reference") {
   if (!gpu_ && *config.train.kernels == "fused") {
     config.train.kernels.refuse("the fused kernels need a GPU; use \"auto\"");
   }
+  share_with_other_ranks(config);
   at::set_num_threads(threads_);
+  if (gpu_ && *config.run.deterministic) make_gpu_deterministic();
+}
+
+void Machine::share_with_other_ranks(const Config& config) {
+  const std::string host = distributed::host_name();
+  const Json own{{"host", host}, {"cores", host + allowed_cpus()}, {"gpu", gpu_ ? gpu_->uuid : ""}};
+  const std::vector<Json> ranks = group_.gather(own);
+  const int without_gpu = count_equal(ranks, "gpu", "");
+  if (without_gpu > 0 && without_gpu < group_.size()) {
+    config.run.device.refuse(
+        fmt::format("{} of the {} processes have no GPU; give each one, or pass --device cpu",
+                    without_gpu, group_.size()));
+  }
+  const int on_host = count_equal(ranks, "host", host);
+  threads_ = static_cast<int>(
+      (*config.run.threads)
+          .value_or(default_threads(count_equal(ranks, "cores", own["cores"]), on_host)));
+
+  if (gpu_) {
+    const int on_gpu = count_equal(ranks, "gpu", own["gpu"]);
+    const bool shared = group_.any(on_gpu > 1);
+    if (shared) spdlog::warn("some processes share a GPU, which is slower than one for each GPU");
+    // All ranks must choose the same precision.
+    gpu_->capability = static_cast<int>(group_.min(gpu_->capability));
+    memory_ = claim_gpu_budget(config.run, *gpu_, on_gpu, processes_ > 1);
+    group_.use_gpus(shared);
+  } else {
+    memory_ = host_budget(on_host);
+  }
+  memory_.tensor_bytes = group_.min(memory_.tensor_bytes);
 }
 
 std::string Machine::device_name() const {
@@ -59,7 +120,7 @@ std::string Machine::precision(const Text& setting, const std::string& earlier) 
 
 models::Placement Machine::placement(const std::string& precision) const {
   models::Placement placement;
-  if (gpu_) placement.device = at::Device(at::kCUDA, 0);
+  if (gpu_) placement.device = at::Device(at::kCUDA, static_cast<at::DeviceIndex>(gpu_->index));
   if (fused_) placement.backend = ops::Backend::kFused;
   if (precision != "fp32") placement.precision = precision == "bf16" ? at::kBFloat16 : at::kHalf;
   return placement;
@@ -76,22 +137,9 @@ Json Machine::describe() const {
           {"hardware", hardware},
           {"placement",
            {{"device", gpu_ ? "cuda" : "cpu"},
+            {"processes", processes_},
             {"threads", threads_},
             {"kernels", fused_ ? "fused" : "reference"}}}};
-}
-
-std::string explain(const std::exception& error) {
-  const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
-  std::string message = from_torch == nullptr ? error.what() : from_torch->what_without_backtrace();
-  const bool on_gpu = dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr;
-  const bool on_host =
-      dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
-      (from_torch != nullptr && message.find("can't allocate memory") != std::string::npos);
-  if (!on_gpu && !on_host) return message;
-  return fmt::format(
-      "out of {}memory; lower train.micro_batch_size, which keeps the result, or choose a "
-      "smaller model or context",
-      on_gpu ? "GPU " : "");
 }
 
 }  // namespace trainyard::hardware

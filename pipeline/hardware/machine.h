@@ -1,11 +1,11 @@
 #pragma once
 
-#include <exception>
 #include <optional>
 #include <string>
 
 #include "pipeline/config/config.h"
-#include "pipeline/hardware/gpu.h"
+#include "pipeline/distributed/group.h"
+#include "pipeline/hardware/memory_budget.h"
 
 namespace trainyard::models {
 struct Placement;
@@ -17,8 +17,14 @@ namespace trainyard::hardware {
 // throws std::invalid_argument: a GPU that is there but unusable never means the CPU.
 class Machine {
  public:
-  explicit Machine(const Config& config);
+  // All ranks of the group make theirs together.
+  explicit Machine(const Config& config, distributed::Group& group = distributed::Group::alone());
 
+  [[nodiscard]] distributed::Group& group() const { return group_; }
+  // The group's size; in a dry run, what it would be.
+  [[nodiscard]] int processes() const { return processes_; }
+  // The least of any rank.
+  [[nodiscard]] const MemoryBudget& memory() const { return memory_; }
   [[nodiscard]] const std::optional<Gpu>& gpu() const { return gpu_; }
   [[nodiscard]] std::string device_name() const;
   [[nodiscard]] bool fused() const { return fused_; }
@@ -31,14 +37,19 @@ class Machine {
   [[nodiscard]] Json describe() const;
 
  private:
-  int threads_;
+  void share_with_other_ranks(const Config& config);
+
+  distributed::Group& group_;
+  int processes_;
   std::optional<Gpu> gpu_;
   bool fused_ = false;
+  int threads_ = 1;
+  MemoryBudget memory_;
 };
 
+// For work that one process does while the others wait.
 int thread_count(const Config& config);
-
-// One line for the user: without LibTorch's stack trace, and with the fix for a lack of memory.
-std::string explain(const std::exception& error);
+// The launcher's count if there is one, else how many the config asks for.
+int process_count(const Config& config, const distributed::Membership& member);
 
 }  // namespace trainyard::hardware

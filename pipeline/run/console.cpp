@@ -31,7 +31,13 @@ class Console : public spdlog::sinks::base_sink<std::mutex> {
  public:
   void show_bar(std::string bar) {
     const std::scoped_lock lock(mutex_);
-    write("", std::move(bar));
+    if (shows_bars_) write("", std::move(bar));
+  }
+
+  void hide_bars() {
+    const std::scoped_lock lock(mutex_);
+    write("", "");
+    shows_bars_ = false;
   }
 
  private:
@@ -50,6 +56,7 @@ class Console : public spdlog::sinks::base_sink<std::mutex> {
   }
 
   std::string bar_;
+  bool shows_bars_ = true;
 };
 
 const std::shared_ptr<Console>& console() {
@@ -76,6 +83,8 @@ void start_logging() {
   spdlog::set_default_logger(std::make_shared<spdlog::logger>("", console()));
   spdlog::set_level(spdlog::level::debug);  // debug lines reach only the file
   spdlog::flush_on(spdlog::level::debug);
+  // On a full disk the run fails with a message of its own.
+  spdlog::set_error_handler([](const std::string&) {});
 }
 
 void log_to_file(const std::filesystem::path& file) {
@@ -83,6 +92,13 @@ void log_to_file(const std::filesystem::path& file) {
   sink->set_pattern("%Y-%m-%d %H:%M:%S %v");
   spdlog::default_logger()->sinks() = {console(), sink};
 }
+
+void log_only_errors() {
+  console()->set_level(spdlog::level::err);
+  hide_progress();
+}
+
+void hide_progress() { console()->hide_bars(); }
 
 ProgressBar::ProgressBar(std::string label, double done, double total)
     : label_(std::move(label)), first_(done), total_(total) {}

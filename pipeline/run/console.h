@@ -12,6 +12,11 @@ void start_logging();
 // From here on the log also goes to the end of this file.
 void log_to_file(const std::filesystem::path& file);
 
+// From here on there are no bars, and only errors reach stderr.
+void log_only_errors();
+// Takes the bar off the terminal for good.
+void hide_progress();
+
 // A bar that redraws itself on a terminal, below the log. Elsewhere, a plain line now and then.
 class ProgressBar {
  public:

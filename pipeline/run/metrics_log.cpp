@@ -1,25 +1,40 @@
 #include "pipeline/run/metrics_log.h"
 
-#include <fstream>
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace trainyard {
 namespace {
 
-data::File open_after_step(const std::filesystem::path& file, std::int64_t last_step) {
-  if (std::ifstream lines{file}) {
-    std::uintmax_t position = 0;
-    std::uintmax_t kept = 0;
-    // A line that ends the file without a line break was torn by a crash.
-    for (std::string line; std::getline(lines, line) && !lines.eof();) {
-      position += line.size() + 1;
-      nlohmann::json fields = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
-      if (!fields.is_object()) continue;
-      if (fields["step"] > last_step) break;
-      kept = position;
-    }
-    std::filesystem::resize_file(file, kept);
+// How many bytes of `text` hold whole lines up to this step; 0 if none does.
+std::size_t length_up_to_step(std::string_view text, std::int64_t last_step) {
+  // What follows the last line break was torn by a crash.
+  for (std::size_t end = text.rfind('\n'); end != std::string_view::npos && end > 0;) {
+    const std::size_t before = text.rfind('\n', end - 1);
+    const std::string_view line = text.substr(before + 1, end - before - 1);
+    nlohmann::json fields = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
+    if (fields.is_object() && fields["step"] <= last_step) return end + 1;
+    end = before;
   }
+  return 0;
+}
+
+// It reads from the end, so that a long run resumes as fast as a short one.
+void drop_lines_after(const std::filesystem::path& file, std::int64_t last_step) {
+  const std::uintmax_t size = std::filesystem::file_size(file);
+  for (std::uintmax_t wanted = 1U << 16U;; wanted *= 2) {
+    std::string tail(std::min(wanted, size), '\0');
+    const std::uintmax_t first = size - tail.size();
+    data::File::for_reading(file).read_at(first, std::as_writable_bytes(std::span(tail)));
+    if (const std::size_t kept = length_up_to_step(tail, last_step); kept > 0 || first == 0) {
+      std::filesystem::resize_file(file, first + kept);
+      return;
+    }
+  }
+}
+
+data::File open_after_step(const std::filesystem::path& file, std::int64_t last_step) {
+  if (std::filesystem::exists(file)) drop_lines_after(file, last_step);
   return data::File::for_appending(file);
 }
 

@@ -10,7 +10,8 @@
 
 namespace trainyard {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, identity, token_hashes, folder, from, launch)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, identity, token_hashes, folder, from, launch,
+                                   first_processes, job)
 
 namespace {
 

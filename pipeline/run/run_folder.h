@@ -16,6 +16,8 @@ struct Manifest {
   std::string folder;           // where the run lay when config.toml was written
   std::string from;             // train.from at that time
   nlohmann::json launch;        // versions, hardware and placement of the latest launch
+  int first_processes = 1;      // what --batch-size-per-gpu is multiplied by
+  std::string job;              // that started the run, if its launcher named one
 };
 
 // Missing, or with nothing in it that results could overwrite or be mixed up with.

@@ -8,9 +8,9 @@
 #include "data/storage/stored_json.h"
 #include "models/folder/model_folder.h"
 #include "pipeline/evaluate/generation.h"
-#include "pipeline/evaluate/scoring.h"
 #include "pipeline/stages/loaded_model.h"
 #include "pipeline/stages/model_lookup.h"
+#include "pipeline/stages/orders.h"
 #include "pipeline/stages/plan.h"
 
 namespace trainyard {
@@ -21,16 +21,14 @@ namespace fs = std::filesystem;
 constexpr data::StoredFormat kEvaluationFormat{"trainyard-evaluation", 1};
 
 void add_evaluation(Summary& summary, const Config& config, const LoadedModel& loaded,
-                    const data::TokenStream& validation) {
-  const models::LanguageModel& model = *loaded.model;
-  const std::int64_t tokens_at_once = model.table().placement().device.is_cuda() ? 16384 : 2048;
-  const std::int64_t rows = std::max<std::int64_t>(1, tokens_at_once / model.spec().context);
-  summary.metrics.update(score_stream(model, validation, rows).metrics("validation"));
+                    const data::TokenStream& validation, distributed::Group& group) {
+  give_order(group, Order::kScore, {{"model", loaded.folder}, {"tokens", validation.folder()}});
+  summary.metrics.update(loaded.score(validation, group));
 
   summary.samples = Json::array();
   const EvaluateSettings& settings = config.evaluate;
   if (*settings.sample_tokens > 0) {
-    const Generated sample = generate(model, loaded.tokenizer, *settings.sample_prompt,
+    const Generated sample = generate(*loaded.model, loaded.tokenizer, *settings.sample_prompt,
                                       {.max_tokens = *settings.sample_tokens});
     summary.samples.push_back({{"prompt", *settings.sample_prompt}, {"text", sample.text}});
   }
@@ -80,7 +78,7 @@ Summary evaluate_run(Experiment& experiment, const hardware::Machine& machine) {
       summary.evaluation.is_null() ? "this model has no scores yet" : "[evaluate] has changed");
   add_evaluation(summary, config,
                  LoadedModel(experiment.folder().model(), machine, config.evaluate.precision),
-                 data.validation);
+                 data.validation, machine.group());
   summary.write(experiment.folder().path());
   return summary;
 }
@@ -102,23 +100,24 @@ ModelEvaluation::ModelEvaluation(const Config& config, const fs::path& model,
 }
 
 Json ModelEvaluation::describe_plan() {
-  tokenizer_of_model(model_);
+  tokenizer_of_model(model_.path());
   return {
-      {"model", model_},
+      {"model", model_.path()},
       {"out", out_},
-      {"parameters", models::LanguageModel(models::read_model_spec(model_)).table().count()},
+      {"parameters", models::LanguageModel(models::read_model_spec(model_.path())).table().count()},
       {"data",
        {{"validation", {{"bytes", preparation_.corpus().text_bytes(data::Split::kValidation)}}}}}};
 }
 
 Summary ModelEvaluation::run(const hardware::Machine& machine) {
-  const LoadedModel loaded(model_, machine, config_.evaluate.precision);
+  const LoadedModel loaded(model_.path(), machine, config_.evaluate.precision);
   const data::TokenStream validation =
       preparation_.tokens(data::Split::kValidation, loaded.tokenizer);
-  spdlog::info("evaluate: scoring {} tokens with {}", validation.size(), shown(model_));
+  spdlog::info("evaluate: scoring {} tokens with {}", validation.size(), shown(loaded.folder));
   Summary summary{.status = Status::kFinished};
-  if (is_checkpoint(model_)) summary.step = CheckpointRecord::read(model_).progress.step;
-  add_evaluation(summary, config_, loaded, validation);
+  if (is_checkpoint(loaded.folder))
+    summary.step = CheckpointRecord::read(loaded.folder).progress.step;
+  add_evaluation(summary, config_, loaded, validation, machine.group());
 
   fs::create_directories(out_);
   data::write_stored_json(out_ / "manifest.json", kEvaluationFormat,

@@ -26,7 +26,7 @@ class ModelEvaluation {
  private:
   const Config& config_;
   std::filesystem::path named_;
-  std::filesystem::path model_;
+  HeldFolder model_;
   std::filesystem::path out_;
   Preparation preparation_;
 };

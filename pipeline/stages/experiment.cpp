@@ -26,14 +26,20 @@ std::optional<Manifest> manifest_to_follow(const RunFolder& folder, bool restart
   return restart && folder.holds_run() ? std::nullopt : folder.read_manifest();
 }
 
+bool is_from_earlier_attempt(const RunFolder& folder, const distributed::Membership& member) {
+  return member.attempt > 0 && folder.holds_run() &&
+         folder.read_manifest().value().job == member.job;
+}
+
 }  // namespace
 
-Experiment::Experiment(const Config& config, bool restart)
+Experiment::Experiment(const Config& config, bool restart, distributed::Membership member)
     : config_(config),
-      restart_(restart),
+      member_(std::move(member)),
       folder_(config.run_dir()),
+      restart_(restart && !is_from_earlier_attempt(folder_, member_)),
       preparation_(config),
-      manifest_(manifest_to_follow(folder_, restart)),
+      manifest_(manifest_to_follow(folder_, restart_)),
       identity_(identity_of(config, preparation_.corpus())) {
   identity_[config.train.from.key] = source_fingerprint();
 }
@@ -52,12 +58,12 @@ Json Experiment::source_fingerprint() const {
 
 fs::path Experiment::source_checkpoint() const {
   const Path& from = config_.train.from;
-  fs::path checkpoint;
   try {
-    checkpoint = find_checkpoint(*from);
+    if (!source_) source_ = find_checkpoint(*from);
   } catch (const std::invalid_argument& error) {
     from.refuse(error.what());
   }
+  const fs::path& checkpoint = source_.value().path();
   if (*checkpoint.lexically_relative(folder_.path()).begin() != "..") {
     from.refuse(
         "lies in this run's own folder; a run resumes by itself, and --name starts a new one from "
@@ -77,6 +83,10 @@ fs::path Experiment::source_checkpoint() const {
                             shown(checkpoint), listed(changes)));
   }
   return checkpoint;
+}
+
+void Experiment::release_source() {
+  if (source_) source_->release();
 }
 
 void Experiment::check() const {
@@ -118,7 +128,10 @@ const PreparedData& Experiment::open() {
   manifest_ = folder_.read_manifest();  // another process may have been here meanwhile
   check();
   if (!manifest_) {
-    manifest_ = {.identity = identity_, .token_hashes = token_hashes};
+    manifest_ = {.identity = identity_,
+                 .token_hashes = token_hashes,
+                 .first_processes = member_.size,
+                 .job = member_.job};
   } else if (manifest_->token_hashes != token_hashes) {
     throw std::invalid_argument(fmt::format(
         "{}: the data now gives other tokens than this run trained on; restore its {}. {}",

@@ -2,9 +2,11 @@
 
 #include <optional>
 
+#include "pipeline/distributed/membership.h"
 #include "pipeline/run/run_folder.h"
 #include "pipeline/stages/prepare.h"
 #include "pipeline/train/checkpoint_record.h"
+#include "pipeline/train/held_folder.h"
 
 namespace trainyard {
 
@@ -12,8 +14,9 @@ namespace trainyard {
 // Nothing is written before open().
 class Experiment {
  public:
-  // With `restart`, a run that is there is ignored, and open() moves it aside.
-  Experiment(const Config& config, bool restart);
+  // With `restart`, a run that is there is ignored, and open() moves it aside: unless this
+  // same job has started it, and has been restarted by its launcher since.
+  Experiment(const Config& config, bool restart, distributed::Membership member = {});
 
   // Refuses a config that would change the result of the run that is there.
   void check() const;
@@ -24,8 +27,9 @@ class Experiment {
 
   // The run's own, else that of train.from, else none yet.
   [[nodiscard]] std::optional<data::Tokenizer> fixed_tokenizer() const;
-  // Where train.from starts this run; checked against the config.
+  // Where train.from starts this run; checked against the config, and held until it is released.
   [[nodiscard]] std::filesystem::path source_checkpoint() const;
+  void release_source();
   // "auto" until training has first started.
   [[nodiscard]] std::string earlier_precision() const;
 
@@ -40,10 +44,12 @@ class Experiment {
   void write_settings();
 
   const Config& config_;
-  bool restart_;
+  distributed::Membership member_;
   RunFolder folder_;
+  bool restart_;
   Preparation preparation_;
   std::optional<Manifest> manifest_;
+  mutable std::optional<HeldFolder> source_;
   Json identity_;
   std::optional<PreparedData> data_;
 };

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "data/shards/token_stream.h"
 #include "data/tokenizer/tokenizer.h"
 #include "pipeline/hardware/machine.h"
 
@@ -17,6 +18,10 @@ struct LoadedModel {
   LoadedModel(const std::filesystem::path& folder, const hardware::Machine& machine,
               const Text& precision);
 
+  // The validation.* metrics. All ranks call it.
+  Json score(const data::TokenStream& validation, distributed::Group& group) const;
+
+  std::filesystem::path folder;
   data::Tokenizer tokenizer;
   std::shared_ptr<const models::LanguageModel> model;
 };

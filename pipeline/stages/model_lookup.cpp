@@ -16,9 +16,7 @@ namespace fs = std::filesystem;
                               (fs::exists(named) ? problem : "does not exist; check the path"));
 }
 
-}  // namespace
-
-fs::path find_checkpoint(const fs::path& named) {
+fs::path checkpoint_in(const fs::path& named) {
   if (is_checkpoint(named)) return named;
   const RunFolder run(named);
   if (!run.holds_run())
@@ -28,14 +26,29 @@ fs::path find_checkpoint(const fs::path& named) {
   return *newest;
 }
 
-fs::path find_model(const fs::path& named) {
+fs::path model_in(const fs::path& named) {
   const RunFolder run(named);
-  if (run.holds_run()) return fs::exists(run.model()) ? run.model() : find_checkpoint(named);
+  if (run.holds_run()) return fs::exists(run.model()) ? run.model() : checkpoint_in(named);
   if (!fs::exists(named / "config.json")) {
     refuse(named, "is no model; name a run folder, a checkpoint, or a folder with config.json");
   }
   return named;
 }
+
+// A run may rotate its newest checkpoint away between our finding and holding it.
+HeldFolder find_and_hold(fs::path (*find)(const fs::path&), const fs::path& named) {
+  for (;;) {
+    const fs::path folder = find(named);
+    if (std::optional<HeldFolder> held = HeldFolder::hold(folder)) return std::move(*held);
+    if (fs::is_symlink(folder)) refuse(folder, "is a link that leads nowhere");
+  }
+}
+
+}  // namespace
+
+HeldFolder find_model(const fs::path& named) { return find_and_hold(model_in, named); }
+
+HeldFolder find_checkpoint(const fs::path& named) { return find_and_hold(checkpoint_in, named); }
 
 data::Tokenizer tokenizer_of_model(const fs::path& folder) {
   if (!fs::exists(folder / data::kTokenizerFile)) {

@@ -86,6 +86,15 @@ std::string plan_evaluate(const Experiment& experiment) {
                                                             : "score the validation split";
 }
 
+Json forecast_memory(Experiment& experiment, const hardware::Machine& machine) {
+  const Config& config = experiment.config();
+  const std::string precision =
+      machine.precision(config.train.precision, experiment.earlier_precision());
+  return MemoryPlanner(config, spec_of(experiment), machine.placement(precision),
+                       machine.processes(), machine.memory())
+      .forecast();
+}
+
 }  // namespace
 
 std::optional<Summary> ended_training(const Experiment& experiment) {
@@ -103,11 +112,9 @@ bool is_evaluated(const Config& config, const Summary& summary) {
 
 void check_training_can_start(Experiment& experiment, const hardware::Machine& machine) {
   const Config& config = experiment.config();
-  const std::string precision =
-      machine.precision(config.train.precision, experiment.earlier_precision());
-  check_state_fits(models::LanguageModel(spec_of(experiment)), machine.placement(precision));
+  forecast_memory(experiment, machine);  // refuses what cannot fit
 
-  if (experiment.has_run() && !own_checkpoint(experiment) &&
+  if (experiment.has_run() && !own_checkpoint(experiment) && *config.checkpoint.keep > 0 &&
       fs::exists(experiment.folder().model())) {
     throw std::invalid_argument(
         shown(experiment.folder().path()) +
@@ -152,6 +159,7 @@ Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,
   experiment.check();
   if (plan["stages"].contains("train") && !ended_training(experiment)) {
     check_training_can_start(experiment, *machine);
+    plan["memory"] = forecast_memory(experiment, *machine);
   }
   const std::optional<Schedule> schedule =
       known_schedule(experiment, source_position(experiment).value_or(Position{}));

@@ -31,8 +31,9 @@ void write_stored_config(const RunFolder& run, const Config& config, const std::
   values.erase(config.run.time_limit.key);
   // A flag that chose the hardware was meant for one launch.
   for (const AnySetting* setting : std::initializer_list<const AnySetting*>{
-           &config.run.device, &config.run.threads, &config.train.micro_batch_size,
-           &config.train.kernels, &config.train.cuda_graphs}) {
+           &config.run.device, &config.run.processes, &config.run.threads,
+           &config.run.max_gpu_memory, &config.train.micro_batch_size, &config.train.recompute,
+           &config.train.shard, &config.train.kernels, &config.train.cuda_graphs}) {
     if (setting->from_command_line()) values[setting->key] = setting->default_value;
   }
   data::write_atomically(run.config_file(),

@@ -2,37 +2,43 @@
 
 #include <spdlog/spdlog.h>
 
-#include "pipeline/evaluate/scoring.h"
+#include "pipeline/run/console.h"
+#include "pipeline/stages/orders.h"
 #include "pipeline/stages/plan.h"
-#include "pipeline/train/loop.h"
+#include "pipeline/train/trainer.h"
 
 namespace trainyard {
 namespace {
 
 namespace fs = std::filesystem;
 
-// The run's own newest checkpoint, else that of train.from, else fresh weights.
-Progress restore(const Experiment& experiment, const data::Tokenizer& tokenizer, Learner& learner) {
+// The run's own newest checkpoint, else that of train.from, else none.
+fs::path choose_start(const Experiment& experiment) {
   const CheckpointShelf shelf(experiment.folder().checkpoints());
   if (const std::optional<fs::path> own = shelf.newest_whole()) {
     spdlog::info("train: resuming from {}", shown(*own));
-    load_checkpoint(*own, learner);
-    return CheckpointRecord::read(*own).progress;
+    return *own;
   }
   if (experiment.config().train.from.has_value()) {
-    const fs::path source = experiment.source_checkpoint();
-    spdlog::info("train: starting from {}", shown(source));
-    const CheckpointRecord record = CheckpointRecord::read(source);
-
-    load_checkpoint(source, learner);
-    // From here on the run does not need its source.
-    save_checkpoint(shelf.place_of(record.progress.step), learner, tokenizer,
-                    {record.progress, experiment.identity(), nullptr, {}});
-    return record.progress;
+    spdlog::info("train: starting from {}", shown(experiment.source_checkpoint()));
+    return experiment.source_checkpoint();
   }
   spdlog::info("train: starting from random weights, as there is no checkpoint");
-  learner.model.table().initialize(*experiment.config().run.seed);
   return {};
+}
+
+// So that the run does not need its source from here on.
+void adopt_source(const Experiment& experiment, const fs::path& source) {
+  CheckpointRecord record = CheckpointRecord::read(source);
+  data::StagedFolder staged(
+      CheckpointShelf(experiment.folder().checkpoints()).place_of(record.progress.step));
+  for (const auto& [name, checksum] : record.checksums.items()) {
+    fs::copy_file(source / name, staged.path() / fs::path(name).filename());
+  }
+  record.identity = experiment.identity();
+  record.validation_loss = nullptr;
+  record.write(staged.path());
+  staged.commit();
 }
 
 std::string choose_precision(const Experiment& experiment, const hardware::Machine& machine) {
@@ -45,44 +51,52 @@ std::string choose_precision(const Experiment& experiment, const hardware::Machi
   return precision;
 }
 
-Summary run_training(Experiment& experiment, const PreparedData& data,
-                     const hardware::Machine& machine) {
+void announce(Experiment& experiment, const hardware::Machine& machine,
+              const std::string& precision, const Learner& learner) {
   const Config& config = experiment.config();
-  const RunFolder& folder = experiment.folder();
-  const StopRequest stop(config.run.time_limit.has_value() ? std::optional(*config.run.time_limit)
-                                                           : std::nullopt);
-  const std::string precision = choose_precision(experiment, machine);
-  Learner learner(config, config.model_spec(data.tokenizer.size()), machine.placement(precision));
-
+  const MemoryPlan& plan = learner.stepper.plan();
   Json launch = machine.describe();
-  launch["placement"].update(
-      {{"micro_batch_size", learner.micro_batch_size}, {"cuda_graphs", learner.uses_graphs}});
+  launch["placement"].update(plan.json());
+  launch["placement"]["cuda_graphs"] = learner.stepper.uses_graphs();
   experiment.record_launch(precision, launch);
-  const Progress progress = restore(experiment, data.tokenizer, learner);
   spdlog::info(
-      "train: {} with {} parameters on {}, in {} with {} kernels, {} of {} sequences at a time",
+      "train: {} with {} parameters {}on {}, in {} with {} kernels; batches of {}, {}",
       *config.model.architecture, short_count(static_cast<double>(learner.model.table().count())),
+      machine.processes() == 1 ? "" : fmt::format("in {} processes, each ", machine.processes()),
       machine.device_name(), precision, machine.fused() ? "fused" : "reference",
-      learner.micro_batch_size, *config.train.batch_size);
-  Summary{.status = Status::kRunning, .step = progress.step}.write(folder.path());
-
-  const TrainingJob job{config,          folder, experiment.identity(), data.tokenizer, data.train,
-                        data.validation, stop};
-  Summary summary = TrainingLoop(job, learner, progress).run();
-  if (summary.status == Status::kFinished) {
-    export_model(folder.model(), learner.model, data.tokenizer);
-    summary.metrics.update(score_stream(learner.model, data.validation, learner.micro_batch_size)
-                               .metrics("validation"));
-  }
-  summary.write(folder.path());
-  return summary;
+      *config.train.batch_size, plan.describe());
 }
 
-void record_failure(const RunFolder& folder, const std::exception& error) noexcept {
+Summary lead_training(Experiment& experiment, const PreparedData& data,
+                      const hardware::Machine& machine) {
+  const Config& config = experiment.config();
+  const RunFolder& folder = experiment.folder();
+  const fs::path start = choose_start(experiment);
+  if (!start.empty() && start.parent_path() != folder.checkpoints() &&
+      *config.checkpoint.keep > 0) {
+    adopt_source(experiment, start);
+  }
+  const TrainingOrder order{choose_precision(experiment, machine), data.tokenizer.size(),
+                            data.train.folder(), data.validation.folder(), start};
+  give_order(machine.group(), Order::kTrain, order);
+  std::optional<Recorder> recorder;
+  return carry_out(
+      order, config, machine, [&](const Learner& learner, const Progress& progress) -> Recorder& {
+        experiment.release_source();
+        announce(experiment, machine, order.precision, learner);
+        Summary{.status = Status::kRunning, .step = progress.step}.write(folder.path());
+        return recorder.emplace(config, folder, experiment.identity(), data.tokenizer,
+                                progress.step);
+      });
+}
+
+void record_early_end(const RunFolder& folder, const distributed::Verdict& verdict) {
   try {
     Summary summary = Summary::read(folder.path()).value_or(Summary{});
-    summary.status = Status::kFailed;
-    summary.reason = hardware::explain(error);
+    if (summary.status == Status::kDiverged || summary.status == Status::kFinished) return;
+    const bool stopped = verdict.kind == distributed::Verdict::Kind::kStopped;
+    summary.status = stopped ? Status::kInterrupted : Status::kFailed;
+    summary.reason = verdict.message;
     summary.write(folder.path());
   } catch (const std::exception& second) {  // as on a full disk; the first error is the one to tell
     spdlog::debug("the failure could not be recorded: {}", second.what());
@@ -104,11 +118,14 @@ Summary train(Experiment& experiment, const hardware::Machine& machine) {
   }
   check_training_can_start(experiment, machine);
   const PreparedData& data = experiment.open();
+  const distributed::Scope recording = machine.group().before_abandoning(
+      [&](const distributed::Verdict& verdict) { record_early_end(experiment.folder(), verdict); });
   try {
-    return run_training(experiment, data, machine);
+    Summary summary = lead_training(experiment, data, machine);
+    summary.write(experiment.folder().path());
+    return summary;
   } catch (const std::exception& error) {
-    record_failure(experiment.folder(), error);
-    throw;
+    machine.group().end(error);
   }
 }
 

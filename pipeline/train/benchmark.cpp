@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "data/sample_order.h"
-#include "pipeline/hardware/machine.h"
+#include "pipeline/run/stop_request.h"
 #include "pipeline/train/learner.h"
 
 namespace trainyard {
@@ -13,7 +13,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr double kGiB = 1U << 30U;
 constexpr int kWarmUpRounds = 3;  // they bring a GPU to its sustained clock
 constexpr int kTimedRounds = 5;
 
@@ -41,10 +40,11 @@ double seconds_per_step(Stepper& stepper, const data::Batch& batch, std::int64_t
   return Seconds(Clock::now() - start).count() / static_cast<double>(steps);
 }
 
-double median_seconds_per_step(Stepper& stepper, const data::Batch& batch) {
+double median_seconds_per_step(Stepper& stepper, const data::Batch& batch,
+                               distributed::Group& group) {
   seconds_per_step(stepper, batch, 3);
   const std::int64_t steps =  // about a second a round
-      std::max<std::int64_t>(3, std::llround(1 / seconds_per_step(stepper, batch, 3)));
+      std::max<std::int64_t>(3, std::llround(group.min(1 / seconds_per_step(stepper, batch, 3))));
   std::vector<double> rounds;
   for (int round = 0; round < kWarmUpRounds + kTimedRounds; ++round) {
     const double seconds = seconds_per_step(stepper, batch, steps);
@@ -55,40 +55,51 @@ double median_seconds_per_step(Stepper& stepper, const data::Batch& batch) {
 }
 
 Json in_gib(std::optional<std::int64_t> bytes) {
-  return bytes ? Json(static_cast<double>(*bytes) / kGiB) : Json();
+  return bytes ? Json(static_cast<double>(*bytes) / hardware::kGiB) : Json();
 }
 
 }  // namespace
 
-Json benchmark(const Config& config, bool dry_run) {
+Json benchmark(const Config& config, const hardware::Machine& machine, bool dry_run) {
   const models::ModelSpec spec = config.model_spec(
       config.tokenizer.path.has_value() ? data::Tokenizer::load(*config.tokenizer.path).size()
                                         : *config.tokenizer.vocab_size);
-  const Clock::time_point start = Clock::now();
-  const hardware::Machine machine(config);
   const std::string precision = machine.precision(config.train.precision);
+  const models::Placement placement = machine.placement(precision);
+  const std::int64_t parameters = models::LanguageModel(spec).table().count();
   const std::int64_t tokens = *config.train.batch_size * spec.context;
   Json result{{"device", machine.device_name()},
               {"precision", precision},
               {"kernels", machine.fused() ? "fused" : "reference"},
-              {"parameters", models::LanguageModel(spec).table().count()},
+              {"parameters", parameters},
               {"tokens_per_step", tokens}};
-  if (dry_run) return result;
+  if (dry_run) {
+    result["memory"] =
+        MemoryPlanner(config, spec, placement, machine.processes(), machine.memory()).forecast();
+    return result;
+  }
 
-  Learner learner(config, spec, machine.placement(precision));
-  learner.model.table().initialize(*config.run.seed);
-  const data::Batch batch = random_batch(spec, *config.train.batch_size, *config.run.seed);
-  seconds_per_step(learner.stepper, batch, 1);
-  result["first_step_s"] = Seconds(Clock::now() - start).count();
+  distributed::Group& group = machine.group();
+  const auto learner = fit_learner(config, spec, placement, machine.memory(), group);
+  learner->model.table().initialize(*config.run.seed);
+  const data::Batch batch = random_batch(spec, group.share_of(*config.train.batch_size).count,
+                                         *config.run.seed + group.rank());
+  seconds_per_step(learner->stepper, batch, 1);
+  result["first_step_s"] = time_spent().count();
 
-  const double seconds = median_seconds_per_step(learner.stepper, batch);
+  const double seconds = median_seconds_per_step(learner->stepper, batch, group);
   const double tokens_per_s = static_cast<double>(tokens) / seconds;
-  result.update({{"micro_batch_size", learner.micro_batch_size},
-                 {"ms_per_step", seconds * 1e3},
-                 {"tokens_per_s", std::llround(tokens_per_s)},
-                 {"tflops", learner.model.training_flops_per_token() * tokens_per_s / 1e12},
-                 {"peak_gib", machine.gpu() ? in_gib(hardware::peak_tensor_bytes()) : Json()},
-                 {"process_gib", machine.gpu() ? in_gib(hardware::process_gpu_bytes()) : Json()}});
+  const MemoryPlan& plan = learner->stepper.plan();
+  result.update(plan.json());
+  result.update(
+      {{"processes", group.size()},
+       {"sent_bytes_per_step", std::llround(distributed::bytes_sent_per_step(
+                                   parameters, placement.precision, group.size(), plan.shard))},
+       {"ms_per_step", seconds * 1e3},
+       {"tokens_per_s", std::llround(tokens_per_s)},
+       {"tflops", learner->model.training_flops_per_token() * tokens_per_s / 1e12},
+       {"peak_gib", machine.gpu() ? in_gib(hardware::peak_tensor_bytes()) : Json()},
+       {"process_gib", machine.gpu() ? in_gib(hardware::process_gpu_bytes()) : Json()}});
   return result;
 }
 

@@ -1,33 +1,40 @@
 #include "pipeline/train/checkpoint.h"
 
+#include <spdlog/spdlog.h>
+
 #include "data/storage/files.h"
 #include "models/folder/model_folder.h"
+#include "pipeline/train/held_folder.h"
 
 namespace trainyard {
 namespace {
 
 void write_model(const std::filesystem::path& folder, const models::LanguageModel& model,
-                 const data::Tokenizer& tokenizer) {
-  models::write_model_folder(folder, model, tokenizer.end_of_text());
+                 const at::Tensor& weights, const data::Tokenizer& tokenizer) {
+  models::write_model_folder(folder, model, weights, tokenizer.end_of_text());
   tokenizer.save(folder / data::kTokenizerFile);
 }
 
 }  // namespace
 
 void export_model(const std::filesystem::path& folder, const models::LanguageModel& model,
-                  const data::Tokenizer& tokenizer) {
+                  const at::Tensor& weights, const data::Tokenizer& tokenizer) {
   data::StagedFolder staged(folder);
-  write_model(staged.path(), model, tokenizer);
+  write_model(staged.path(), model, weights, tokenizer);
   staged.commit();
 }
 
-void save_checkpoint(const std::filesystem::path& folder, const Learner& learner,
-                     const data::Tokenizer& tokenizer, CheckpointRecord record) {
+void save_checkpoint(const std::filesystem::path& folder, const models::LanguageModel& model,
+                     const TrainingState& state, const data::Tokenizer& tokenizer,
+                     CheckpointRecord record) {
   data::StagedFolder staged(folder);
-  write_model(staged.path(), learner.model, tokenizer);
-  learner.optimizer.save(staged.path());
+  write_model(staged.path(), model, state.weights, tokenizer);
+  write_optimizer_state(staged.path(), model.table(), state);
   record.write(staged.path());
-  staged.commit();
+  // A reader of the folder that this replaces gets time to finish, but cannot hold the run up.
+  if (!when_not_held(folder, std::chrono::minutes(1), [&] { staged.commit(); })) {
+    spdlog::warn("{} is still being read, so it keeps an earlier step", shown(folder));
+  }
 }
 
 void load_checkpoint(const std::filesystem::path& folder, Learner& learner) {

@@ -4,16 +4,19 @@
 #include "pipeline/train/checkpoint_record.h"
 #include "pipeline/train/learner.h"
 
+// The writers take only names and shapes from `model`, so they may run while it trains on.
 namespace trainyard {
 
 // A Hugging Face folder with the tokenizer. It appears whole or not at all, as do checkpoints.
 void export_model(const std::filesystem::path& folder, const models::LanguageModel& model,
-                  const data::Tokenizer& tokenizer);
+                  const at::Tensor& weights, const data::Tokenizer& tokenizer);
 
 // The same, plus the optimizer's state and the record.
-void save_checkpoint(const std::filesystem::path& folder, const Learner& learner,
-                     const data::Tokenizer& tokenizer, CheckpointRecord record);
+void save_checkpoint(const std::filesystem::path& folder, const models::LanguageModel& model,
+                     const TrainingState& state, const data::Tokenizer& tokenizer,
+                     CheckpointRecord record);
 
+// Each rank reads its own part, however the state was divided when it was saved.
 void load_checkpoint(const std::filesystem::path& folder, Learner& learner);
 
 }  // namespace trainyard

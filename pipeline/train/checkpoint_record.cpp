@@ -8,6 +8,7 @@
 #include "data/storage/content_hash.h"
 #include "data/storage/files.h"
 #include "data/storage/stored_json.h"
+#include "pipeline/train/held_folder.h"
 
 namespace trainyard {
 
@@ -20,7 +21,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr data::StoredFormat kFormat{"trainyard-checkpoint", 1};
-constexpr const char* kRecordFile = "checkpoint.json";
 constexpr std::string_view kPrefix = "step-";
 
 }  // namespace
@@ -94,7 +94,8 @@ std::optional<fs::path> CheckpointShelf::newest_whole() const {
 
 void CheckpointShelf::remove_old(std::int64_t keep, std::optional<std::int64_t> pinned_step) const {
   for (const std::int64_t step : steps_newest_first()) {
-    if (keep-- <= 0 && step != pinned_step) data::remove_atomically(place_of(step));
+    if (keep-- > 0 || step == pinned_step) continue;
+    when_not_held(place_of(step), {}, [&] { data::remove_atomically(place_of(step)); });
   }
 }
 

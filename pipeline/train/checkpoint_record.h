@@ -10,6 +10,8 @@
 // What a checkpoint folder says about itself, and the folder of a run's checkpoints.
 namespace trainyard {
 
+constexpr const char* kRecordFile = "checkpoint.json";
+
 // A run's counters.
 struct Progress {
   std::int64_t step = 0;
@@ -50,6 +52,7 @@ class CheckpointShelf {
   [[nodiscard]] std::optional<std::filesystem::path> newest() const;
   // Renames newer ones that fail their checksums to <name>.damaged, with a warning.
   [[nodiscard]] std::optional<std::filesystem::path> newest_whole() const;
+  // One that is being read stays until the next time.
   void remove_old(std::int64_t keep, std::optional<std::int64_t> pinned_step) const;
 
  private:

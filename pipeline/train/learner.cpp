@@ -1,33 +1,63 @@
 #include "pipeline/train/learner.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
-#include "pipeline/train/memory_plan.h"
+#include "pipeline/hardware/errors.h"
 
 namespace trainyard {
 namespace {
 
-models::ParameterTable& allocated(models::LanguageModel& model,
-                                  const models::Placement& placement) {
-  check_state_fits(model, placement);
-  model.allocate(placement, models::Purpose::kTraining);
+models::ParameterTable& allocated(models::LanguageModel& model, const models::Placement& placement,
+                                  models::Range owned) {
+  model.allocate(placement, models::Purpose::kTraining, owned);
   return model.table();
 }
 
-std::int64_t micro_batch_size_for(const models::LanguageModel& model, const TrainSettings& train) {
+void warn_if_lowered(const TrainSettings& train, const MemoryPlan& plan, int processes) {
   const std::optional<std::int64_t> given = *train.micro_batch_size;
-  return given ? std::min(*given, *train.batch_size)
-               : choose_micro_batch_size(model, *train.batch_size);
+  if (given && plan.micro_batch_size < std::min(*given, *train.batch_size / processes)) {
+    spdlog::warn("train.micro_batch_size = {} does not fit; going on with the same batch, {}",
+                 *given, plan.describe());
+  }
 }
 
 }  // namespace
 
 Learner::Learner(const Config& config, const models::ModelSpec& spec,
-                 const models::Placement& placement)
+                 const models::Placement& placement, distributed::Group& group,
+                 const MemoryPlanner& planner, const MemoryPlan& plan)
     : model(spec),
-      optimizer(allocated(model, placement), config.optimizer),
-      micro_batch_size(micro_batch_size_for(model, config.train)),
-      uses_graphs(placement.backend == ops::Backend::kFused && *config.train.cuda_graphs),
-      stepper(model, optimizer, micro_batch_size, uses_graphs) {}
+      parallel(group, model.table(), plan.shard),
+      optimizer(allocated(model, placement, parallel.owned()), parallel, config.optimizer),
+      stepper(model, optimizer, parallel, planner, plan) {}
+
+std::int64_t Learner::scoring_rows() const {
+  constexpr std::int64_t kMostLogits = 1 << 28;  // they come on top of the graphs' memory
+  return std::clamp<std::int64_t>(kMostLogits / (model.spec().context * model.spec().vocabulary), 1,
+                                  stepper.plan().micro_batch_size);
+}
+
+std::unique_ptr<Learner> fit_learner(const Config& config, const models::ModelSpec& spec,
+                                     const models::Placement& placement,
+                                     const hardware::MemoryBudget& budget,
+                                     distributed::Group& group) {
+  const MemoryPlanner planner(config, spec, placement, group.size(), budget);
+  const bool on_gpu = placement.device.is_cuda();
+  const bool use_graphs = placement.backend == ops::Backend::kFused && *config.train.cuda_graphs;
+  for (MemoryPlan plan = planner.first();; plan = planner.after(plan, /*under_way=*/false)) {
+    if (on_gpu) hardware::release_gpu_cache();
+    std::unique_ptr<Learner> learner;
+    const bool has_state = hardware::within_memory([&] {
+      learner = std::make_unique<Learner>(config, spec, placement, group, planner, plan);
+    });
+    if (group.all(has_state) && (!on_gpu || learner->stepper.set_up(use_graphs))) {
+      warn_if_lowered(config.train, plan, group.size());
+      return learner;
+    }
+    spdlog::info("memory: there is no room for {}", plan.describe());
+  }
+}
 
 }  // namespace trainyard

@@ -1,20 +1,30 @@
 #pragma once
 
-#include "pipeline/config/config.h"
+#include <memory>
+
 #include "pipeline/train/stepper.h"
 
 namespace trainyard {
 
-// A model with its optimizer and step, on the device. Its weights are zero until they are
+// One rank's model with its optimizer and step, on the device. Its weights are zero until they are
 // initialized or loaded.
 struct Learner {
-  Learner(const Config& config, const models::ModelSpec& spec, const models::Placement& placement);
+  Learner(const Config& config, const models::ModelSpec& spec, const models::Placement& placement,
+          distributed::Group& group, const MemoryPlanner& planner, const MemoryPlan& plan);
+
+  // How many sequences validation scores at once.
+  [[nodiscard]] std::int64_t scoring_rows() const;
 
   models::LanguageModel model;
+  distributed::DistributedDataParallel parallel;
   Optimizer optimizer;
-  std::int64_t micro_batch_size;
-  bool uses_graphs;
   Stepper stepper;
 };
+
+// With the fastest plan that proves to fit on all ranks, which call this together.
+std::unique_ptr<Learner> fit_learner(const Config& config, const models::ModelSpec& spec,
+                                     const models::Placement& placement,
+                                     const hardware::MemoryBudget& budget,
+                                     distributed::Group& group);
 
 }  // namespace trainyard

@@ -4,22 +4,12 @@
 
 #include <cmath>
 
-#include "data/storage/stored_json.h"
 #include "pipeline/evaluate/scoring.h"
 
 namespace trainyard {
 namespace {
 
 constexpr std::int64_t kSetUpSteps = 3;
-
-std::optional<double> validation_loss_of(const std::filesystem::path& checkpoint) {
-  try {
-    const Json loss = CheckpointRecord::read(checkpoint).validation_loss;
-    return loss.is_number() ? std::optional(loss.get<double>()) : std::nullopt;
-  } catch (const data::DamagedFile&) {
-    return std::nullopt;
-  }
-}
 
 double tokens_per_second(const Progress& progress) {
   return progress.steady_tokens > 0
@@ -32,42 +22,59 @@ double tokens_per_second(const Progress& progress) {
 TrainingLoop::TrainingLoop(const TrainingJob& job, Learner& learner, Progress progress)
     : job_(job),
       learner_(learner),
+      group_(learner.parallel.group()),
       progress_(progress),
       submitted_(progress.position()),
       windows_(job.train, learner.model.spec().context),
       schedule_(job.config, windows_.count(), submitted_),
-      shelf_(job.run.checkpoints()),
-      metrics_(job.run.path(), progress.step),
       bar_("train", static_cast<double>(progress.step),
            static_cast<double>(schedule_.total_steps())),
       first_step_(progress.step),
       at_last_line_(progress),
-      best_loss_(validation_loss_of(job.run.best())) {
+      best_loss_(group_.min(job.recorder == nullptr ? INFINITY : job.recorder->best_loss())),
+      writer_(learner, /*prepare=*/*job.config.checkpoint.keep > 0) {
   progress_.warmup_steps = schedule_.warmup_steps();
 }
 
 Summary TrainingLoop::run() {
-  while (submitted_.step < schedule_.total_steps()) {
+  const distributed::Scope computing = group_.during(distributed::Activity::kComputing);
+  int stop_cause = 0;
+  while (submitted_.step < schedule_.total_steps() && stop_cause == 0 && !divergence_) {
     submit_next_step();
-    const std::optional<std::string> stop = job_.stop.reason();
-    const bool saves = stop || saves_at(submitted_.step);
     // Validation and checkpoints need the weights of exactly this step.
-    record_beyond(saves || validates_at(submitted_.step) ? 0 : Stepper::kStepsAhead - 1);
-    if (saves && !divergence_) save_on_shelf();
-    if (divergence_) return summary(Status::kDiverged, *divergence_);
-    if (stop && submitted_.step < schedule_.total_steps()) {
-      return summary(Status::kInterrupted, "stopped by " + *stop);
-    }
+    record_beyond(validates_at(submitted_.step) ? 0 : Stepper::kStepsAhead - 1);
+    writer_.check();
+    const Vote agreed = vote();
+    stop_cause = agreed.stop_cause;
+    const bool on_shelf = stop_cause != 0 || agreed.time_to_save || saves_at(submitted_.step);
+    if (on_shelf && !divergence_) record_beyond(0);
+    if ((on_shelf || is_new_best()) && !divergence_) save(on_shelf);
   }
-  return summary(Status::kFinished);
+  writer_.wait();
+  group_.barrier();
+  if (divergence_) return summary(Status::kDiverged, *divergence_);
+  if (progress_.step >= schedule_.total_steps()) return summary(Status::kFinished);
+  return summary(Status::kInterrupted, StopRequest::name_of(stop_cause));
 }
 
 void TrainingLoop::submit_next_step() {
   const std::int64_t rows = schedule_.rows_after(submitted_);
-  learner_.stepper.submit(windows_.samples(*job_.config.run.seed, submitted_.samples, rows),
-                          schedule_.learning_rate(submitted_.step + 1));
+  const distributed::Share own = group_.share_of(rows);
+  learner_.stepper.submit(
+      windows_.samples(*job_.config.run.seed, submitted_.samples + own.first, own.count),
+      schedule_.learning_rate(submitted_.step + 1));
   submitted_.step += 1;
   submitted_.samples += rows;
+}
+
+// Signals and clocks differ between ranks.
+TrainingLoop::Vote TrainingLoop::vote() const {
+  const Interval every = *job_.config.checkpoint.every;
+  const auto* time = std::get_if<Seconds>(&every);
+  const bool is_time = time != nullptr && Clock::now() - saved_at_ >= *time;
+  const std::vector<double> most =
+      group_.max({static_cast<double>(job_.stop.cause()), is_time ? 1.0 : 0.0});
+  return {static_cast<int>(most[0]), most[1] > 0};
 }
 
 void TrainingLoop::record_beyond(std::size_t in_flight) {
@@ -128,58 +135,59 @@ void TrainingLoop::log(const StepResult& result) {
   if (scales_loss) line["train.loss_scale"] = state.loss_scale;
   if (state.skipped != 0) line["train.skipped_steps"] = progress_.skipped_steps;
   if (validates_at(step)) line.update(validate());
-  metrics_.write(step, line);
+  if (job_.recorder != nullptr) job_.recorder->log(step, line);
   at_last_line_ = progress_;
 }
 
 Json TrainingLoop::validate() {
-  const Score score = score_stream(learner_.model, job_.validation, learner_.micro_batch_size,
+  const Score score = score_stream(learner_.model, job_.validation, learner_.scoring_rows(), group_,
                                    *job_.config.train.validation_tokens);
   spdlog::info("step {}: validation loss {:.4f}, {:.4f} bits per byte", progress_.step,
                score.loss(), score.bits_per_byte());
   validation_loss_ = score.loss();
-  // The three metrics that checkpoint.best takes rise and fall together.
-  if (job_.config.checkpoint.best.has_value() && score.loss() < best_loss_.value_or(INFINITY) &&
-      save(job_.run.best())) {
-    best_loss_ = score.loss();
-  }
   busy_since_ = Clock::now();
   return score.metrics("validation");
+}
+
+// The three metrics that checkpoint.best takes rise and fall together.
+bool TrainingLoop::is_new_best() const {
+  return job_.config.checkpoint.best.has_value() && progress_.step == submitted_.step &&
+         validation_loss_.is_number() && validation_loss_.get<double>() < best_loss_;
 }
 
 // A step's loss comes from before its update, so the weights need a trial of their own. Their
 // size counts too: huge ones overflow the norms, and then give the loss of blind guessing.
 bool TrainingLoop::weights_are_sound() const {
   constexpr double kLargestInFp16 = 65504;
-  const auto [least, most] = learner_.model.table().master().aminmax();
+  const auto [least, most] = learner_.model.table().working().aminmax();
   const data::Batch trial = windows_.samples(*job_.config.run.seed, progress_.samples, 1);
-  return most.maximum(-least).item<double>() <= kLargestInFp16 &&
-         is_plausible(summed_loss(learner_.model, trial) /
-                      static_cast<double>(trial.target_count()));
+  return group_.all(
+      most.maximum(-least).item<double>() <= kLargestInFp16 &&
+      is_plausible(summed_loss(learner_.model, trial) / static_cast<double>(trial.target_count())));
 }
 
-bool TrainingLoop::save(const std::filesystem::path& folder) {
+void TrainingLoop::save(bool on_shelf) {
+  const Clock::time_point start = Clock::now();
+  const Destinations destinations{.best = is_new_best(),
+                                  .shelf = on_shelf && *job_.config.checkpoint.keep > 0,
+                                  .pinned_step = schedule_.last_step_before_decay()};
   if (!weights_are_sound()) {
     spdlog::log(progress_.bad_steps_in_a_row == 0 ? spdlog::level::warn : spdlog::level::debug,
                 "step {}: not saved, since the weights have blown up", progress_.step);
-    return false;
+    if (progress_.step == schedule_.total_steps()) {
+      divergence_ = "the final weights are not finite or far worse than guessing";
+    }
+  } else if (destinations.best || destinations.shelf) {
+    const CheckpointRecord record{.progress = progress_, .validation_loss = validation_loss_};
+    writer_.start([this, record, destinations](const TrainingState& state) {
+      job_.recorder->save(learner_.model, state, record, destinations);
+    });
+    if (destinations.best) best_loss_ = validation_loss_;
+    spdlog::debug("step {}: the checkpoint held training up for {:.3f} s", progress_.step,
+                  Seconds(Clock::now() - start).count());
   }
-  metrics_.sync();
-  save_checkpoint(folder, learner_, job_.tokenizer,
-                  {progress_, job_.identity, validation_loss_, {}});
-  spdlog::debug("step {}: saved {}", progress_.step, shown(folder));
-  return true;
-}
-
-void TrainingLoop::save_on_shelf() {
-  if (save(shelf_.place_of(progress_.step))) {
-    // While steps are failing, the older checkpoints may be the last good ones.
-    if (progress_.bad_steps_in_a_row == 0)
-      shelf_.remove_old(*job_.config.checkpoint.keep, schedule_.last_step_before_decay());
-  } else if (progress_.step == schedule_.total_steps()) {
-    divergence_ = "the final weights are not finite or far worse than guessing";
-  }
-  saved_at_ = busy_since_ = Clock::now();
+  busy_since_ = Clock::now();
+  if (on_shelf) saved_at_ = busy_since_;
 }
 
 bool TrainingLoop::validates_at(std::int64_t step) const {
@@ -190,8 +198,8 @@ bool TrainingLoop::validates_at(std::int64_t step) const {
 bool TrainingLoop::saves_at(std::int64_t step) const {
   if (step == schedule_.total_steps() || step == schedule_.last_step_before_decay()) return true;
   const Interval every = *job_.config.checkpoint.every;
-  if (const auto* steps = std::get_if<std::int64_t>(&every)) return step % *steps == 0;
-  return Clock::now() - saved_at_ >= std::get<Seconds>(every);
+  const auto* steps = std::get_if<std::int64_t>(&every);
+  return steps != nullptr && step % *steps == 0;
 }
 
 bool TrainingLoop::is_plausible(double loss) const {

@@ -3,26 +3,23 @@
 #include <chrono>
 
 #include "pipeline/run/console.h"
-#include "pipeline/run/metrics_log.h"
-#include "pipeline/run/run_folder.h"
 #include "pipeline/run/stop_request.h"
 #include "pipeline/run/summary.h"
-#include "pipeline/train/checkpoint.h"
-#include "pipeline/train/schedule.h"
+#include "pipeline/train/background_writer.h"
+#include "pipeline/train/recorder.h"
 
 namespace trainyard {
 
 struct TrainingJob {
   const Config& config;
-  const RunFolder& run;
-  const Json& identity;
-  const data::Tokenizer& tokenizer;
   const data::TokenStream& train;
   const data::TokenStream& validation;
   const StopRequest& stop;
+  Recorder* recorder;  // null on all ranks but the leader
 };
 
-// Steps, logs, validates and saves, from where `progress` stands.
+// Steps, logs, validates and saves, from where `progress` stands. All ranks run it, and take each
+// decision from numbers that they share.
 class TrainingLoop {
  public:
   TrainingLoop(const TrainingJob& job, Learner& learner, Progress progress);
@@ -33,14 +30,20 @@ class TrainingLoop {
  private:
   using Clock = std::chrono::steady_clock;
 
+  struct Vote {
+    int stop_cause = 0;
+    bool time_to_save = false;
+  };
+
   void submit_next_step();
+  [[nodiscard]] Vote vote() const;
   void record_beyond(std::size_t in_flight);
   void count(const StepResult& result);
   void log(const StepResult& result);
   Json validate();
-  // False, and nothing is written, if the latest update has ruined the weights.
-  bool save(const std::filesystem::path& folder);
-  void save_on_shelf();
+  // Nothing is written if the latest update has ruined the weights.
+  void save(bool on_shelf);
+  [[nodiscard]] bool is_new_best() const;
   [[nodiscard]] bool validates_at(std::int64_t step) const;
   [[nodiscard]] bool saves_at(std::int64_t step) const;
   [[nodiscard]] bool weights_are_sound() const;
@@ -49,21 +52,21 @@ class TrainingLoop {
 
   TrainingJob job_;
   Learner& learner_;
+  distributed::Group& group_;
   Progress progress_;   // of the steps whose outcome is known
   Position submitted_;  // up to Stepper::kStepsAhead further
   data::Windows windows_;
   Schedule schedule_;
-  CheckpointShelf shelf_;
-  MetricsLog metrics_;
   ProgressBar bar_;
 
   std::int64_t first_step_;
   Progress at_last_line_;
   std::optional<std::string> divergence_;
-  std::optional<double> best_loss_;
+  double best_loss_;
   Json validation_loss_;  // of the current step, if it had a validation
   Clock::time_point busy_since_ = Clock::now();
   Clock::time_point saved_at_ = Clock::now();
+  BackgroundWriter writer_;
 };
 
 }  // namespace trainyard

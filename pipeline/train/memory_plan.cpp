@@ -3,65 +3,162 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <stdexcept>
-
-#include "pipeline/hardware/gpu.h"
-#include "pipeline/hardware/host.h"
 
 namespace trainyard {
 namespace {
 
-constexpr double kGiB = 1U << 30U;
-constexpr std::int64_t kCpuTokens = 2048;     // more only pushes activations out of the caches
-constexpr std::int64_t kGpuTokens = 1 << 16;  // more is no faster
+using hardware::kGiB;
 
-std::int64_t rows_that_fit_gpu(const models::LanguageModel& model) {
-  constexpr double kUsableShare = 0.85;  // the rest is for fragmentation and the libraries
-  const models::ModelSpec& spec = model.spec();
-  const models::Placement& placement = model.table().placement();
-  const bool fused = placement.backend == ops::Backend::kFused;
-  const auto element = static_cast<double>(at::elementSize(placement.precision));
-  // What each block saves for backward, and two blocks' worth for backward's own tensors.
-  const auto values_per_row = static_cast<double>(spec.context * (spec.layers + 2) *
-                                                  ((8 * spec.width) + (3 * spec.ffn_width)));
-  const double bytes_per_row = values_per_row * element * (fused ? 1 : 2.5);
-  // Validation has logits of its own, outside the memory of the step's graph.
-  const double bytes_per_logit = fused ? 2 * element : 16;
+std::int64_t divide_up(std::int64_t count, std::int64_t by) { return (count + by - 1) / by; }
 
-  // Logits grow with the rows until they fill a chunk.
-  const double usable = kUsableShare * static_cast<double>(hardware::free_gpu_bytes());
-  const double chunk = bytes_per_logit * static_cast<double>(ops::logits_per_chunk(
-                                             placement.backend, placement.device));
-  const double logits_per_row =
-      bytes_per_logit * static_cast<double>(spec.context * spec.vocabulary);
-  return static_cast<std::int64_t>(
-      std::max((usable - chunk) / bytes_per_row, usable / (bytes_per_row + logits_per_row)));
+// What one process has to do in a step.
+struct Workload {
+  std::int64_t rows;
+  std::int64_t context;
+  bool on_gpu;
+
+  // Those that split the rows evenly, and the user's.
+  [[nodiscard]] std::set<std::int64_t> micro_batch_sizes(std::optional<std::int64_t> given) const {
+    // More is no faster on a GPU, and pushes a CPU's activations out of its caches.
+    const std::int64_t useful_tokens = on_gpu ? 65536 : 2048;
+    const std::int64_t most =
+        std::clamp<std::int64_t>(given.value_or(useful_tokens / context), 1, rows);
+    std::set<std::int64_t> sizes;
+    if (given) sizes.insert(most);
+    for (std::int64_t size = 1; size <= most; ++size) {
+      sizes.insert(divide_up(rows, divide_up(rows, size)));
+    }
+    return sizes;
+  }
+
+  // In the time of one token. A GPU pads the last micro-batch, and each reads all gradients.
+  [[nodiscard]] double cost(const MemoryPlan& plan) const {
+    const std::int64_t parts = divide_up(rows, plan.micro_batch_size);
+    const std::int64_t tokens =
+        on_gpu ? parts * ((plan.micro_batch_size * context) + 512) : (rows * context) + parts;
+    return static_cast<double>(tokens) * (plan.recompute ? 4.0 / 3 : 1) * (plan.shard ? 1.02 : 1);
+  }
+};
+
+std::vector<bool> choices(const Text& setting) {
+  if (*setting == "auto") return {false, true};
+  return {*setting != "none"};
+}
+
+std::vector<MemoryPlan> plans_by_speed(const TrainSettings& train, Workload work, int processes) {
+  const std::optional<std::int64_t> given = *train.micro_batch_size;
+  std::vector<MemoryPlan> plans;
+  for (const std::int64_t size : work.micro_batch_sizes(given)) {
+    for (const bool recompute : choices(train.recompute)) {
+      for (const bool shard : processes == 1 ? std::vector{false} : choices(train.shard)) {
+        plans.push_back({size, recompute, shard});
+      }
+    }
+  }
+  const auto is_as_given = [&](const MemoryPlan& plan) {
+    return given && plan.micro_batch_size == std::min(*given, work.rows) &&
+           plan.recompute == (*train.recompute == "blocks");
+  };
+  std::ranges::stable_sort(plans, {}, [&](const MemoryPlan& plan) {
+    return std::pair(!is_as_given(plan), work.cost(plan));
+  });
+  return plans;
+}
+
+std::string ways_to_fit(const Config& config, bool on_gpu) {
+  std::string ways = "lower model.size, model.layers, model.width or model.context";
+  if (*config.train.recompute == "none") ways += ", or set train.recompute = \"auto\"";
+  if (*config.train.shard == "none") ways += ", or set train.shard = \"auto\"";
+  if (on_gpu && config.run.max_gpu_memory.has_value()) ways += ", or raise run.max_gpu_memory";
+  if (on_gpu) ways += ", or use more GPUs, which divide the optimizer's state";
+  return ways;
 }
 
 }  // namespace
 
-void check_state_fits(const models::LanguageModel& model, const models::Placement& placement) {
-  const bool on_gpu = placement.device.is_cuda();
-  const double needed =
-      static_cast<double>(model.table().count()) * (placement.precision == at::kFloat ? 16 : 18);
-  const double available =
-      on_gpu ? static_cast<double>(hardware::free_gpu_bytes()) : hardware::host_memory_bytes();
-  if (needed <= available) return;
-  throw std::invalid_argument(fmt::format(
-      "the model's weights, gradients and optimizer state need {:.1f} GiB, but {} {:.1f} GiB; "
-      "lower "
-      "model.size, model.layers or model.width",
-      needed / kGiB, on_gpu ? "the GPU's free memory is" : "this machine has", available / kGiB));
+Json MemoryPlan::json() const {
+  return {{"micro_batch_size", micro_batch_size},
+          {"recompute", recompute ? "blocks" : "none"},
+          {"shard", shard ? "optimizer" : "none"}};
 }
 
-std::int64_t choose_micro_batch_size(const models::LanguageModel& model, std::int64_t batch_size) {
-  const std::int64_t context = model.spec().context;
-  const std::int64_t most =
-      std::max<std::int64_t>(1, model.table().placement().device.is_cuda()
-                                    ? std::min(kGpuTokens / context, rows_that_fit_gpu(model))
-                                    : kCpuTokens / context);
-  const std::int64_t parts = (batch_size + most - 1) / most;
-  return (batch_size + parts - 1) / parts;
+std::string MemoryPlan::describe() const {
+  return fmt::format("{} sequence{} at a time{}{}", micro_batch_size,
+                     micro_batch_size == 1 ? "" : "s", recompute ? ", with recomputation" : "",
+                     shard ? ", with a sharded optimizer" : "");
+}
+
+MemoryPlanner::MemoryPlanner(const Config& config, const models::ModelSpec& spec,
+                             const models::Placement& placement, int processes,
+                             hardware::MemoryBudget budget)
+    : estimate_(spec, placement, processes),
+      on_gpu_(placement.device.is_cuda()),
+      processes_(processes),
+      ways_to_fit_(ways_to_fit(config, on_gpu_)),
+      budget_(std::move(budget)),
+      plans_(plans_by_speed(config.train,
+                            {divide_up(*config.train.batch_size, processes), spec.context, on_gpu_},
+                            processes)) {}
+
+MemoryPlan MemoryPlanner::first() const {
+  for (const MemoryPlan& plan : plans_) {
+    if (needed_bytes(plan) <= budget_.tensor_bytes) return plan;
+  }
+  throw std::invalid_argument(explain_need());
+}
+
+MemoryPlan MemoryPlanner::after(const MemoryPlan& failed, bool under_way) const {
+  const double most =
+      peak_bytes(failed) - (0.2 * estimate_.pass_bytes(failed.micro_batch_size, failed.recompute));
+  std::optional<MemoryPlan> last_resort;
+  for (const MemoryPlan& plan : plans_) {
+    const bool is_possible = !under_way || (plan.shard == failed.shard &&
+                                            plan.micro_batch_size <= failed.micro_batch_size);
+    if (is_possible && peak_bytes(plan) <= most) return plan;
+    if (is_possible && peak_bytes(plan) < peak_bytes(last_resort.value_or(failed))) {
+      last_resort = plan;
+    }
+  }
+  if (last_resort) return *last_resort;
+  throw std::runtime_error(fmt::format(
+      "out of {}memory even with {}; each process needs about {:.1f} GiB. See what else "
+      "is using the memory, or choose a smaller model or context",
+      on_gpu_ ? "GPU " : "", failed.describe(),
+      (needed_bytes(failed) + budget_.other_bytes) / kGiB));
+}
+
+Json MemoryPlanner::forecast() const {
+  constexpr double kUsualOtherBytes = 0.7 * kGiB;
+  const MemoryPlan plan = first();
+  Json fields = plan.json();
+  fields.update(
+      {{"processes", processes_},
+       {"peak_gib", peak_bytes(plan) / kGiB},
+       {"process_gib", on_gpu_ ? Json((peak_bytes(plan) + kUsualOtherBytes) / kGiB) : Json()}});
+  return fields;
+}
+
+double MemoryPlanner::peak_bytes(const MemoryPlan& plan) const {
+  return estimate_.state_bytes(plan.shard) +
+         estimate_.pass_bytes(plan.micro_batch_size, plan.recompute);
+}
+
+// Validation cannot use the memory of the step's graphs.
+double MemoryPlanner::needed_bytes(const MemoryPlan& plan) const {
+  constexpr double kWithGaps = 1.02;
+  return (kWithGaps * peak_bytes(plan)) + estimate_.scoring_bytes();
+}
+
+std::string MemoryPlanner::explain_need() const {
+  const MemoryPlan least =
+      std::ranges::min(plans_, {}, [&](const MemoryPlan& plan) { return needed_bytes(plan); });
+  return fmt::format(
+      "each process needs at least {:.1f} GiB, of which {:.1f} GiB are weights, gradients and "
+      "optimizer state, but {} {:.1f} GiB; {}",
+      (needed_bytes(least) + budget_.other_bytes) / kGiB, estimate_.state_bytes(least.shard) / kGiB,
+      budget_.limit, (budget_.tensor_bytes + budget_.other_bytes) / kGiB, ways_to_fit_);
 }
 
 }  // namespace trainyard

@@ -1,16 +1,48 @@
 #pragma once
 
-#include <cstdint>
-
-#include "models/language_model.h"
+#include "pipeline/config/config.h"
+#include "pipeline/hardware/memory_budget.h"
+#include "pipeline/train/memory_estimate.h"
 
 namespace trainyard {
 
-// Throws std::invalid_argument if weights, gradients and AdamW's moments alone exceed the device.
-void check_state_fits(const models::LanguageModel& model, const models::Placement& placement);
+// How a step is fitted into memory. It changes the result by rounding alone.
+struct MemoryPlan {
+  std::int64_t micro_batch_size = 1;
+  bool recompute = false;
+  bool shard = false;
 
-// The fewest equal micro-batches whose activations, by an estimate on the high side, fit the free
-// memory of the GPU. On a CPU it depends on the shape alone, so that a run repeats.
-std::int64_t choose_micro_batch_size(const models::LanguageModel& model, std::int64_t batch_size);
+  // By the names of the settings.
+  [[nodiscard]] Json json() const;
+  // As in "8 sequences at a time, with recomputation".
+  [[nodiscard]] std::string describe() const;
+};
+
+// Ranks the plans that the settings allow by their speed. All ranks come to the same answers.
+class MemoryPlanner {
+ public:
+  MemoryPlanner(const Config& config, const models::ModelSpec& spec,
+                const models::Placement& placement, int processes, hardware::MemoryBudget budget);
+
+  // The fastest that should fit. If none does, std::invalid_argument says what is needed.
+  [[nodiscard]] MemoryPlan first() const;
+  // The fastest that is clearly smaller than one that has run out of memory; throws if there is
+  // none. With `under_way`, the optimizer's state stays where it is.
+  [[nodiscard]] MemoryPlan after(const MemoryPlan& failed, bool under_way) const;
+  // What --dry-run prints about the first plan.
+  [[nodiscard]] Json forecast() const;
+
+ private:
+  [[nodiscard]] double peak_bytes(const MemoryPlan& plan) const;
+  [[nodiscard]] double needed_bytes(const MemoryPlan& plan) const;
+  [[nodiscard]] std::string explain_need() const;
+
+  MemoryEstimate estimate_;
+  bool on_gpu_;
+  int processes_;
+  std::string ways_to_fit_;
+  hardware::MemoryBudget budget_;
+  std::vector<MemoryPlan> plans_;  // the fastest first
+};
 
 }  // namespace trainyard

@@ -18,23 +18,29 @@ at::Tensor field_at(const at::Tensor& fields, std::size_t byte_offset) {
   return fields[static_cast<std::int64_t>(byte_offset / sizeof(float))];
 }
 
-models::NamedTensors stored_state(const models::ParameterTable& table,
-                                  const ops::AdamWTensors& tensors) {
+// Of the parameters in `range`, which is what the state's buffers cover.
+models::NamedTensors stored_state(const models::ParameterTable& table, const TrainingState& state,
+                                  models::Range range) {
   models::NamedTensors named{
-      {"updates", field_at(tensors.state, offsetof(StepState, updates))},
-      {"loss_scale", field_at(tensors.state, offsetof(StepState, loss_scale))},
-      {"steps_at_scale", field_at(tensors.state, offsetof(StepState, steps_at_scale))}};
+      {"updates", field_at(state.counters, offsetof(StepState, updates))},
+      {"loss_scale", field_at(state.counters, offsetof(StepState, loss_scale))},
+      {"steps_at_scale", field_at(state.counters, offsetof(StepState, steps_at_scale))}};
   for (const models::Parameter& parameter : table.parameters()) {
-    named.emplace_back(parameter.name + ".exp_avg", parameter.as_stored(tensors.first_moment));
-    named.emplace_back(parameter.name + ".exp_avg_sq", parameter.as_stored(tensors.second_moment));
+    if (!range.holds(parameter)) continue;
+    named.emplace_back(parameter.name + ".exp_avg",
+                       parameter.as_stored(state.first_moment, range.offset));
+    named.emplace_back(parameter.name + ".exp_avg_sq",
+                       parameter.as_stored(state.second_moment, range.offset));
   }
   return named;
 }
 
 }  // namespace
 
-Optimizer::Optimizer(models::ParameterTable& table, const OptimizerSettings& settings)
+Optimizer::Optimizer(models::ParameterTable& table, distributed::DistributedDataParallel& parallel,
+                     const OptimizerSettings& settings)
     : table_(table),
+      parallel_(parallel),
       options_{.beta1 = (*settings.betas)[0],
                .beta2 = (*settings.betas)[1],
                .epsilon = *settings.epsilon,
@@ -42,15 +48,20 @@ Optimizer::Optimizer(models::ParameterTable& table, const OptimizerSettings& set
                .clip_norm = *settings.clip_norm,
                .adapt_loss_scale = table.placement().precision == at::kHalf} {
   const at::Device device = table.placement().device;
-  const StepState state{.loss_scale = options_.adapt_loss_scale ? kernels::kFirstLossScale : 1.0F};
   tensors_ = {.master = table.master(),
-              .gradient = table.gradient(),
+              .gradient = table.owned().of(table.gradient()),
               .first_moment = at::zeros_like(table.master()),
               .second_moment = at::zeros_like(table.master()),
-              .working = table.working(),
+              .working = table.owned().of(table.working()),
               .tile_decays = table.tile_decays(),
               .inputs = ops::to_tensor(StepInputs{}).to(device),
-              .state = ops::to_tensor(state).to(device)};
+              .state = ops::to_tensor(StepState{}).to(device)};
+  reset_counters();
+}
+
+void Optimizer::reset_counters() {
+  tensors_.state.copy_(ops::to_tensor(
+      StepState{.loss_scale = options_.adapt_loss_scale ? kernels::kFirstLossScale : 1.0F}));
 }
 
 void Optimizer::begin_step(StepInputs inputs) {
@@ -68,15 +79,34 @@ void Optimizer::add_losses(const at::Tensor& token_losses) {
   field_at(tensors_.state, offsetof(StepState, loss_sum)).add_(token_losses.sum());
 }
 
-void Optimizer::update() { ops::adamw_step(table_.placement().backend, tensors_, options_); }
+void Optimizer::discard_gradients() {
+  table_.gradient().zero_();
+  field_at(tensors_.state, offsetof(StepState, loss_sum)).zero_();
+}
 
-void Optimizer::save(const std::filesystem::path& folder) const {
-  models::write_safetensors(folder / kFile, stored_state(table_, tensors_));
+void Optimizer::update() {
+  const ops::Backend backend = table_.placement().backend;
+  // Each rank measures a part, so that all clip and skip by the very same numbers.
+  const at::Tensor squares = ops::square_sums(backend, parallel_.gradient_shard());
+  parallel_.sum({squares, field_at(tensors_.state, offsetof(StepState, loss_sum)).view(1)});
+  ops::adamw_step(backend, tensors_, options_, squares);
+  parallel_.spread_update();
+}
+
+TrainingState Optimizer::state() const {
+  return {tensors_.master, tensors_.first_moment, tensors_.second_moment, tensors_.state};
+}
+
+void write_optimizer_state(const std::filesystem::path& folder, const models::ParameterTable& table,
+                           const TrainingState& state) {
+  models::write_safetensors(folder / kFile, stored_state(table, state, {0, table.size()}));
 }
 
 void Optimizer::load(const std::filesystem::path& folder) {
   models::SafetensorsReader file(folder / kFile);
-  for (const auto& [name, tensor] : stored_state(table_, tensors_)) file.read_into(name, tensor);
+  for (const auto& [name, tensor] : stored_state(table_, state(), table_.owned())) {
+    file.read_into(name, tensor);
+  }
 
   // The run may have changed precision; outside fp16 the stored scale is 1.
   auto state = ops::from_tensor<StepState>(tensors_.state);

@@ -3,35 +3,51 @@
 #include <filesystem>
 
 #include "models/ops/adamw.h"
-#include "models/parameter_table.h"
 #include "pipeline/config/settings.h"
+#include "pipeline/distributed/data_parallel.h"
 
 namespace trainyard {
 
-// AdamW over a parameter table's flat buffers. Its numbers stay on the device, so that all of a
+// All that a step changes: three flat fp32 buffers and an ops::StepState.
+struct TrainingState {
+  at::Tensor weights;
+  at::Tensor first_moment;
+  at::Tensor second_moment;
+  at::Tensor counters;
+};
+
+// AdamW over the owned part of a parameter table. Its numbers stay on the device, so that all of a
 // step after begin_step() can be part of a CUDA graph.
 class Optimizer {
  public:
-  Optimizer(models::ParameterTable& table, const OptimizerSettings& settings);
+  Optimizer(models::ParameterTable& table, distributed::DistributedDataParallel& parallel,
+            const OptimizerSettings& settings);
 
   // Without waiting for the device.
   void begin_step(ops::StepInputs inputs);
   // What each micro-batch's summed loss is multiplied by: the loss scale over the step's targets.
   [[nodiscard]] at::Tensor gradient_scale() const;
   void add_losses(const at::Tensor& token_losses);
+  // So that the step's micro-batches can run again.
+  void discard_gradients();
+  // Once the ranks have summed their gradients.
   void update();
+  // As before the first step.
+  void reset_counters();
 
-  // An ops::StepState, with the outcome of the latest update.
-  [[nodiscard]] const at::Tensor& state() const { return tensors_.state; }
-
-  // By parameter name, shaped as the weights are stored, without padding.
-  void save(const std::filesystem::path& folder) const;
+  // This rank's part, in place. The counters hold the outcome of the latest update.
+  [[nodiscard]] TrainingState state() const;
   void load(const std::filesystem::path& folder);
 
  private:
   models::ParameterTable& table_;
+  distributed::DistributedDataParallel& parallel_;
   ops::AdamWOptions options_;
   ops::AdamWTensors tensors_;
 };
+
+// By parameter name, shaped as the weights are stored, without padding. `state` is whole.
+void write_optimizer_state(const std::filesystem::path& folder, const models::ParameterTable& table,
+                           const TrainingState& state);
 
 }  // namespace trainyard

@@ -3,15 +3,15 @@
 #include <c10/core/Event.h>
 
 #include <deque>
-#include <functional>
 #include <optional>
 
-#include "data/loader.h"
-#include "models/language_model.h"
+#include "pipeline/train/memory_plan.h"
+#include "pipeline/train/micro_batch.h"
 #include "pipeline/train/optimizer.h"
 
 namespace trainyard {
 
+// Over all ranks.
 struct StepResult {
   double learning_rate = 0;
   std::int64_t rows = 0;
@@ -20,45 +20,50 @@ struct StepResult {
 };
 
 // One optimizer step, as both `train` and `bench` run it. The host only queues work, and learns a
-// step's outcome while the device is busy with the next.
+// step's outcome while the device is busy with the next. All ranks make the same calls.
 class Stepper {
  public:
   static constexpr std::size_t kStepsAhead = 2;
 
-  Stepper(models::LanguageModel& model, Optimizer& optimizer, std::int64_t micro_batch_size,
-          bool use_graphs);
+  Stepper(models::LanguageModel& model, Optimizer& optimizer,
+          distributed::DistributedDataParallel& parallel, MemoryPlanner planner, MemoryPlan plan);
 
-  void submit(const data::Batch& batch, double learning_rate);
+  // On a GPU, while the weights are still zero: tries the plan, and takes all the memory that the
+  // graphs will need. False if any rank has too little.
+  [[nodiscard]] bool set_up(bool use_graphs);
+
+  // `own_rows` is this rank's part of the batch, and may be empty. If a rank runs out of memory,
+  // all take the step again with a smaller plan.
+  void submit(const data::Batch& own_rows, double learning_rate);
   // Waits for the oldest step, if more than `in_flight` are under way.
   std::optional<StepResult> finish_beyond(std::size_t in_flight);
 
+  [[nodiscard]] const MemoryPlan& plan() const { return plan_; }
+  [[nodiscard]] bool uses_graphs() const { return uses_graphs_; }
+
  private:
-  // Runs as it is the first time, which lets the libraries set themselves up, then from a graph.
-  class Replayable {
-   public:
-    Replayable(std::function<void()> work, bool use_graph);
-    void operator()();
-
-   private:
-    std::function<void()> work_;
-    bool wants_graph_;
-    bool warm_ = false;
-  };
-
   struct Pending {
     StepResult result;
     at::Tensor state_on_host;
     std::optional<c10::Event> copied;
   };
 
-  void stage_rows(const data::Batch& batch, std::int64_t first);
-  void accumulate();
+  [[nodiscard]] bool accumulate(const data::Batch& own_rows);
+  void run_pass(bool last);
+  void capture_graphs();
 
   models::LanguageModel& model_;
   Optimizer& optimizer_;
-  at::Tensor micro_batch_;  // [2, rows, length]: inputs and targets, at a fixed address
-  Replayable accumulate_;
-  Replayable update_;
+  distributed::DistributedDataParallel& parallel_;
+  distributed::Group& group_;
+  MemoryPlanner planner_;
+  MemoryPlan plan_;
+  MicroBatch micro_batch_;
+  bool ran_out_ = false;  // of memory, on this rank and in this step
+  bool uses_graphs_ = false;
+  hardware::Work pass_ = [this] { run_pass(false); };
+  hardware::Work last_pass_ = [this] { run_pass(true); };
+  hardware::Work update_ = [this] { optimizer_.update(); };
   std::deque<Pending> pending_;
 };
 

@@ -2,7 +2,9 @@ import functools
 import subprocess
 
 import pytest
-from support import ROOT, TRAINYARD, Project
+
+pytest.register_assert_rewrite("support")
+from support import ROOT, TRAINYARD, Project  # noqa: E402
 
 
 @functools.cache

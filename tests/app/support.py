@@ -10,6 +10,7 @@ from pydoc_data.topics import topics
 
 import h5py
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 TRAINYARD = os.environ.get("TRAINYARD", str(ROOT / "build" / "trainyard"))
@@ -73,10 +74,10 @@ class Project:
         shutil.copytree(self.path, path)
         return Project(path)
 
-    def start(self, *arguments, env=None):
+    def start(self, *arguments, env=None, under=()):
         pipe = subprocess.PIPE
         return subprocess.Popen(
-            [TRAINYARD, *map(str, arguments)],
+            [*map(str, under), TRAINYARD, *map(str, arguments)],
             cwd=self.path,
             env={**os.environ, **(env or {})},
             stdin=pipe,
@@ -84,8 +85,8 @@ class Project:
             stderr=pipe,
         )
 
-    def run(self, *arguments, code=0, stdin=b"", env=None):
-        return finish(self.start(*arguments, env=env), code, stdin)
+    def run(self, *arguments, code=0, stdin=b"", **options):
+        return finish(self.start(*arguments, **options), code, stdin)
 
     def json(self, *arguments, **options):
         return strict_json(self.run(*arguments, "--json", **options).stdout)
@@ -116,6 +117,11 @@ def wait_for(condition, process):
         time.sleep(0.0002)
 
 
+def steps_logged(run_dir):
+    log = run_dir / "metrics.jsonl"
+    return log.read_bytes().count(b"\n") if log.exists() else 0
+
+
 def snapshot(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
@@ -143,6 +149,26 @@ def logged_results(run_dir):
 
 def weights(run_dir):
     return (run_dir / "model" / "model.safetensors").read_bytes()
+
+
+def losses(run_dir):
+    return [line["train.loss"] for line in logged(run_dir)]
+
+
+def assert_same_run(found, expected):
+    assert summary(found)["status"] == "finished"
+    assert weights(found) == weights(expected)
+    assert logged_results(found) == logged_results(expected)
+
+
+def assert_same_but_for_rounding(found, expected, tolerance=1e-4):
+    ends = [summary(run)["metrics"]["validation.loss"] for run in (found, expected)]
+    assert ends[0] == pytest.approx(ends[1], abs=tolerance)
+    assert losses(found) == pytest.approx(losses(expected), abs=tolerance)
+    for key in ("train.tokens", "validation.tokens"):
+        assert summary(found)["metrics"][key] == summary(expected)["metrics"][key]
+    norms = [logged(run)[0]["train.grad_norm"] for run in (found, expected)]
+    assert norms[0] == pytest.approx(norms[1], rel=tolerance)
 
 
 def checkpoint(run_dir, step):

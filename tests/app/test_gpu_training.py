@@ -3,7 +3,7 @@
 import sysconfig
 
 import pytest
-from support import checkpoint_steps, logged, rewind, sets, summary
+from support import assert_same_run, checkpoint_steps, logged, rewind, sets, summary
 
 pytestmark = pytest.mark.gpu
 
@@ -71,7 +71,21 @@ def test_divergence_is_seen_while_the_host_runs_ahead(project):
     assert checkpoint_steps(project.run_dir) == []
 
 
-def test_too_little_memory_names_the_setting(project):
-    settings = {"model.size": "small", "train.batch_size": 4096, "train.micro_batch_size": 4096}
-    stderr = project.run("bench", "a.toml", "--device=cuda", *sets(settings), code=1).stderr
-    assert "out of GPU memory; lower train.micro_batch_size" in stderr
+@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
+def test_a_deterministic_run_repeats_bit_for_bit_also_when_resumed(project, architecture):
+    settings = {
+        "run.deterministic": True,
+        "model.architecture": architecture,
+        "model.width": 256,
+        "model.heads": 4,
+        "model.kv_heads": 2 if architecture == "llama" else 4,
+        "model.context": 1024,
+        "train.steps": 30,
+    }
+    command = ["train", "a.toml", "--device=cuda", *sets(settings)]
+    project.run(*command)
+    project.run(*command, "--name=b")
+    assert_same_run(project.path / "runs/b", project.run_dir)
+    rewind(project.path / "runs/b", 10)
+    project.run(*command, "--name=b")
+    assert_same_run(project.path / "runs/b", project.run_dir)

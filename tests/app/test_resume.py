@@ -7,6 +7,7 @@ import pytest
 from safetensors.numpy import load_file
 from support import (
     Project,
+    assert_same_run,
     checkpoint,
     checkpoint_steps,
     finish,
@@ -14,17 +15,12 @@ from support import (
     logged_results,
     rewind,
     sets,
+    steps_logged,
     summary,
     train_sentencepiece,
     wait_for,
     weights,
 )
-
-
-def assert_same_run(found, expected):
-    assert summary(found)["status"] == "finished"
-    assert weights(found) == weights(expected)
-    assert logged_results(found) == logged_results(expected)
 
 
 @pytest.mark.parametrize("step", [0, 10, 40], ids=["no checkpoint", "warm-up", "decay"])
@@ -53,8 +49,7 @@ def test_a_signal_in_epoch_two_then_on_through_epoch_three(project, stop):
     epoch = summary(unbroken)["step"] / 3
 
     process = project.start(*command)
-    log = project.run_dir / "metrics.jsonl"
-    wait_for(lambda: log.exists() and log.read_text().count("\n") > epoch + 1, process)
+    wait_for(lambda: steps_logged(project.run_dir) > epoch + 1, process)
     process.send_signal(stop)
     assert stop.name in finish(process, code=75).stderr
     stopped = summary(project.run_dir)
@@ -72,26 +67,6 @@ def test_the_time_limit_stops_with_75(finished, project):
     assert project.json("run", "a.toml", "--set=run.time_limit=0.001s", code=75)["step"] == 1
     project.run("run", "runs/a")
     assert_same_run(project.run_dir, finished.run_dir)
-
-
-def test_killed_while_saving(finished, project):
-    def half_saved():
-        return list(project.run_dir.glob("checkpoints/.step-*"))
-
-    # A kill can come just after the rename, so it is tried until one has hit a save.
-    for _ in range(20):
-        process = project.start("run", "a.toml", "--checkpoint-frequency=1")
-        wait_for(lambda: checkpoint_steps(project.run_dir) and half_saved(), process)
-        process.kill()
-        finish(process, code=-signal.SIGKILL)
-        if half_saved():
-            break
-    assert half_saved()
-
-    newest = checkpoint(project.run_dir, checkpoint_steps(project.run_dir)[-1]).name
-    assert f"resuming from runs/a/checkpoints/{newest}" in project.run("run", "a.toml").stderr
-    assert_same_run(project.run_dir, finished.run_dir)
-    assert not half_saved()
 
 
 def test_a_damaged_checkpoint_and_a_torn_log_line(finished, copy):

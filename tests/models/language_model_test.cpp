@@ -72,13 +72,33 @@ TEST_P(Models, BucketsAreFinalWhenTheyAreAnnounced) {
     const at::Tensor announced = at::full_like(table.gradient(), NAN);
     std::vector<std::size_t> order;
     const at::Tensor tokens = random_tokens({2, 2, spec.context}, spec.vocabulary);
-    model->accumulate_gradients(tokens[0], tokens[1], one(device()), [&](std::size_t index) {
-      const auto [offset, size] = table.buckets().at(index);
-      announced.narrow(0, offset, size).copy_(table.gradient().narrow(0, offset, size));
+    const auto ready = [&](std::size_t index) {
+      const Range bucket = table.buckets().at(index);
+      bucket.of(announced).copy_(bucket.of(table.gradient()));
       order.push_back(index);
-    });
-    EXPECT_EQ(order, (std::vector<std::size_t>{3, 2, 1, 0}));
-    EXPECT_TRUE(announced.equal(table.gradient()));
+    };
+    for (const bool recompute : {false, true}) {
+      order.clear();
+      model->accumulate_gradients(tokens[0], tokens[1], one(device()), {ready, recompute});
+      EXPECT_EQ(order, (std::vector<std::size_t>{3, 2, 1, 0}));
+      EXPECT_TRUE(announced.equal(table.gradient()));
+    }
+  }
+}
+
+TEST_P(Models, RecomputationAndTheDeterministicPathGiveTheSameGradients) {
+  for (const ModelSpec& spec : specs()) {
+    const at::Tensor tokens = random_tokens({2, 3, spec.context}, spec.vocabulary);
+    const auto gradient = [&](bool recompute, bool deterministic) {
+      const auto model = random_model(spec, GetParam());
+      at::globalContext().setDeterministicAlgorithms(deterministic, /*warn_only=*/true);
+      model->accumulate_gradients(tokens[0], tokens[1], one(device()), {{}, recompute});
+      at::globalContext().setDeterministicAlgorithms(false, false);
+      return model->table().gradient();
+    };
+    const at::Tensor expected = gradient(false, false);
+    EXPECT_TRUE(Close(gradient(true, false), expected, op_tolerance(type())));
+    EXPECT_TRUE(Close(gradient(false, true), expected, op_tolerance(type())));
   }
 }
 

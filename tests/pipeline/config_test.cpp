@@ -105,5 +105,17 @@ TEST_F(Configs, ContradictionsAreRefused) {
   EXPECT_THAT(loading("extends = 'gone.toml'"), Refuses("a.toml:1:", "gone.toml"));
 }
 
+TEST_F(Configs, AmountsOfMemoryNeedAUnit) {
+  const auto of_100_bytes = [&](const std::string& amount) {
+    return (*Config(sources("", {"run.max_gpu_memory=" + amount})).run.max_gpu_memory).out_of(100);
+  };
+  EXPECT_EQ(of_100_bytes("1.5GiB"), 3 << 29);
+  EXPECT_EQ(of_100_bytes("12 GB"), 12e9);
+  EXPECT_EQ(of_100_bytes("25%"), 25);
+  for (const std::string bad : {"11", "GiB", "0GiB", "-1GB", "101%", "11G", "nanGB"}) {
+    EXPECT_THAT(loading("", {"run.max_gpu_memory=" + bad}), Refuses("run.max_gpu_memory", "11GiB"));
+  }
+}
+
 }  // namespace
 }  // namespace trainyard

@@ -2,11 +2,9 @@
 
 #include <gmock/gmock.h>
 
-#include "data/sample_order.h"
-#include "models/folder/safetensors.h"
 #include "pipeline/evaluate/generation.h"
 #include "pipeline/train/checkpoint.h"
-#include "tests/support/configs.h"
+#include "tests/support/learners.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/tensors.h"
 #include "tests/support/texts.h"
@@ -14,42 +12,11 @@
 namespace trainyard {
 namespace {
 
-// One row for each count of targets.
-data::Batch batch_with(const models::ModelSpec& spec, const std::vector<std::int64_t>& targets,
-                       std::uint64_t seed = 0) {
-  data::Batch batch(std::ssize(targets), spec.context);
-  std::uint64_t counter = data::mix(seed);
-  for (std::int64_t at = 0; at < std::ssize(batch.inputs); ++at) {
-    batch.inputs[at] = static_cast<data::Token>(data::mix(counter++) % spec.vocabulary);
-    if (at % spec.context < targets[at / spec.context]) batch.targets[at] = batch.inputs[at] / 2;
-  }
-  return batch;
-}
-
-ops::StepState step(Learner& learner, const data::Batch& batch, double learning_rate) {
-  learner.stepper.submit(batch, learning_rate);
-  return learner.stepper.finish_beyond(0).value().state;
-}
-
 class Steps : public PlacedTest {
  protected:
   static std::unique_ptr<Learner> learner_for(const models::ModelSpec& spec,
                                               const std::vector<std::string>& settings) {
-    auto learner = std::make_unique<Learner>(Config({overrides(settings)}), spec, GetParam());
-    learner->model.table().initialize(1);
-    return learner;
-  }
-
-  // After one update Adam's first moment is a multiple of the gradient.
-  static at::Tensor first_moments(const Learner& learner) {
-    const TempFolder folder;
-    learner.optimizer.save(folder.path());
-    models::SafetensorsReader file(folder.path() / "optimizer.safetensors");
-    at::Tensor flat = at::zeros_like(learner.model.table().master());
-    for (const models::Parameter& parameter : learner.model.table().parameters()) {
-      file.read_into(parameter.name + ".exp_avg", parameter.as_stored(flat));
-    }
-    return flat;
+    return make_learner(spec, GetParam(), settings);
   }
 };
 TRAINYARD_TEST_ON(all_placements(), Steps);
@@ -83,14 +50,15 @@ TEST_P(Steps, SmallUpdatesReachNormWeightsAndSurviveACheckpoint) {
   EXPECT_TRUE((norm->in(table.working()) != 1).any().item<bool>());
 
   const TempFolder folder;
-  save_checkpoint(folder.path() / "saved", *learner, small_tokenizer(), {});
+  save_checkpoint(folder.path() / "saved", learner->model, learner->optimizer.state(),
+                  small_tokenizer(), {});
   const auto resumed = learner_for(spec, {});
   load_checkpoint(folder.path() / "saved", *resumed);
   EXPECT_TRUE(resumed->model.table().master().equal(table.master()));
   EXPECT_TRUE(resumed->model.table().working().equal(table.working()));
   EXPECT_TRUE(first_moments(*resumed).equal(first_moments(*learner)));
   const auto state = [](const Learner& of) {
-    return ops::from_tensor<ops::StepState>(of.optimizer.state());
+    return ops::from_tensor<ops::StepState>(of.optimizer.state().counters);
   };
   EXPECT_EQ(state(*resumed).updates, state(*learner).updates);
   EXPECT_EQ(state(*resumed).loss_scale, state(*learner).loss_scale);
@@ -132,6 +100,43 @@ TEST_P(Graphs, ReplayWhatRunsWithoutThem) {
     const auto [expected_losses, expected_moments] = outcomes("false");
     EXPECT_TRUE(Close(losses, expected_losses, op_tolerance(type())));
     EXPECT_TRUE(Close(moments, expected_moments, type() == at::kFloat ? 1e-4 : 3e-2));
+  }
+}
+
+// The budget promises room that the GPU does not have.
+class TightGpu : public Steps {
+ protected:
+  void TearDown() override {
+    if (!IsSkipped()) hardware::allow_share_of_gpu(1);
+  }
+  static void allow_bytes(double bytes) {
+    hardware::release_gpu_cache();
+    hardware::allow_share_of_gpu(
+        bytes / static_cast<double>(hardware::open_gpu().gpu.value().memory_bytes));
+  }
+
+  models::ModelSpec spec{"llama", 4, 256, 4, 2, 768, 512, 1000, false};
+  data::Batch batch = batch_with(spec, std::vector<std::int64_t>(128, 500));
+};
+TRAINYARD_TEST_ON(gpu_placements(), TightGpu);
+
+TEST_P(TightGpu, FallsBackAtTheStartAndInMidRun) {
+  const std::vector<std::string> with_graphs{"train.batch_size=128"};
+  const at::Tensor expected = [&] {
+    const auto roomy = learner_for(spec, with_graphs);
+    step(*roomy, batch, 0);
+    return first_moments(*roomy).cpu();
+  }();
+  const auto under_way = learner_for(spec, {"train.batch_size=128", "train.cuda_graphs=false"});
+  ASSERT_EQ(under_way->stepper.plan().micro_batch_size, 128);
+
+  allow_bytes(hardware::kGiB);
+  const auto from_the_start = learner_for(spec, with_graphs);
+  for (Learner* learner : {from_the_start.get(), under_way.get()}) {
+    step(*learner, batch, 0);
+    EXPECT_LT(learner->stepper.plan().micro_batch_size, 128);
+    EXPECT_TRUE(Close(first_moments(*learner), expected, type() == at::kFloat ? 1e-4 : 3e-2));
+    allow_bytes(1.5 * hardware::kGiB);
   }
 }
 

@@ -23,7 +23,8 @@ class AdamW : public PlacedTest {
             .state = to_tensor(StepState{.loss_sum = 10, .loss_scale = loss_scale}).to(device())};
   }
   static StepState step(const AdamWTensors& tensors, const AdamWOptions& options) {
-    adamw_step(GetParam().backend, tensors, options);
+    adamw_step(GetParam().backend, tensors, options,
+               square_sums(GetParam().backend, tensors.gradient));
     return from_tensor<StepState>(tensors.state);
   }
 };

@@ -1,0 +1,113 @@
+#include "app/job.h"
+
+#include <spdlog/spdlog.h>
+
+#include <cstdlib>
+
+#include "app/outcomes.h"
+#include "pipeline/config/toml_text.h"
+#include "pipeline/distributed/launcher.h"
+#include "pipeline/run/console.h"
+#include "pipeline/run/stop_request.h"
+#include "pipeline/stages/orders.h"
+
+namespace trainyard::app {
+namespace {
+
+using distributed::Group;
+using distributed::Membership;
+using distributed::Verdict;
+using Kind = Verdict::Kind;
+
+// Our launcher tells of a lost rank itself. Under another, each host's log gets a failure's cause.
+bool tells_user(const Membership& member, Kind kind) {
+  if (distributed::is_started_by_us(member)) return member.rank == 0 && kind != Kind::kLost;
+  return member.rank == 0 || kind == Kind::kLost || kind == Kind::kFailed;
+}
+
+// Without destructors: the main thread may be stuck, or still at work.
+[[noreturn]] void leave(const Membership& member, bool json, const Verdict& verdict) {
+  hide_progress();
+  Outcome outcome{
+      {{"error", verdict.message}}, "", verdict.kind == Kind::kBadInput ? kBadInput : kFailed};
+  if (verdict.kind == Kind::kStopped) {
+    outcome = {{{"status", "interrupted"}, {"reason", verdict.message}}, "", kResumable};
+  }
+  if (!tells_user(member, verdict.kind)) {
+    spdlog::debug("{}", verdict.message);
+    std::_Exit(outcome.code);
+  }
+  if (verdict.kind == Kind::kStopped) {
+    spdlog::info("{}. The same command goes on from here", verdict.message);
+  } else {
+    spdlog::error("{}", verdict.message);
+  }
+  std::_Exit(member.rank == 0 ? print(outcome, json) : outcome.code);
+}
+
+Outcome launch_ranks(const Arguments& arguments, const Config& config, int processes) {
+  const distributed::JobResult result = distributed::launch(
+      {arguments.words, processes, static_cast<int>(*config.run.restarts), *config.run.timeout});
+  return {nullptr, result.output, static_cast<ExitCode>(result.exit_code)};
+}
+
+// Ranks that disagreed would wait for each other at different places.
+void require_same_settings(const Config& config, Group& group) {
+  const RunSettings& run = config.run;
+  Json own = Json::object();
+  for (const AnySetting* setting : config.all()) {
+    if (!setting->holds_paths) own[setting->key] = setting->value;
+  }
+  for (const std::string& key : {run.device.key, run.processes.key, run.threads.key,
+                                 run.max_gpu_memory.key, run.time_limit.key}) {
+    own.erase(key);
+  }
+  const Json leaders = group.broadcast(own);
+  for (const auto& [key, value] : own.items()) {
+    if (value == leaders.value(key, Json())) continue;
+    config.find(key)->refuse(
+        fmt::format("is {} here, but not on rank 0; give all the same config", toml_value(value)));
+  }
+}
+
+Outcome take_part(const Config& config, Group& group, const Lead& lead) {
+  const std::jthread watcher =
+      watch_for_stop([&](const std::string& reason) { group.end({Kind::kStopped, reason}); });
+  try {
+    require_same_settings(config, group);
+    const hardware::Machine machine(config, group);
+    if (!group.leads()) return {nullptr, "", static_cast<ExitCode>(follow_orders(config, machine))};
+    Outcome outcome = lead(machine);
+    give_order(group, Order::kEnd, outcome.code);
+    return outcome;
+  } catch (const std::exception& error) {
+    group.end(error);
+  }
+}
+
+}  // namespace
+
+Outcome run_as_job(const Arguments& arguments, const Config& config, const Lead& lead) {
+  const Membership member = distributed::read_membership();
+  const int processes = hardware::process_count(config, member);
+  catch_stop_signals(/*second_interrupt_kills=*/member.launcher.empty());
+  if (processes > member.size && !arguments.dry_run)
+    return launch_ranks(arguments, config, processes);
+
+  if (member.rank > 0) log_only_errors();
+  Group group(member, *config.run.timeout,
+              [&](const Verdict& verdict) { leave(member, arguments.json, verdict); });
+  Outcome outcome = take_part(config, group, lead);
+  if (member.size == 1) return outcome;
+  group.disband();
+  std::_Exit(print(outcome, arguments.json));  // the backends' destructors would wait for peers
+}
+
+std::jthread exit_on_stop_signal(const Arguments& arguments) {
+  catch_stop_signals(/*second_interrupt_kills=*/true);
+  return watch_for_stop([json = arguments.json](const std::string& reason) {
+    leave({}, json, {Kind::kStopped, reason});
+  });
+}
+
+}  // namespace trainyard::app

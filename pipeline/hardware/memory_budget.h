@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "pipeline/config/settings.h"
+#include "pipeline/hardware/gpu.h"
+
+namespace trainyard::hardware {
+
+constexpr double kGiB = 1U << 30U;
+
+// What one process has of its device's memory.
+struct MemoryBudget {
+  double tensor_bytes = 0;
+  double other_bytes = 0;  // set aside for the driver and the libraries
+  std::string limit;       // completes "but ... 11 GiB"
+};
+
+// `sharers` counts the job's processes on the same host or GPU, this one included.
+MemoryBudget host_budget(int sharers);
+// Also makes LibTorch keep to run.max_gpu_memory, and to this process's share.
+MemoryBudget claim_gpu_budget(const RunSettings& settings, const Gpu& gpu, int sharers,
+                              bool uses_nccl);
+
+}  // namespace trainyard::hardware

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace trainyard {
+
+// This same program as a child, with its stdout kept. It dies with this object, and with the
+// thread that made it, even if that is killed.
+class ChildProcess {
+ public:
+  using Variables = std::map<std::string, std::string>;
+
+  // `variables` are added to this process's environment.
+  ChildProcess(const std::vector<std::string>& arguments, const Variables& variables);
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
+  ~ChildProcess();
+
+  // Updates what the next four tell. It does not wait.
+  void poll();
+  [[nodiscard]] bool has_ended() const;
+  [[nodiscard]] bool is_suspended() const;
+  // Empty while it runs, and if a signal ended it.
+  [[nodiscard]] std::optional<int> exit_code() const;
+  // As in "was killed by SIGKILL".
+  [[nodiscard]] std::string describe_end() const;
+
+  void send(int signal) const;
+  [[nodiscard]] std::string output() const;
+
+ private:
+  int output_;
+  pid_t id_ = -1;
+  std::optional<int> status_;  // as from waitpid
+};
+
+}  // namespace trainyard

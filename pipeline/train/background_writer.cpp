@@ -1,0 +1,77 @@
+#include "pipeline/train/background_writer.h"
+
+#include <ATen/ATen.h>
+
+#include <array>
+
+#include "pipeline/hardware/host.h"
+
+namespace trainyard {
+namespace {
+
+constexpr std::array kBuffers{&TrainingState::weights, &TrainingState::first_moment,
+                              &TrainingState::second_moment};
+
+bool host_has_room(const models::ParameterTable& table) {
+  const auto bytes = static_cast<double>(kBuffers.size() * table.size() * sizeof(float));
+  return bytes <= hardware::available_host_bytes() / 2;
+}
+
+}  // namespace
+
+BackgroundWriter::BackgroundWriter(Learner& learner, bool prepare)
+    : learner_(learner),
+      group_(learner.parallel.group()),
+      copies_(learner.parallel.sharded() || host_has_room(learner.model.table())),
+      finishes_when_abandoned_(group_.before_abandoning(
+          [this](const distributed::Verdict&) { const std::scoped_lock finished(writing_); })) {
+  if (prepare && copies_ && group_.leads()) {
+    under_way_ = std::async(std::launch::async, [this] { allocate(); });
+  }
+}
+
+void BackgroundWriter::allocate() {
+  const models::ParameterTable& table = learner_.model.table();
+  const at::Device device = table.placement().device;
+  for (const auto buffer : kBuffers) {
+    const at::Tensor& memory = copy_.*buffer = at::empty({table.size()}, at::kFloat);
+    if (!device.is_cuda()) continue;
+    // Pinning holds a lock that the training thread needs, so the pages are touched before.
+    std::fill_n(memory.data_ptr<float>(), memory.numel(), 0.0F);
+    pins_.push_back(hardware::pin_host_memory(memory.data_ptr(), memory.nbytes(), device.index()));
+  }
+}
+
+void BackgroundWriter::start(Write write) {
+  const distributed::Scope unhurried = group_.during(distributed::Activity::kUnhurried);
+  wait();
+  const TrainingState state = learner_.optimizer.state();
+  if (group_.leads() && !copies_) {
+    const std::scoped_lock lock(writing_);
+    write(state);
+    return;
+  }
+  if (group_.leads() && !copy_.weights.defined()) allocate();
+  for (const auto buffer : kBuffers) {
+    learner_.parallel.with_whole(state.*buffer, [&](const at::Tensor& whole) {
+      if (group_.leads()) (copy_.*buffer).copy_(whole);
+    });
+  }
+  if (!group_.leads()) return;
+  copy_.counters = state.counters.to(at::kCPU, at::kFloat, /*non_blocking=*/false, /*copy=*/true);
+  under_way_ = std::async(std::launch::async, [this, write = std::move(write)] {
+    const std::scoped_lock lock(writing_);
+    write(copy_);
+  });
+}
+
+void BackgroundWriter::check() {
+  if (under_way_.valid() && under_way_.wait_for(Seconds(0)) == std::future_status::ready) wait();
+}
+
+void BackgroundWriter::wait() {
+  const distributed::Scope unhurried = group_.during(distributed::Activity::kUnhurried);
+  if (under_way_.valid()) under_way_.get();
+}
+
+}  // namespace trainyard

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "models/language_model.h"
+
+namespace trainyard {
+
+// The bytes of one process's tensors in training, from the model's shape alone.
+class MemoryEstimate {
+ public:
+  MemoryEstimate(models::ModelSpec spec, const models::Placement& placement, int processes);
+
+  // Weights, gradients and the optimizer's moments.
+  [[nodiscard]] double state_bytes(bool sharded) const;
+  // The most that forward and backward add to those.
+  [[nodiscard]] double pass_bytes(std::int64_t rows, bool recompute) const;
+  // What validation needs at least.
+  [[nodiscard]] double scoring_bytes() const;
+
+ private:
+  [[nodiscard]] double values_per_block_and_token() const;
+  [[nodiscard]] double activation_bytes(double values) const;
+  [[nodiscard]] double logit_bytes(std::int64_t rows) const;
+
+  models::ModelSpec spec_;
+  models::Placement placement_;
+  double element_bytes_;
+  double parameters_ = 0;
+  double largest_shard_ = 0;
+};
+
+}  // namespace trainyard

@@ -1,0 +1,52 @@
+#include "pipeline/train/recorder.h"
+
+#include <spdlog/spdlog.h>
+
+#include <cmath>
+
+#include "data/storage/stored_json.h"
+
+namespace trainyard {
+
+Recorder::Recorder(const Config& config, const RunFolder& run, const Json& identity,
+                   const data::Tokenizer& tokenizer, std::int64_t step)
+    : config_(config),
+      run_(run),
+      identity_(identity),
+      tokenizer_(tokenizer),
+      metrics_(run.path(), step) {}
+
+void Recorder::save(const models::LanguageModel& model, const TrainingState& state,
+                    CheckpointRecord record, const Destinations& destinations) {
+  record.identity = identity_;
+  const Progress& progress = record.progress;
+  const auto save_in = [&](const std::filesystem::path& folder) {
+    save_checkpoint(folder, model, state, tokenizer_, record);
+    spdlog::debug("step {}: saved {}", progress.step, shown(folder));
+  };
+  metrics_.sync();
+  // First, since a run that resumes from the shelf does not come back to this step.
+  if (destinations.best) save_in(run_.best());
+  if (!destinations.shelf) return;
+  const CheckpointShelf shelf(run_.checkpoints());
+  save_in(shelf.place_of(progress.step));
+  // While steps are failing, the older checkpoints may be the last good ones.
+  if (progress.bad_steps_in_a_row == 0) {
+    shelf.remove_old(*config_.checkpoint.keep, destinations.pinned_step);
+  }
+}
+
+void Recorder::save_model(const models::LanguageModel& model, const at::Tensor& weights) const {
+  export_model(run_.model(), model, weights, tokenizer_);
+}
+
+double Recorder::best_loss() const {
+  try {
+    const Json loss = CheckpointRecord::read(run_.best()).validation_loss;
+    return loss.is_number() ? loss.get<double>() : INFINITY;
+  } catch (const data::DamagedFile&) {
+    return INFINITY;
+  }
+}
+
+}  // namespace trainyard

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "pipeline/run/metrics_log.h"
+#include "pipeline/run/run_folder.h"
+#include "pipeline/train/checkpoint.h"
+
+namespace trainyard {
+
+// Where one checkpoint goes.
+struct Destinations {
+  bool best = false;
+  bool shelf = false;
+  std::optional<std::int64_t> pinned_step;  // on the shelf, it stays
+};
+
+// What training leaves in the run folder. Only the leader has one.
+class Recorder {
+ public:
+  // Training starts after `step`.
+  Recorder(const Config& config, const RunFolder& run, const Json& identity,
+           const data::Tokenizer& tokenizer, std::int64_t step);
+
+  void log(std::int64_t step, const Json& metrics) { metrics_.write(step, metrics); }
+  // It may run on another thread than log().
+  void save(const models::LanguageModel& model, const TrainingState& state, CheckpointRecord record,
+            const Destinations& destinations);
+  void save_model(const models::LanguageModel& model, const at::Tensor& weights) const;
+  // Of best/; infinite if there is none.
+  [[nodiscard]] double best_loss() const;
+
+ private:
+  const Config& config_;
+  const RunFolder& run_;
+  const Json& identity_;
+  const data::Tokenizer& tokenizer_;
+  MetricsLog metrics_;
+};
+
+}  // namespace trainyard

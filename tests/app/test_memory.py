@@ -1,0 +1,94 @@
+"""Memory plans against what is measured. Those on a GPU need 80 GB, and the card to themselves."""
+
+import re
+import subprocess
+
+import pytest
+from jobs import ENDLESS, processes, training
+from support import ROOT, finish, losses, sets, train_sentencepiece
+
+GPT2 = ROOT / "configs/bench/gpt2-124m.toml"
+
+
+def test_a_dry_run_prints_the_plan(project):
+    plan = project.json("run", "a.toml", "--dry-run", processes(2), "--set=train.shard=optimizer")
+    assert plan["tokens"] == 60 * 12 * 32
+    assert plan["memory"].pop("peak_gib") * 2**30 > 12 * plan["parameters"]
+    assert plan["memory"] == {
+        "processes": 2,
+        "micro_batch_size": 6,
+        "recompute": "none",
+        "shard": "optimizer",
+        "process_gib": None,
+    }
+
+
+def test_what_cannot_fit_is_refused_before_any_work(project):
+    stderr = project.refused("run", "a.toml", *sets({"model.width": 65536, "model.layers": 999}))
+    assert re.search(r"needs at least [\d.]+ GiB.* but this machine has .* lower model", stderr)
+
+
+@pytest.fixture
+def real_size(project):
+    """Flags that train a model with a vocabulary of real size on the GPU."""
+    train_sentencepiece(project.path / "t.model", 50304)
+    settings = {"run.threads": "auto", "tokenizer.path": "t.model", "optimizer.lr": 3e-4}
+    return ["train", "a.toml", "--device=cuda", processes(1), *sets(settings)]
+
+
+@pytest.fixture
+def gpt2_124m(real_size):
+    return [*real_size, *sets({"model.architecture": "gpt2", "model.size": "small"})]
+
+
+@pytest.mark.gpu
+def test_a_cap_holds_as_nvidia_smi_sees_it_and_changes_no_loss(project, gpt2_124m):
+    command = ["run", *gpt2_124m[1:], "--batch-size=512", "--steps=8"]
+    query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    with subprocess.Popen([*query, "--loop-ms=20"], stdout=subprocess.PIPE, text=True) as watcher:
+        try:
+            print(project.run(*command, "--set=run.max_gpu_memory=11GiB").stderr)
+        finally:
+            watcher.terminate()
+        most = max(map(int, watcher.stdout.read().split()))
+    project.run(*command, "--name=uncapped")
+    capped, uncapped = losses(project.run_dir), losses(project.path / "runs/uncapped")
+    print(f"at most {most} MiB; losses {capped} and {uncapped}")
+    assert 4 * 1024 < most <= 11 * 1024
+    assert capped == pytest.approx(uncapped, rel=2e-3)
+
+
+@pytest.mark.gpu
+def test_a_llama_of_three_billion_parameters_trains(project, real_size):
+    shape = {"layers": 28, "width": 3072, "heads": 24, "kv_heads": 8, "context": 2048}
+    settings = {f"model.{key}": value for key, value in shape.items()} | {"checkpoint.keep": 0}
+    command = [*real_size, *ENDLESS, "--batch-size=16", *sets(settings)]
+    with training(project, *command, past_step=19) as process:
+        process.terminate()
+        result = finish(process, code=75)
+    print(result.stderr, result.stdout)
+    assert "llama with 3.13B parameters" in result.stderr
+    assert losses(project.run_dir)[19] < 0.7 * losses(project.run_dir)[0]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "flags",
+    [["gpt2-124m"], ["llama-1b"], ["llama-1b", "--set=train.recompute=blocks"]],
+    ids=" ".join,
+)
+def test_the_dry_run_foresees_the_peak(project, flags):
+    command = ["bench", ROOT / f"configs/bench/{flags[0]}.toml", *flags[1:]]
+    expected, measured = project.json(*command, "--dry-run")["memory"], project.json(*command)
+    print(expected, measured)
+    for field in ("peak_gib", "process_gib"):
+        assert expected[field] == pytest.approx(measured[field], rel=0.1)
+
+
+@pytest.mark.gpu
+def test_the_allocators_variable_is_honoured(project, gpt2_124m):
+    env = {"PYTORCH_CUDA_ALLOC_CONF": "per_process_memory_fraction:0.01"}
+    assert "PYTORCH_CUDA_ALLOC_CONF leaves" in project.refused("bench", GPT2, env=env)
+    env = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+    result = project.json(*gpt2_124m, "--steps=3", "--set=run.max_gpu_memory=4GiB", env=env)
+    assert result["status"] == "finished"

@@ -1,0 +1,53 @@
+#include "pipeline/train/memory_plan.h"
+
+#include "tests/support/configs.h"
+#include "tests/support/temp_folder.h"
+#include "tests/support/tensors.h"
+
+namespace trainyard {
+namespace {
+
+// Llama at 1.1B parameters, whose state is 18.4 GiB. Planning needs no GPU.
+MemoryPlanner planner(double gib, int processes, std::vector<std::string> settings = {}) {
+  settings.insert(settings.begin(), {"model.size=large", "train.batch_size=64"});
+  const Config config({overrides(settings)});
+  return {config,
+          config.model_spec(32000),
+          on_gpu(at::kBFloat16),
+          processes,
+          {gib * hardware::kGiB, 0, "the limit is"}};
+}
+
+TEST(MemoryPlans, GiveUpSpeedOnlyAsMemoryShrinks) {
+  EXPECT_EQ(planner(1000, 1).first().describe(), "32 sequences at a time");
+  EXPECT_EQ(planner(42, 1).first().describe(), "8 sequences at a time");
+  EXPECT_THAT(planner(21, 1).first().describe(), testing::EndsWith("with recomputation"));
+  EXPECT_EQ(planner(1000, 4).first().describe(), "16 sequences at a time");
+  EXPECT_EQ(planner(16, 4).first().describe(), "2 sequences at a time, with a sharded optimizer");
+}
+
+TEST(MemoryPlans, AGivenMicroBatchIsKeptIfItFitsAndNeverExceeded) {
+  EXPECT_EQ(planner(1000, 1, {"train.micro_batch_size=5"}).first().micro_batch_size, 5);
+  EXPECT_EQ(planner(42, 1, {"train.micro_batch_size=64"}).first().describe(),
+            "8 sequences at a time");
+}
+
+TEST(MemoryPlans, FallingBackEndsWithRecomputationAndKeepsTheSharding) {
+  const MemoryPlanner plans = planner(1000, 2);
+  MemoryPlan plan = plans.first();
+  for (int count = 0; count < 30 && !(plan.recompute && plan.micro_batch_size == 1); ++count) {
+    plan = plans.after(plan, /*under_way=*/true);
+  }
+  EXPECT_EQ(plan.describe(), "1 sequence at a time, with recomputation");
+  EXPECT_THROW(static_cast<void>(plans.after(plan, /*under_way=*/true)), std::runtime_error);
+  EXPECT_TRUE(plans.after(plan, /*under_way=*/false).shard);
+}
+
+TEST(MemoryPlans, WhatCannotFitIsToldItsNeed) {
+  EXPECT_THAT([] { return planner(10, 1, {"train.recompute=none"}).first(); },
+              Refuses("needs at least", "18.4 GiB are weights", "the limit is 10.0 GiB",
+                      "train.recompute", "more GPUs"));
+}
+
+}  // namespace
+}  // namespace trainyard

@@ -1,0 +1,40 @@
+#include "pipeline/run/metrics_log.h"
+#include "pipeline/stages/model_lookup.h"
+#include "pipeline/train/checkpoint_record.h"
+#include "tests/support/temp_folder.h"
+
+namespace trainyard {
+namespace {
+
+TEST(Checkpoints, OneThatIsBeingReadOutlivesRotation) {
+  TempFolder run;
+  run.write("manifest.json", "{}");
+  run.write("checkpoints/step-000001/checkpoint.json", "{}");
+  HeldFolder held = find_model(run.path());
+  run.write("checkpoints/step-000002/checkpoint.json", "{}");
+  const CheckpointShelf shelf(run.path() / "checkpoints");
+
+  shelf.remove_old(1, {});
+  EXPECT_TRUE(is_checkpoint(held.path()));
+  held.release();
+  shelf.remove_old(1, {});
+  EXPECT_FALSE(is_checkpoint(held.path()));
+  EXPECT_EQ(find_model(run.path()).path(), shelf.place_of(2));
+}
+
+TEST(MetricsLog, DropsLaterStepsHoweverFarBackTheyStart) {
+  const auto lines_up_to = [](int last) {
+    std::string lines;
+    for (int step = 1; step <= last; ++step) lines += "{\"step\":" + std::to_string(step) + "}\n";
+    return lines;
+  };
+  for (const int step : {0, 1, 9000, 30000}) {
+    TempFolder run;
+    const auto file = run.write("metrics.jsonl", lines_up_to(30000) + "{\"step\":3");
+    const MetricsLog log(run.path(), step);
+    EXPECT_TRUE(data::read_file(file) == lines_up_to(step)) << step;
+  }
+}
+
+}  // namespace
+}  // namespace trainyard
