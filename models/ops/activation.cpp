@@ -1,11 +1,37 @@
 #include "models/ops/activation.h"
 
+#include <numbers>
+
 #include "models/kernels/activation.h"
 #include "models/ops/function.h"
 #include "models/ops/kernel_arguments.h"
 
 namespace trainyard::ops {
 namespace {
+
+// The same GELU as x * sigmoid(x * (a + b x^2)). On a CPU the sigmoid takes a quarter of the time
+// of LibTorch's tanh, and backward can reuse it.
+struct GeluBySigmoid : torch::autograd::Function<GeluBySigmoid> {
+  static constexpr double kA = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  static constexpr double kB = 0.044715 * kA;
+
+  static at::Tensor cubic(const at::Tensor& x, double b) {
+    return at::addcmul(x.new_full({}, kA), x, x, b).mul_(x);
+  }
+
+  static at::Tensor forward(Context* context, const at::Tensor& x) {
+    const at::Tensor gate = cubic(x, kB).sigmoid_();
+    context->save_for_backward({x, gate});
+    return x * gate;
+  }
+
+  static Tensors backward(Context* context, const Tensors& gradients) {
+    const Tensors saved = context->get_saved_variables();
+    const at::Tensor& gate = saved[1];
+    at::Tensor slope = cubic(saved[0], 3 * kB);
+    return {at::sigmoid_backward_out(slope, slope, gate).add_(gate).mul_(gradients[0])};
+  }
+};
 
 struct FusedBiasGelu : torch::autograd::Function<FusedBiasGelu> {
   static at::Tensor forward(Context* context, const at::Tensor& x, const Weight& bias) {
@@ -54,6 +80,7 @@ at::Tensor bias_gelu(Backend backend, const at::Tensor& x, const Weight& bias) {
   TORCH_CHECK(x.size(-1) == bias.value.numel(), "bias_gelu: input ", x.sizes(), ", bias ",
               bias.value.sizes());
   if (backend == Backend::kFused) return FusedBiasGelu::apply(x.contiguous(), bias);
+  if (x.is_cpu() && x.scalar_type() == at::kFloat) return GeluBySigmoid::apply(x + bias.tracked());
   return at::gelu(x + bias.tracked(), "tanh");
 }
 

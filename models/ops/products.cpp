@@ -14,17 +14,21 @@ void multiply(const at::Tensor& like, const kernels::Matmul& product) {
   kernels::matmul(launch_for(like), product, workspace.data_ptr());
 }
 
+// MKL leaves an AMD core's AVX-512 unused. Elsewhere it is the faster one: with AVX2 alone, oneDNN
+// takes over three times as long for a weight's gradient.
+bool onednn_beats_mkl() { return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f"); }
+
 }  // namespace
 
 at::Tensor reference_product(const at::Tensor& x, const at::Tensor& weight,
                              const at::Tensor& bias) {
   constexpr std::int64_t kWorthConvolving = 1 << 24;  // multiplications
   const auto [rows, in] = extent_of(x);
-  if (!x.is_cpu() || x.scalar_type() != at::kFloat || rows < 16 ||
+  if (!x.is_cpu() || !onednn_beats_mkl() || x.scalar_type() != at::kFloat || rows < 16 ||
       rows * weight.numel() < kWorthConvolving) {
     return at::linear(x, weight, bias);
   }
-  // As a 1 x 1 convolution it goes to oneDNN, which unlike MKL uses all of an AMD core.
+  // As a 1 x 1 convolution it goes to oneDNN.
   const at::Tensor image = x.reshape({1, rows, 1, in}).permute({0, 3, 1, 2});
   std::vector<std::int64_t> shape = x.sizes().vec();
   shape.back() = weight.size(0);
