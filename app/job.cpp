@@ -21,7 +21,7 @@ using Kind = Verdict::Kind;
 
 // Our launcher tells of a lost rank itself. Under another, each host's log gets a failure's cause.
 bool tells_user(const Membership& member, Kind kind) {
-  if (distributed::is_started_by_us(member)) return member.rank == 0 && kind != Kind::kLost;
+  if (member.launcher_is_ours) return member.rank == 0 && kind != Kind::kLost;
   return member.rank == 0 || kind == Kind::kLost || kind == Kind::kFailed;
 }
 
@@ -95,8 +95,11 @@ Outcome run_as_job(const Arguments& arguments, const Config& config, const Lead&
     return launch_ranks(arguments, config, processes);
 
   if (member.rank > 0) log_only_errors();
-  Group group(member, *config.run.timeout,
-              [&](const Verdict& verdict) { leave(member, arguments.json, verdict); });
+  const auto abandon = [&](const Verdict& verdict) { leave(member, arguments.json, verdict); };
+  std::jthread while_joining =
+      watch_for_stop([&](const std::string& reason) { abandon({Kind::kStopped, reason}); });
+  Group group(member, *config.run.timeout, abandon);
+  while_joining = {};
   Outcome outcome = take_part(config, group, lead);
   if (member.size == 1) return outcome;
   group.disband();

@@ -8,6 +8,7 @@ add_library(trainyard_pipeline_core OBJECT
   config/spelling.cpp
   config/toml_text.cpp
   config/value_types.cpp
+  distributed/key_prefix.cpp
   distributed/launcher.cpp
   distributed/membership.cpp
   distributed/network.cpp

@@ -59,6 +59,9 @@ Config::Config(const std::vector<Source>& sources) {
     const AnySetting* blamed = find("model." + problem->field);
     (blamed->given() ? *blamed : model.width).refuse(problem->message);
   }
+  if (run.time_limit.has_value() && *checkpoint.keep == 0) {
+    run.time_limit.refuse("would lose all work, as checkpoint.keep is 0; remove one of the two");
+  }
   if (checkpoint.best.has_value() && *train.validate_every == 0) {
     checkpoint.best.refuse("needs validations during training; set train.validate_every above 0");
   }

@@ -75,6 +75,7 @@ void DistributedDataParallel::with_whole(const at::Tensor& owned_part,
   // The gradient's buffer is idle, and nothing else may have room.
   gradient_shard().copy_(owned_part);
   spread_shards(table_.gradient());
+  group_.await([&] { table_.gradient()[0].item(); });  // so that the watchdog sees a GPU that hangs
   use(table_.gradient());
   table_.gradient().zero_();
 }

@@ -9,6 +9,7 @@
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
 #include "pipeline/distributed/backends.h"
+#include "pipeline/distributed/key_prefix.h"
 #include "pipeline/distributed/network.h"
 #include "pipeline/hardware/errors.h"
 
@@ -55,6 +56,9 @@ Group::~Group() = default;
 Group::Group(Membership member, std::chrono::duration<double> timeout, Abandon abandon)
     : member_(std::move(member)), abandon_(std::move(abandon)) {
   if (size() == 1) return;
+  if (member_.launcher_serves_store && !member_.launcher_is_ours) {
+    member_.key_prefix = agree_on_key_prefix(member_, timeout);
+  }
   if (leads() && !member_.launcher_serves_store) {
     server_.emplace(member_.port, /*loopback_only=*/member_.address == "127.0.0.1");
   }
@@ -113,6 +117,11 @@ nlohmann::json Group::broadcast(const nlohmann::json& own) {
 void Group::use_gpus(bool some_are_shared) {
   if (size() == 1) return;
   backends_->device = connect_nccl(backends_->store_for("nccl"), member_, some_are_shared);
+  std::vector<at::Tensor> first{at::zeros({1}, at::kCUDA)};
+  await([&] {
+    backend().allreduce(first)->wait();
+    first[0].item();
+  });
 }
 
 c10d::Backend& Group::backend() const { return *backends_->device; }

@@ -53,7 +53,7 @@ class Group {
   // The leader's value.
   nlohmann::json broadcast(const nlohmann::json& own);
 
-  // From here on tensors travel over NCCL, on the current GPU.
+  // From here on tensors travel over NCCL, on the current GPU. NCCL takes its memory now.
   void use_gpus(bool some_are_shared);
   // For tensors on the device; not in a trivial group.
   [[nodiscard]] c10d::Backend& backend() const;

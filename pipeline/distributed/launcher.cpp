@@ -18,18 +18,16 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::string_view kJobPrefix = "trainyard-launcher-";
+Verdict::Kind kind_of_end(const ChildProcess& process) {
+  if (process.exit_code() == EX_TEMPFAIL) return Verdict::Kind::kStopped;
+  return process.exit_code() ? Verdict::Kind::kFailed : Verdict::Kind::kLost;
+}
 
 // One start of all ranks, with a store of its own.
 class Attempt {
  public:
   Attempt(const Launch& launch, const std::string& job, int number)
-      : launch_(launch),
-        store_({.address = "127.0.0.1",
-                .port = server_.port(),
-                .launcher_serves_store = true,
-                .attempt = number},
-               launch.timeout) {
+      : launch_(launch), store_({.address = "127.0.0.1", .port = server_.port()}, launch.timeout) {
     for (int rank = 0; rank < launch.processes; ++rank) {
       // CUDA_VISIBLE_DEVICES passes unchanged: each rank takes the GPU of its number.
       ranks_.emplace_back(
@@ -73,8 +71,8 @@ class Attempt {
       if (!first_end_) first_end_ = Clock::now();
       if (process.exit_code() == 0) return;
       // After an orderly end, as of a diverged run, nobody is listening any more.
-      post_verdict(store_, {process.exit_code() ? Verdict::Kind::kFailed : Verdict::Kind::kLost,
-                            fmt::format("rank {} {}", rank, process.describe_end())});
+      post_verdict(store_,
+                   {kind_of_end(process), fmt::format("rank {} {}", rank, process.describe_end())});
     } else if (first_end_ &&
                (process.is_suspended() || Clock::now() - *first_end_ > launch_.timeout)) {
       process.send(SIGKILL);  // not sooner: rank 0 may be finishing a checkpoint
@@ -91,10 +89,8 @@ class Attempt {
 
 }  // namespace
 
-bool is_started_by_us(const Membership& member) { return member.job.starts_with(kJobPrefix); }
-
 JobResult launch(const Launch& launch) {
-  const std::string job = fmt::format("{}{:08x}", kJobPrefix, std::random_device()());
+  const std::string job = fmt::format("{}{:08x}", kOurJobPrefix, std::random_device()());
   for (int number = 0;; ++number) {
     Attempt attempt(launch, job, number);
     attempt.supervise();

@@ -4,8 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "pipeline/distributed/membership.h"
-
 namespace trainyard::distributed {
 
 struct Launch {
@@ -23,7 +21,5 @@ struct JobResult {
 // Runs the ranks on this host, as torchrun would, and passes stop signals on to them. Throws if
 // they end without a result.
 JobResult launch(const Launch& launch);
-
-bool is_started_by_us(const Membership& member);
 
 }  // namespace trainyard::distributed

@@ -45,8 +45,9 @@ Membership from_torchrun(const Variables& variables) {
           .local_rank = variables.number("LOCAL_RANK", 0),
           .on_one_host = variables.number("LOCAL_WORLD_SIZE", 1) == size,
           .launcher_serves_store = variables.text("TORCHELASTIC_USE_AGENT_STORE") == "True",
+          .launcher_is_ours = variables.text("TORCHELASTIC_RUN_ID").starts_with(kOurJobPrefix),
           .job = variables.text("TORCHELASTIC_RUN_ID"),
-          .attempt = variables.number("TORCHELASTIC_RESTART_COUNT", 0)};
+          .repeated = variables.number("TORCHELASTIC_RESTART_COUNT", 0) > 0};
 }
 
 Membership from_open_mpi(const Variables& variables) {
@@ -74,8 +75,7 @@ Membership from_slurm(const Variables& variables) {
           .local_rank = variables.number("SLURM_LOCALID", 0),
           .on_one_host = variables.number("SLURM_STEP_NUM_NODES", 0) == 1,
           .address = first_host(variables.text("SLURM_STEP_NODELIST")),
-          .job = variables.text("SLURM_JOB_ID") + "." + variables.text("SLURM_STEP_ID"),
-          .attempt = variables.number("SLURM_RESTART_COUNT", 0)};
+          .job = variables.text("SLURM_JOB_ID") + "." + variables.text("SLURM_STEP_ID")};
 }
 
 // Jobs that share a host must not meet. The range lies below the ports that Linux hands out.
@@ -83,6 +83,18 @@ int port_of_job(const std::string& job) {
   constexpr int kFirst = 15000;
   constexpr int kCount = 14000;
   return kFirst + (std::stoi(data::hash_text(job).substr(0, 7), nullptr, 16) % kCount);
+}
+
+void find_store(Membership& member, const Variables& variables) {
+  if (member.on_one_host) member.address = "127.0.0.1";
+  if (variables.has("MASTER_ADDR")) member.address = variables.text("MASTER_ADDR");
+  member.port = variables.number("MASTER_PORT", port_of_job(member.job), UINT16_MAX);
+  if (member.address.empty()) {
+    throw std::invalid_argument(fmt::format(
+        "this is one of {} processes (by {}), but MASTER_ADDR is not set; set it to the host of "
+        "rank 0, as in `mpirun -x MASTER_ADDR=host1`",
+        member.size, member.launcher));
+  }
 }
 
 }  // namespace
@@ -102,20 +114,11 @@ Membership read_membership(const Environment& environment) {
     member = from_open_mpi(variables);
   } else if (variables.number("SLURM_STEP_NUM_TASKS", 1) > 1 && !variables.has("SLURM_PTY_PORT")) {
     member = from_slurm(variables);
-  } else {
-    return {.job = variables.text("SLURM_JOB_ID"),
-            .attempt = variables.number("SLURM_RESTART_COUNT", 0)};
   }
-
-  if (member.on_one_host) member.address = "127.0.0.1";
-  if (variables.has("MASTER_ADDR")) member.address = variables.text("MASTER_ADDR");
-  member.port = variables.number("MASTER_PORT", port_of_job(member.job), UINT16_MAX);
-  if (member.address.empty() && member.size > 1) {
-    throw std::invalid_argument(fmt::format(
-        "this is one of {} processes (by {}), but MASTER_ADDR is not set; set it to the host of "
-        "rank 0, as in `mpirun -x MASTER_ADDR=host1`",
-        member.size, member.launcher));
-  }
+  if (member.size > 1) find_store(member, variables);
+  // Slurm's job outlasts any launcher that runs inside it.
+  if (variables.has("SLURM_JOB_ID")) member.job = variables.text("SLURM_JOB_ID");
+  if (variables.number("SLURM_RESTART_COUNT", 0) > 0) member.repeated = true;
   return member;
 }
 

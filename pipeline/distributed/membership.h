@@ -20,9 +20,15 @@ struct Membership {
   std::uint16_t port = 0;
   bool launcher_serves_store = false;  // else rank 0 does
 
-  std::string job;  // the same in each attempt
-  int attempt = 0;  // how often the launcher has restarted the job
+  std::string key_prefix;  // in a store that earlier attempts have used
+  bool launcher_is_ours = false;
+
+  std::string job;        // the same in each attempt
+  bool repeated = false;  // a launcher has restarted the job, or Slurm has requeued it
 };
+
+// Of the job names that our own launcher gives.
+constexpr std::string_view kOurJobPrefix = "trainyard-launcher-";
 
 using Environment = std::function<std::optional<std::string>(const char* name)>;
 std::optional<std::string> environment_variable(const char* name);

@@ -20,6 +20,8 @@ BackendPointer connect_nccl(const StorePointer& store, const Membership& member,
                            "TORCH_NCCL_DUMP_ON_TIMEOUT", "TORCH_NCCL_PROPAGATE_ERROR"}) {
     set_unless_given(name, "0");
   }
+  // All its buffers at once, so that the memory plan can count them.
+  set_unless_given("NCCL_RUNTIME_CONNECT", "0");
   if (member.on_one_host) set_unless_given("NCCL_SOCKET_IFNAME", "lo");
   if (some_gpus_are_shared) {
     // NCCL refuses two ranks on one GPU, unless it takes them for two hosts.

@@ -36,9 +36,8 @@ Store::Store(const Membership& member, std::chrono::duration<double> patience) {
         member.rank, member.address, member.port, patience.count()));
   }
   const c10d::TCPStoreOptions options{.port = member.port, .timeout = kNoTimeout};
-  // torchrun's keys outlive a restart.
   store_ = shared(c10::make_intrusive<c10d::PrefixStore>(
-      fmt::format("trainyard/{}", member.launcher_serves_store ? member.attempt : 0),
+      "trainyard/" + member.key_prefix,
       c10::make_intrusive<c10d::TCPStore>(member.address, options)));
 }
 

@@ -24,6 +24,8 @@ class Store {
   // The value that the key has afterwards.
   std::string replace(const std::string& key, const std::string& expected,
                       const std::string& value);
+  // Empty if the key does not exist. Unlike get, it never waits.
+  std::string peek(const std::string& key) { return replace(key, "", ""); }
   // All must exist.
   std::vector<std::string> get(const std::vector<std::string>& keys);
 

@@ -18,7 +18,7 @@ Verdict post_verdict(Store& store, const Verdict& verdict) {
 }
 
 std::optional<Verdict> posted_verdict(Store& store) {
-  const std::string value = store.replace(kKey, "", "");  // unlike get, it never waits
+  const std::string value = store.peek(kKey);
   return value.empty() ? std::nullopt : std::optional(parse(value));
 }
 

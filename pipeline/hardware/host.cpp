@@ -14,6 +14,7 @@
 #include <fstream>
 #include <set>
 #include <sstream>
+#include <vector>
 
 namespace trainyard::hardware {
 namespace {
@@ -63,6 +64,32 @@ int container_cores() {
   return limited ? static_cast<int>(std::ceil(quota / period)) : INT_MAX;
 }
 
+struct MemoryLimit {
+  double bytes;
+  double used;  // without the page cache, which gives way
+};
+
+// Of our control group and those above it, in both versions of the interface.
+std::vector<MemoryLimit> memory_limits(const fs::path& root) {
+  std::vector<MemoryLimit> limits;
+  const auto add = [&](const fs::path& mount, fs::path group, const char* file, const char* used) {
+    for (;; group = group.parent_path()) {
+      limits.push_back({number_in(first_line(mount / group / file), INFINITY),
+                        number_in(rest_of_line(mount / group / "memory.stat", used), 0)});
+      if (!group.has_relative_path()) return;
+    }
+  };
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const fs::path group = fs::path(line.substr(line.find('/') + 1)).relative_path();
+    if (line.starts_with("0::")) add(root / "sys/fs/cgroup", group, "memory.max", "anon ");
+    if (line.find(":memory:") != std::string::npos) {
+      add(root / "sys/fs/cgroup/memory", group, "memory.limit_in_bytes", "total_rss ");
+    }
+  }
+  return limits;
+}
+
 template <class Test>
 bool any_entry(const fs::path& folder, Test test) {
   std::error_code missing;
@@ -90,16 +117,17 @@ std::string cpu_name() {
   return name.empty() ? "unknown" : name;
 }
 
-double host_memory_bytes() {
-  return std::min(
-      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE)),
-      number_in(first_line("/sys/fs/cgroup/memory.max"), INFINITY));
+double host_memory_bytes(const fs::path& root) {
+  double bytes = 1024 * number_in(rest_of_line(root / "proc/meminfo", "MemTotal:"), INFINITY);
+  for (const MemoryLimit& limit : memory_limits(root)) bytes = std::min(bytes, limit.bytes);
+  return bytes;
 }
 
-double available_host_bytes() {
-  return std::min(
-      1024 * number_in(rest_of_line("/proc/meminfo", "MemAvailable:"), INFINITY),
-      host_memory_bytes() - number_in(rest_of_line("/sys/fs/cgroup/memory.stat", "anon "), 0));
+double available_host_bytes(const fs::path& root) {
+  double bytes = 1024 * number_in(rest_of_line(root / "proc/meminfo", "MemAvailable:"), INFINITY);
+  for (const MemoryLimit& limit : memory_limits(root))
+    bytes = std::min(bytes, limit.bytes - limit.used);
+  return bytes;
 }
 
 bool nvidia_gpu_present(const fs::path& root) {

@@ -13,9 +13,9 @@ int default_threads(int on_same_cores = 1, int on_same_host = 1);
 std::string allowed_cpus();
 
 std::string cpu_name();
-// Both within the container's limit.
-double host_memory_bytes();
-double available_host_bytes();
+// Both within the limits that a container, Slurm or systemd has set.
+double host_memory_bytes(const std::filesystem::path& root = "/");
+double available_host_bytes(const std::filesystem::path& root = "/");
 
 // Whether there is an NVIDIA GPU that CUDA_VISIBLE_DEVICES does not hide, usable or not.
 bool nvidia_gpu_present(const std::filesystem::path& root = "/");

@@ -62,10 +62,10 @@ int process_count(const Config& config, const distributed::Membership& member) {
 }
 
 Machine::Machine(const Config& config, distributed::Group& group)
-    : group_(group),
-      processes_(process_count(config, group.member())),
-      gpu_(choose_gpu(config.run.device, group.member().local_rank)),
-      fused_(gpu_ && *config.train.kernels != "reference") {
+    : group_(group), processes_(process_count(config, group.member())) {
+  const distributed::Scope computing = group.during(distributed::Activity::kComputing);
+  gpu_ = choose_gpu(config.run.device, group.member().local_rank);
+  fused_ = gpu_ && *config.train.kernels != "reference";
   if (!gpu_ && *config.train.kernels == "fused") {
     config.train.kernels.refuse("the fused kernels need a GPU; use \"auto\"");
   }
@@ -84,19 +84,20 @@ void Machine::share_with_other_ranks(const Config& config) {
         fmt::format("{} of the {} processes have no GPU; give each one, or pass --device cpu",
                     without_gpu, group_.size()));
   }
-  const int on_host = count_equal(ranks, "host", host);
+  const int absent = processes_ - group_.size();  // in a dry run; they would be on this host
+  const int on_host = count_equal(ranks, "host", host) + absent;
   threads_ = static_cast<int>(
       (*config.run.threads)
-          .value_or(default_threads(count_equal(ranks, "cores", own["cores"]), on_host)));
+          .value_or(default_threads(count_equal(ranks, "cores", own["cores"]) + absent, on_host)));
 
   if (gpu_) {
-    const int on_gpu = count_equal(ranks, "gpu", own["gpu"]);
+    const int on_gpu = count_equal(ranks, "gpu", own["gpu"]) + (absent / visible_gpus());
     const bool shared = group_.any(on_gpu > 1);
     if (shared) spdlog::warn("some processes share a GPU, which is slower than one for each GPU");
     // All ranks must choose the same precision.
     gpu_->capability = static_cast<int>(group_.min(gpu_->capability));
-    memory_ = claim_gpu_budget(config.run, *gpu_, on_gpu, processes_ > 1);
     group_.use_gpus(shared);
+    memory_ = claim_gpu_budget(config.run, *gpu_, on_gpu, processes_ > 1);
   } else {
     memory_ = host_budget(on_host);
   }

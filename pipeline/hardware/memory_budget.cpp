@@ -9,7 +9,7 @@
 namespace trainyard::hardware {
 namespace {
 
-// A little more than each takes on an H100.
+// The least that is set aside, also where the driver does not tell what this process holds.
 constexpr double kContextBytes = 0.6 * kGiB;
 constexpr double kLibraryBytes = 0.4 * kGiB;  // kernels that are loaded later, and graphs
 constexpr double kNcclBytes = 0.5 * kGiB;
@@ -27,11 +27,10 @@ MemoryBudget claim_gpu_budget(const RunSettings& settings, const Gpu& gpu, int s
   const auto total = static_cast<double>(gpu.memory_bytes);
   // A deterministic run's micro-batches must not depend on what happens to be free.
   const bool repeats = *settings.deterministic;
-  const double context =
-      std::max(kContextBytes,
-               repeats || sharers > 1 ? 0 : static_cast<double>(process_gpu_bytes().value_or(0)));
-  MemoryBudget budget{.other_bytes = context + kLibraryBytes + (uses_nccl ? kNcclBytes : 0)};
-  const double free = static_cast<double>(free_gpu_bytes()) + (context * sharers);
+  const double context = std::max(kContextBytes + (uses_nccl ? kNcclBytes : 0),
+                                  static_cast<double>(process_gpu_bytes().value_or(0)));
+  MemoryBudget budget{.other_bytes = context + kLibraryBytes};
+  const double free = std::min(total, static_cast<double>(free_gpu_bytes()) + (context * sharers));
   budget.tensor_bytes = ((repeats ? total : free) / sharers) - budget.other_bytes;
   budget.limit = sharers == 1 ? "the GPU's free memory is" : "its share of the GPU is";
 

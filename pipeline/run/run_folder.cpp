@@ -10,8 +10,8 @@
 
 namespace trainyard {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, identity, token_hashes, folder, from, launch,
-                                   first_processes, job)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Manifest, identity, token_hashes, folder, from,
+                                                launch, first_processes, job)
 
 namespace {
 

@@ -27,8 +27,7 @@ std::optional<Manifest> manifest_to_follow(const RunFolder& folder, bool restart
 }
 
 bool is_from_earlier_attempt(const RunFolder& folder, const distributed::Membership& member) {
-  return member.attempt > 0 && folder.holds_run() &&
-         folder.read_manifest().value().job == member.job;
+  return member.repeated && folder.holds_run() && folder.read_manifest().value().job == member.job;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "pipeline/train/background_writer.h"
 
 #include <ATen/ATen.h>
+#include <fmt/format.h>
 
 #include <array>
 
@@ -12,9 +13,18 @@ namespace {
 constexpr std::array kBuffers{&TrainingState::weights, &TrainingState::first_moment,
                               &TrainingState::second_moment};
 
-bool host_has_room(const models::ParameterTable& table) {
-  const auto bytes = static_cast<double>(kBuffers.size() * table.size() * sizeof(float));
-  return bytes <= hardware::available_host_bytes() / 2;
+double bytes_of_copy(const Learner& learner) {
+  return static_cast<double>(kBuffers.size() * learner.model.table().size() * sizeof(float));
+}
+
+// Shards can only be put together in a copy.
+void require_room_for_copy(const Learner& learner) {
+  const double available = hardware::available_host_bytes();
+  if (bytes_of_copy(learner) <= available) return;
+  throw std::invalid_argument(fmt::format(
+      "a checkpoint of a sharded run needs {:.1f} GiB of host memory on rank 0, but {:.1f} GiB are "
+      "available; give the job more",
+      bytes_of_copy(learner) / hardware::kGiB, available / hardware::kGiB));
 }
 
 }  // namespace
@@ -22,10 +32,12 @@ bool host_has_room(const models::ParameterTable& table) {
 BackgroundWriter::BackgroundWriter(Learner& learner, bool prepare)
     : learner_(learner),
       group_(learner.parallel.group()),
-      copies_(learner.parallel.sharded() || host_has_room(learner.model.table())),
+      copies_(learner.parallel.sharded() ||
+              bytes_of_copy(learner) <= hardware::available_host_bytes() / 2),
       finishes_when_abandoned_(group_.before_abandoning(
           [this](const distributed::Verdict&) { const std::scoped_lock finished(writing_); })) {
   if (prepare && copies_ && group_.leads()) {
+    require_room_for_copy(learner);
     under_way_ = std::async(std::launch::async, [this] { allocate(); });
   }
 }

@@ -3,6 +3,7 @@
 #include <stdexcept>
 #include <thread>
 
+#include "pipeline/run/stop_request.h"
 #include "pipeline/train/checkpoint_record.h"
 
 namespace trainyard {
@@ -29,7 +30,7 @@ bool when_not_held(const std::filesystem::path& folder, std::chrono::seconds pat
   if (is_checkpoint(folder)) lock.emplace(folder / kRecordFile);
   const auto end = std::chrono::steady_clock::now() + patience;
   while (lock && !lock->try_lock()) {
-    if (std::chrono::steady_clock::now() >= end) return false;
+    if (std::chrono::steady_clock::now() >= end || stop_signal() != 0) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
   change();

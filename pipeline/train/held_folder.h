@@ -27,7 +27,8 @@ class HeldFolder {
   std::unique_ptr<data::FileLock> lock_;
 };
 
-// Calls `change` while nobody holds the folder. False if somebody did for all of `patience`.
+// Calls `change` while nobody holds the folder. False if somebody did for all of `patience`, which
+// a stop signal cuts short.
 bool when_not_held(const std::filesystem::path& folder, std::chrono::seconds patience,
                    const std::function<void()>& change);
 

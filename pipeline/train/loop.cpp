@@ -32,7 +32,8 @@ TrainingLoop::TrainingLoop(const TrainingJob& job, Learner& learner, Progress pr
       first_step_(progress.step),
       at_last_line_(progress),
       best_loss_(group_.min(job.recorder == nullptr ? INFINITY : job.recorder->best_loss())),
-      writer_(learner, /*prepare=*/*job.config.checkpoint.keep > 0) {
+      writer_(learner, /*prepare=*/*job.config.checkpoint.keep > 0 ||
+                           job.config.checkpoint.best.has_value()) {
   progress_.warmup_steps = schedule_.warmup_steps();
 }
 
@@ -54,7 +55,9 @@ Summary TrainingLoop::run() {
   group_.barrier();
   if (divergence_) return summary(Status::kDiverged, *divergence_);
   if (progress_.step >= schedule_.total_steps()) return summary(Status::kFinished);
-  return summary(Status::kInterrupted, StopRequest::name_of(stop_cause));
+  const char* caveat =
+      *job_.config.checkpoint.keep > 0 ? "" : ", with no checkpoint as checkpoint.keep is 0";
+  return summary(Status::kInterrupted, StopRequest::name_of(stop_cause) + caveat);
 }
 
 void TrainingLoop::submit_next_step() {

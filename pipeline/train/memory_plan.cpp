@@ -130,13 +130,14 @@ MemoryPlan MemoryPlanner::after(const MemoryPlan& failed, bool under_way) const 
 }
 
 Json MemoryPlanner::forecast() const {
-  constexpr double kUsualOtherBytes = 0.7 * kGiB;
+  constexpr double kUsuallyUnused = 0.3 * kGiB;  // of what the budget sets aside
   const MemoryPlan plan = first();
   Json fields = plan.json();
-  fields.update(
-      {{"processes", processes_},
-       {"peak_gib", peak_bytes(plan) / kGiB},
-       {"process_gib", on_gpu_ ? Json((peak_bytes(plan) + kUsualOtherBytes) / kGiB) : Json()}});
+  fields.update({{"processes", processes_},
+                 {"peak_gib", peak_bytes(plan) / kGiB},
+                 {"process_gib",
+                  on_gpu_ ? Json((peak_bytes(plan) + budget_.other_bytes - kUsuallyUnused) / kGiB)
+                          : Json()}});
   return fields;
 }
 

@@ -171,6 +171,8 @@ def test_keep_zero_saves_only_the_model(finished, project):
     project.run("train", "a.toml", "--set=checkpoint.keep=0")
     assert checkpoint_steps(project.run_dir) == []
     assert_same_run(project.run_dir, finished.run_dir)
+    limited = sets({"checkpoint.keep": 0, "run.time_limit": "1h"})
+    assert "would lose all work" in project.refused("train", "a.toml", *limited)
 
 
 def test_a_newer_checkpoint_format_is_refused_and_left_alone(copy):

@@ -58,6 +58,22 @@ def test_it_joins_by_the_variables_of_srun(finished, project):
     assert_same_but_for_rounding(project.run_dir, finished.run_dir)
 
 
+def test_a_requeued_slurm_job_resumes_even_with_the_restart_flag(project):
+    command = ["train", "a.toml", "--restart", processes(2), "--set=run.time_limit=0.001s"]
+    for job, requeues, step in [("7", "0", 1), ("7", "1", 2), ("8", "1", 1)]:
+        env = {"SLURM_JOB_ID": job, "SLURM_RESTART_COUNT": requeues}
+        assert project.json(*command, env=env, code=75)["step"] == step
+
+
+def test_a_signal_ends_the_wait_for_other_ranks(project):
+    place = places(2)[0]
+    leader = project.start("run", "a.toml", env=place)
+    listening = ["ss", "-Hltn", f"sport = :{place['MASTER_PORT']}"]
+    wait_for(lambda: subprocess.check_output(listening), leader)
+    leader.terminate()
+    assert "stopped by SIGTERM" in finish(leader, code=75).stderr
+
+
 def test_ranks_with_different_settings_are_refused(project):
     ranks = [
         project.start("run", "a.toml", f"--lr={lr}", env=place)
@@ -145,9 +161,11 @@ def test_a_cut_link_ends_both_hosts_and_the_next_start_resumes(project, two_host
     command = ["train", "a.toml", "--steps=300", "--lr=1e-3", "--set=run.timeout=3s"]
 
     def start_both():
+        leader, follower = places(2, "192.0.2.1")
+        leader["MASTER_ADDR"] = "127.0.1.1"  # as Debian resolves a host's own name
         return [
             project.start(*command, env=place, under=["ip", "netns", "exec", host])
-            for host, place in zip(two_hosts, places(2, "192.0.2.1"), strict=True)
+            for host, place in zip(two_hosts, [leader, follower], strict=True)
         ]
 
     first, second = start_both()

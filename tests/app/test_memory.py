@@ -1,4 +1,4 @@
-"""Memory plans against what is measured. Those on a GPU need 80 GB, and the card to themselves."""
+"""Memory plans against what is measured."""
 
 import re
 import subprocess
@@ -32,8 +32,8 @@ def test_what_cannot_fit_is_refused_before_any_work(project):
 def real_size(project):
     """Flags that train a model with a vocabulary of real size on the GPU."""
     train_sentencepiece(project.path / "t.model", 50304)
-    settings = {"run.threads": "auto", "tokenizer.path": "t.model", "optimizer.lr": 3e-4}
-    return ["train", "a.toml", "--device=cuda", processes(1), *sets(settings)]
+    settings = {"run.threads": "auto", "tokenizer.path": "t.model"}
+    return ["train", "a.toml", "--device=cuda", "--lr=3e-4", processes(1), *sets(settings)]
 
 
 @pytest.fixture
@@ -42,8 +42,9 @@ def gpt2_124m(real_size):
 
 
 @pytest.mark.gpu
+@pytest.mark.whole_gpu
 def test_a_cap_holds_as_nvidia_smi_sees_it_and_changes_no_loss(project, gpt2_124m):
-    command = ["run", *gpt2_124m[1:], "--batch-size=512", "--steps=8"]
+    command = ["run", *gpt2_124m[1:], "--batch-size=512", "--steps=8", "--lr=1e-4"]
     query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
     with subprocess.Popen([*query, "--loop-ms=20"], stdout=subprocess.PIPE, text=True) as watcher:
         try:
@@ -59,6 +60,7 @@ def test_a_cap_holds_as_nvidia_smi_sees_it_and_changes_no_loss(project, gpt2_124
 
 
 @pytest.mark.gpu
+@pytest.mark.whole_gpu
 def test_a_llama_of_three_billion_parameters_trains(project, real_size):
     shape = {"layers": 28, "width": 3072, "heads": 24, "kv_heads": 8, "context": 2048}
     settings = {f"model.{key}": value for key, value in shape.items()} | {"checkpoint.keep": 0}
@@ -72,6 +74,7 @@ def test_a_llama_of_three_billion_parameters_trains(project, real_size):
 
 
 @pytest.mark.gpu
+@pytest.mark.whole_gpu
 @pytest.mark.parametrize(
     "flags",
     [["gpt2-124m"], ["llama-1b"], ["llama-1b", "--set=train.recompute=blocks"]],

@@ -29,5 +29,20 @@ TEST(Host, SeesACardWithoutADriverUnlessItIsHidden) {
   EXPECT_FALSE(present_with(root, ""));
 }
 
+TEST(Host, KeepsToTheTightestControlGroupAboveIt) {
+  TempFolder root;
+  root.write("proc/meminfo", "MemTotal:  100 kB\nMemAvailable:  90 kB\n");
+  root.write("proc/self/cgroup", "0::/slurm/job/step\n");
+  EXPECT_EQ(host_memory_bytes(root.path()), 102400);
+  root.write("sys/fs/cgroup/slurm/job/step/memory.max", "max\n");
+  root.write("sys/fs/cgroup/slurm/job/memory.max", "5000\n");
+  root.write("sys/fs/cgroup/slurm/job/memory.stat", "anon 1000\nfile 3000\n");
+  EXPECT_EQ(host_memory_bytes(root.path()), 5000);
+  EXPECT_EQ(available_host_bytes(root.path()), 4000);
+  root.write("proc/self/cgroup", "5:cpuset:/\n4:memory:/docker/a\n");
+  root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "7000\n");
+  EXPECT_EQ(host_memory_bytes(root.path()), 7000);
+}
+
 }  // namespace
 }  // namespace trainyard::hardware

@@ -1,6 +1,8 @@
+#include "models/kernels/column_sum.h"
 #include "models/ops/activation.h"
 #include "models/ops/embedding.h"
 #include "models/ops/heads.h"
+#include "models/ops/kernel_arguments.h"
 #include "models/ops/linear.h"
 #include "models/ops/norm.h"
 #include "tests/models/ops/op_test.h"
@@ -109,6 +111,17 @@ TEST_P(FusedOps, Linear) {
     expect_matches_reference(linear_op, {x}, {weight});
     expect_matches_reference(linear_op, {x, random({rows, out})}, {weight});
     expect_matches_reference(linear_op, {x, random({rows, out})}, {weight, random({out})});
+  }
+}
+
+// Linear's one kernel of ours, for the checkers that cannot follow cuBLASLt's.
+TEST_P(FusedOps, ColumnSum) {
+  for (const auto [rows, width] :
+       std::vector<std::array<std::int64_t, 2>>{{1, 33}, {257, 4099}, {1031, 768}}) {
+    const at::Tensor x = random({rows, width});
+    const at::Tensor total = at::ones({width}, x.options().dtype(at::kFloat));
+    kernels::column_sum(launch_for(x), extent_of(x), pointer(x), SumInto(total).argument());
+    EXPECT_TRUE(Close(total, x.cpu().to(at::kDouble).sum(0) + 1, 1e-5));
   }
 }
 
