@@ -5,6 +5,7 @@
 
 #include "app/command_line.h"
 #include "app/outcomes.h"
+#include "pipeline/distributed/membership.h"
 #include "pipeline/hardware/errors.h"
 #include "pipeline/hardware/host.h"
 #include "pipeline/run/console.h"
@@ -12,6 +13,15 @@
 namespace {
 
 using trainyard::app::Outcome;
+
+// A job's stdout is one document, from rank 0.
+bool is_follower() {
+  try {
+    return trainyard::distributed::read_membership().rank > 0;
+  } catch (const std::invalid_argument&) {
+    return false;
+  }
+}
 
 // Everywhere in the program, std::invalid_argument means that the user's input is at fault.
 Outcome run(const std::vector<std::string>& words) {
@@ -24,7 +34,8 @@ Outcome run(const std::vector<std::string>& words) {
     const std::string message = trainyard::hardware::explain(error);
     const bool bad_input = dynamic_cast<const std::invalid_argument*>(&error) != nullptr;
     spdlog::error("{}", message);
-    return {{{"error", message}}, "", bad_input ? app::kBadInput : app::kFailed};
+    return {is_follower() ? trainyard::Json() : trainyard::Json{{"error", message}}, "",
+            bad_input ? app::kBadInput : app::kFailed};
   }
 }
 

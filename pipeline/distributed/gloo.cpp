@@ -29,7 +29,12 @@ BackendPointer connect_gloo(const StorePointer& store, const Membership& member)
   const auto options = Gloo::Options::create(kNoTimeout);
   const std::string address = member.on_one_host ? "127.0.0.1" : reachable_address(*store, member);
   if (const std::optional<std::string> names = environment_variable("GLOO_SOCKET_IFNAME")) {
-    options->devices = {Gloo::createDeviceForInterface(names->substr(0, names->find(',')))};
+    try {
+      options->devices = {Gloo::createDeviceForInterface(names->substr(0, names->find(',')))};
+    } catch (const std::exception&) {
+      throw std::invalid_argument("GLOO_SOCKET_IFNAME=" + *names +
+                                  " names no network interface with an address; see `ip address`");
+    }
   } else {
     options->devices = {Gloo::createDeviceForHostname(address)};
   }

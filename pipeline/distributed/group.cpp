@@ -67,6 +67,7 @@ Group::Group(Membership member, std::chrono::duration<double> timeout, Abandon a
   backends_ = std::make_unique<Backends>(Store(member_, timeout));
   await([&] { backends_->host = connect_gloo(backends_->store_for("gloo"), member_); });
   backends_->device = backends_->host;
+  member_.repeated = any(member_.repeated);  // torchrun tells only the host on which a rank failed
 }
 
 Group& Group::alone() {
@@ -169,6 +170,8 @@ void Group::await(const std::function<void()>& wait) {
   const Scope waiting = during(Activity::kWaiting);
   try {
     wait();
+  } catch (const std::invalid_argument& error) {
+    end(error);
   } catch (const std::exception& error) {
     if (!watchdog_) throw;
     const std::string_view cause = error.what();

@@ -20,15 +20,16 @@ class Variables {
   [[nodiscard]] std::string text(const char* name) const { return environment_(name).value_or(""); }
   [[nodiscard]] bool has(const char* name) const { return !text(name).empty(); }
 
-  [[nodiscard]] int number(const char* name, int fallback, int most = INT_MAX) const {
+  [[nodiscard]] int number(const char* name, int fallback, int most = INT_MAX,
+                           int least = 0) const {
     const std::string typed = text(name);
     if (typed.empty()) return fallback;
     int value = 0;
     const auto [end, failure] = std::from_chars(typed.data(), typed.data() + typed.size(), value);
-    if (failure != std::errc() || *end != '\0' || value < 0 || value > most) {
+    if (failure != std::errc() || *end != '\0' || value < least || value > most) {
       throw std::invalid_argument(
-          fmt::format("the environment variable {} must be a whole number from 0 to {}, but is {}",
-                      name, most, typed));
+          fmt::format("the environment variable {} must be a whole number from {} to {}, but is {}",
+                      name, least, most, typed));
     }
     return value;
   }
@@ -38,7 +39,11 @@ class Variables {
 };
 
 Membership from_torchrun(const Variables& variables) {
-  const int size = variables.number("WORLD_SIZE", 1);
+  const int size = variables.number("WORLD_SIZE", 1, INT_MAX, 1);
+  if (size > 1 && !variables.has("RANK")) {
+    throw std::invalid_argument(
+        "the environment variable WORLD_SIZE is set, but RANK is not; set both or neither");
+  }
   return {.launcher = "RANK and WORLD_SIZE",
           .rank = variables.number("RANK", 0, size - 1),
           .size = size,
@@ -88,7 +93,7 @@ int port_of_job(const std::string& job) {
 void find_store(Membership& member, const Variables& variables) {
   if (member.on_one_host) member.address = "127.0.0.1";
   if (variables.has("MASTER_ADDR")) member.address = variables.text("MASTER_ADDR");
-  member.port = variables.number("MASTER_PORT", port_of_job(member.job), UINT16_MAX);
+  member.port = variables.number("MASTER_PORT", port_of_job(member.job), UINT16_MAX, 1);
   if (member.address.empty()) {
     throw std::invalid_argument(fmt::format(
         "this is one of {} processes (by {}), but MASTER_ADDR is not set; set it to the host of "
@@ -108,7 +113,7 @@ Membership read_membership(const Environment& environment) {
   const Variables variables(environment);
   Membership member;
   // A lone task of mpirun or srun, a batch script and a shell on a node have no peers to wait for.
-  if (variables.has("RANK") && variables.has("WORLD_SIZE")) {
+  if (variables.has("WORLD_SIZE")) {
     member = from_torchrun(variables);
   } else if (variables.number("OMPI_COMM_WORLD_SIZE", 1) > 1) {
     member = from_open_mpi(variables);

@@ -36,7 +36,10 @@ bool RunFolder::holds_run() const { return fs::exists(path_ / kManifestFile); }
 
 std::optional<Manifest> RunFolder::read_manifest() const {
   if (is_unused(path_)) return std::nullopt;
-  const std::string way_on = "; choose another folder with --name or run.dir";
+  std::string way_on = "; choose another folder with --name or run.dir";
+  if (fs::exists(checkpoints())) {
+    way_on += ", and go on from here with --set train.from=" + shown(checkpoints() / "step-NNNNNN");
+  }
   if (!holds_run())
     throw std::invalid_argument(shown(path_) + ": exists and is no run folder" + way_on);
   const std::string damaged =

@@ -1,9 +1,13 @@
 #include "pipeline/run/stop_request.h"
 
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
+#include <sstream>
 
 namespace trainyard {
 namespace {
@@ -14,6 +18,24 @@ constexpr int kTimeLimit = 1000;  // no signal's number
 const auto process_start = std::chrono::steady_clock::now();
 std::atomic<int> caught_signal = 0;
 std::atomic<int> requests = 0;
+
+// In seconds since the host's boot: the 20th field after the program's name.
+double start_of(pid_t process) {
+  std::string line;
+  std::getline(std::ifstream("/proc/" + std::to_string(process) + "/stat"), line);
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  std::string field;
+  for (int count = 0; count < 20; ++count) fields >> field;
+  return std::strtod(field.c_str(), nullptr) / static_cast<double>(sysconf(_SC_CLK_TCK));
+}
+
+// A restart must not give a job its time limit anew.
+double seconds_in_launcher() {
+  if (const char* told = std::getenv(kSecondsSpentVariable)) return std::strtod(told, nullptr);
+  const double torchrun =
+      std::getenv("TORCHELASTIC_MAX_RESTARTS") == nullptr ? 0 : start_of(getppid());
+  return torchrun > 0 ? start_of(getpid()) - torchrun : 0;
+}
 
 }  // namespace
 
@@ -44,9 +66,8 @@ std::string signal_name(int signal) {
 }
 
 std::chrono::duration<double> time_spent() {
-  const char* earlier = std::getenv(kSecondsSpentVariable);
-  return std::chrono::steady_clock::now() - process_start +
-         std::chrono::duration<double>(earlier == nullptr ? 0 : std::strtod(earlier, nullptr));
+  static const std::chrono::duration<double> earlier(seconds_in_launcher());
+  return std::chrono::steady_clock::now() - process_start + earlier;
 }
 
 StopRequest::StopRequest(std::optional<std::chrono::duration<double>> time_limit)

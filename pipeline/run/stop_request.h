@@ -17,7 +17,7 @@ void catch_stop_signals(bool second_interrupt_kills);
 int stop_signal();
 std::string signal_name(int signal);
 
-// Since the start of the process, or of the launcher that has set this variable.
+// Since the start of the process, or of torchrun, or of our launcher, which sets this variable.
 std::chrono::duration<double> time_spent();
 constexpr const char* kSecondsSpentVariable = "TRAINYARD_SECONDS_SPENT";
 

@@ -30,12 +30,18 @@ void CheckpointRecord::write(const fs::path& folder) {
   for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
     checksums[file.path().filename().string()] = data::hash_file(file.path());
   }
-  data::write_stored_json(folder / kRecordFile, kFormat, *this);
+  nlohmann::json fields = *this;
+  fields["progress_checksum"] = data::hash_text(fields["progress"].dump());
+  data::write_stored_json(folder / kRecordFile, kFormat, fields);
 }
 
 CheckpointRecord CheckpointRecord::read(const fs::path& folder) {
   try {
-    return data::read_stored_json(folder / kRecordFile, kFormat).get<CheckpointRecord>();
+    nlohmann::json fields = data::read_stored_json(folder / kRecordFile, kFormat);
+    if (fields["progress_checksum"] != data::hash_text(fields["progress"].dump())) {
+      throw data::DamagedFile((folder / kRecordFile).string() + ": fails its checksum");
+    }
+    return fields.get<CheckpointRecord>();
   } catch (const nlohmann::json::exception&) {
     throw data::DamagedFile((folder / kRecordFile).string() + ": is damaged");
   }

@@ -147,6 +147,14 @@ def test_a_damaged_checkpoint_is_set_aside_and_does_not_count(finished, copy):
     assert_same_run(copy.run_dir, finished.run_dir)
 
 
+def test_a_changed_step_count_is_damage_too(finished, copy):
+    rewind(copy.run_dir, 30)
+    record = checkpoint(copy.run_dir, 30) / "checkpoint.json"
+    record.write_text(record.read_text().replace('"step": 30', '"step": 25'))
+    assert "fails its checksum" in copy.run("train", "a.toml").stderr
+    assert_same_run(copy.run_dir, finished.run_dir)
+
+
 def test_readers_get_whole_checkpoints_while_they_rotate(project):
     command = [
         "train",

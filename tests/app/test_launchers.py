@@ -65,6 +65,30 @@ def test_a_requeued_slurm_job_resumes_even_with_the_restart_flag(project):
         assert project.json(*command, env=env, code=75)["step"] == step
 
 
+def test_one_restarted_host_makes_the_job_a_repeat(project):
+    command = ["train", "a.toml", "--restart", "--set=run.time_limit=0.001s"]
+    for restarts, step in [("00", 1), ("01", 2)]:
+        ranks = [
+            project.start(*command, env=place | {"TORCHELASTIC_RESTART_COUNT": count})
+            for place, count in zip(places(2), restarts, strict=True)
+        ]
+        for rank in ranks:
+            finish(rank, code=75)
+        assert summary(project.run_dir)["step"] == step
+
+
+@pytest.mark.parametrize(
+    ("variables", "flags", "message"),
+    [
+        ({"GLOO_SOCKET_IFNAME": "absent0"}, [processes(2)], "names no network interface"),
+        ({"WORLD_SIZE": "2"}, [], "RANK is not"),
+        ({"WORLD_SIZE": "0", "RANK": "0"}, [], "WORLD_SIZE must be"),
+    ],
+)
+def test_bad_variables_are_refused(project, variables, flags, message):
+    assert message in project.refused("run", "a.toml", *flags, env=variables)
+
+
 def test_a_signal_ends_the_wait_for_other_ranks(project):
     place = places(2)[0]
     leader = project.start("run", "a.toml", env=place)
