@@ -6,8 +6,10 @@ add_executable(trainyard
   commands/generate.cpp
   commands/init.cpp
   commands/prepare.cpp
+  commands/report.cpp
   commands/run.cpp
   commands/settings.cpp
+  commands/sweep.cpp
   commands/tokenize.cpp
   commands/train.cpp
   job.cpp

@@ -27,6 +27,11 @@ struct Arguments {
   std::string prompt;
   SamplingOptions sampling;
   bool decode = false;
+  std::optional<std::string> trial;
+  std::optional<std::string> part;
+  std::vector<std::string> folders;
+  std::optional<std::string> format;
+  std::string metric;
 };
 
 // What goes to stdout: the document with --json, else the text.
@@ -37,7 +42,7 @@ struct Outcome {
 };
 
 // The groups of options that a command takes.
-enum Takes : std::uint8_t {
+enum Takes : std::uint16_t {
   kConfig = 1,  // CONFIG, --set and its short forms
   kRestart = 2,
   kOtherModel = 4,
@@ -45,6 +50,8 @@ enum Takes : std::uint8_t {
   kSampling = 16,
   kDecode = 32,
   kFolder = 64,
+  kShare = 128,
+  kReport = 256,
 };
 
 struct Command {
@@ -62,8 +69,10 @@ Outcome evaluate_command(const Arguments& arguments);
 Outcome generate_command(const Arguments& arguments);
 Outcome init_command(const Arguments& arguments);
 Outcome prepare_command(const Arguments& arguments);
+Outcome report_command(const Arguments& arguments);
 Outcome run_command(const Arguments& arguments);
 Outcome settings_command(const Arguments& arguments);
+Outcome sweep_command(const Arguments& arguments);
 Outcome tokenize_command(const Arguments& arguments);
 Outcome train_command(const Arguments& arguments);
 

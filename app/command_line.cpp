@@ -64,6 +64,28 @@ void add_sampling(CLI::App& parser, Arguments& arguments) {
   add_settings(parser, arguments, /*all_short_forms=*/false);
 }
 
+void add_share(CLI::App& parser, Arguments& arguments) {
+  CLI::Option* trial =
+      parser.add_option("--trial", arguments.trial, "Run only this trial, to its end")
+          ->type_name("ID");
+  parser.add_option("--part", arguments.part, "Run only every Nth trial, from the Ith")
+      ->type_name("I/N")
+      ->excludes(trial);
+}
+
+void add_report(CLI::App& parser, Arguments& arguments) {
+  parser.add_option("DIR", arguments.folders, "Runs, sweeps, or folders that hold them")
+      ->required();
+  parser.add_option("--format", arguments.format, "Give only this, on stdout or in --out")
+      ->check(CLI::IsMember({"text", "markdown", "json", "csv", "html"}));
+  parser
+      .add_option("--out", arguments.out,
+                  "A .html, .md, .json or .csv file, or a folder for all files")
+      ->type_name("PATH");
+  parser.add_option("--metric", arguments.metric, "Rank by this, such as validation.loss")
+      ->type_name("NAME");
+}
+
 void add_options(CLI::App& parser, const Command& command, Arguments& arguments) {
   const auto takes = [&](Takes group) { return (command.takes & group) != 0; };
   if (takes(kFolder))
@@ -75,7 +97,7 @@ void add_options(CLI::App& parser, const Command& command, Arguments& arguments)
   if (takes(kModel)) {
     parser
         .add_option("MODEL", arguments.target,
-                    "A run folder, a checkpoint or a Hugging Face folder")
+                    "A run, a sweep, a checkpoint or a Hugging Face folder")
         ->required();
   }
   if (takes(kRestart))
@@ -86,6 +108,8 @@ void add_options(CLI::App& parser, const Command& command, Arguments& arguments)
     parser.add_option("--out", arguments.out, "For its scores; by default <run.dir>-eval/<model>")
         ->needs(model);
   }
+  if (takes(kShare)) add_share(parser, arguments);
+  if (takes(kReport)) add_report(parser, arguments);
   if (takes(kSampling)) add_sampling(parser, arguments);
   if (takes(kDecode))
     parser.add_flag("--decode", arguments.decode, "From a JSON array of ids to text");

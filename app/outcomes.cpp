@@ -3,11 +3,12 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <cmath>
 #include <iostream>
 
 #include "data/storage/stored_json.h"
 #include "pipeline/config/sources.h"
+#include "pipeline/report/table.h"
+#include "pipeline/run/console.h"
 
 namespace trainyard::app {
 namespace {
@@ -19,10 +20,7 @@ std::string as_text(const Json& value) {
     const auto& text = value.get_ref<const std::string&>();
     return text.starts_with('/') ? shown(text) : text;
   }
-  if (!value.is_number_float()) return value.dump();
-  const auto number = value.get<double>();
-  const bool whole_part_is_enough = std::abs(number) >= 1e4 && std::abs(number) < 1e15;
-  return whole_part_is_enough ? fmt::format("{:.0f}", number) : fmt::format("{:.5g}", number);
+  return report::cell_text(value);
 }
 
 void add_rows(const Json& fields, const std::string& prefix, Rows& rows) {
@@ -33,13 +31,6 @@ void add_rows(const Json& fields, const std::string& prefix, Rows& rows) {
       rows.emplace_back(prefix + name, as_text(value));
     }
   }
-}
-
-// A model can write any byte, and an escape sequence would command the terminal.
-std::string without_controls(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; }, ' ');
-  return text;
 }
 
 }  // namespace
@@ -86,13 +77,15 @@ Outcome summary_outcome(const Summary& summary, const std::filesystem::path& fol
                              as_table(summary.metrics));
   for (const Json& sample : summary.samples) {
     outcome.text += fmt::format(
-        "\nSample:\n{}\n", without_controls(sample.value("prompt", "") + sample.value("text", "")));
+        "\nSample:\n{}\n",
+        without_controls(sample.value("prompt", "") + sample.value("text", ""), "\n\t"));
   }
   outcome.text += fmt::format("\nResults are in {}\n", shown(folder));
 
   if (summary.status == Status::kInterrupted) {
-    spdlog::info("{}. To resume: `trainyard run {}`, or the same command without --restart",
-                 summary.reason, shown(folder));
+    spdlog::info("{}. To resume: `trainyard run {}`, or the same command without {}",
+                 summary.reason, shown(folder),
+                 summary.reason == kPausedReason ? "that setting" : "--restart");
     outcome.code = kResumable;
   } else if (summary.status != Status::kFinished) {
     spdlog::error(

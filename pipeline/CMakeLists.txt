@@ -1,4 +1,5 @@
 configure_file(version.h.in ${PROJECT_BINARY_DIR}/generated/pipeline/version.h)
+include(report/page/Page.cmake)
 
 # What does not include LibTorch, and so compiles in seconds.
 add_library(trainyard_pipeline_core OBJECT
@@ -17,22 +18,38 @@ add_library(trainyard_pipeline_core OBJECT
   evaluate/sampling.cpp
   hardware/host.cpp
   hardware/memory_budget.cpp
+  report/curves.cpp
+  report/formats.cpp
+  report/gather.cpp
+  report/page.cpp
+  report/ranking.cpp
+  report/run_result.cpp
+  report/table.cpp
   run/child_process.cpp
   run/console.cpp
   run/metrics_log.cpp
+  run/open_metrics.cpp
   run/run_folder.cpp
   run/stop_request.cpp
   run/summary.cpp
+  run/sweep_folder.cpp
   run/tensorboard.cpp
   stages/experiment.cpp
   stages/identity.cpp
   stages/model_lookup.cpp
   stages/prepare.cpp
   stages/stored_config.cpp
+  sweep/agenda.cpp
+  sweep/axis.cpp
+  sweep/halving.cpp
+  sweep/matrix.cpp
+  sweep/pool.cpp
+  sweep/trials.cpp
   train/checkpoint_record.cpp
   train/held_folder.cpp
   train/schedule.cpp)
 target_link_libraries(trainyard_pipeline_core PRIVATE trainyard_data tomlplusplus::tomlplusplus)
+target_include_directories(trainyard_pipeline_core PRIVATE ${PROJECT_BINARY_DIR}/generated)
 trainyard_use_light_header(trainyard_pipeline_core)
 
 if(TRAINYARD_WITH_CUDA)
@@ -57,6 +74,7 @@ add_library(trainyard_pipeline
   stages/orders.cpp
   stages/plan.cpp
   stages/train.cpp
+  sweep/slots.cpp
   train/background_writer.cpp
   train/benchmark.cpp
   train/checkpoint.cpp

@@ -9,7 +9,8 @@ add_library(trainyard_core_tests OBJECT
   pipeline/membership_test.cpp
   pipeline/run_files_test.cpp
   pipeline/sampling_test.cpp
-  pipeline/schedule_test.cpp)
+  pipeline/schedule_test.cpp
+  pipeline/sweep_test.cpp)
 target_link_libraries(trainyard_core_tests PRIVATE trainyard_data GTest::gmock ZLIB::ZLIB PkgConfig::Zstd)
 target_compile_options(trainyard_core_tests PRIVATE -O0)
 

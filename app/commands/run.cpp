@@ -1,3 +1,5 @@
+#include <spdlog/spdlog.h>
+
 #include "app/job.h"
 #include "app/outcomes.h"
 #include "app/overrides.h"
@@ -10,6 +12,8 @@ namespace trainyard::app {
 Outcome run_command(const Arguments& arguments) {
   const Config config(config_sources(arguments));
   return run_as_job(arguments, config, [&](const hardware::Machine& machine) {
+    if (config.sweep.matrix.has_value())
+      spdlog::warn("this is one run without the matrix; `trainyard sweep` runs that");
     Experiment experiment(config, arguments.restart, machine.group().member());
     // Refused now, not after training.
     static_cast<void>(machine.precision(config.evaluate.precision));

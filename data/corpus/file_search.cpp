@@ -60,7 +60,8 @@ class Search {
     std::error_code unreadable;  // entering the folder reports it
     return entry.is_directory() && (entry.path().filename() == "lost+found" ||
                                     fs::exists(entry.path() / "CACHEDIR.TAG", unreadable) ||
-                                    is_stored_json(entry.path() / "manifest.json"));
+                                    is_stored_json(entry.path() / "manifest.json") ||
+                                    is_stored_json(entry.path() / "sweep.json"));
   }
 
   std::set<fs::path> excluded_;

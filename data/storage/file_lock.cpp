@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
@@ -14,6 +15,13 @@ FileLock::FileLock(const std::filesystem::path& file, Kind kind)
     : path_(file),
       kind_(kind),
       file_(kind == Kind::kShared ? File::for_reading(file) : File::for_appending(file)) {}
+
+bool FileLock::is_taken(const std::filesystem::path& file) {
+  if (access(file.c_str(), R_OK) != 0) return false;
+  struct flock holder{.l_type = F_RDLCK, .l_whence = SEEK_SET};
+  return ::fcntl(File::for_reading(file).descriptor(), F_OFD_GETLK, &holder) != 0 ||
+         holder.l_type != F_UNLCK;
+}
 
 bool FileLock::try_lock() { return request(F_OFD_SETLK); }
 

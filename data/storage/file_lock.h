@@ -18,6 +18,9 @@ class FileLock {
 
   explicit FileLock(const std::filesystem::path& file, Kind kind = Kind::kExclusive);
 
+  // It looks without taking the lock, so it gets in nobody's way.
+  static bool is_taken(const std::filesystem::path& file);
+
   [[nodiscard]] bool try_lock();
   void lock();
   // False if the file has been moved, removed or replaced since it was opened.

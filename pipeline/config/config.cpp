@@ -22,20 +22,9 @@ bool is_table(const SettingList& all, const std::string& key) {
       all, [&](const AnySetting* known) { return known->key.starts_with(key + "."); });
 }
 
-[[noreturn]] void refuse_unknown(const SettingList& all, const Assignment& assignment) {
-  std::vector<std::string> keys;
-  for (const AnySetting* known : all) keys.push_back(known->key);
-  const std::string nearest = nearest_key(assignment.key, keys);
-  const std::string problem =
-      is_table(all, assignment.key)
-          ? fmt::format("{} is a table; set one of its keys", assignment.key)
-          : fmt::format("unknown key {}; did you mean {}?", assignment.key, nearest);
-  throw std::invalid_argument(
-      fmt::format("{}: {} (`trainyard settings` lists all keys)", assignment.origin, problem));
-}
-
 void assign(AnySetting& setting, const Assignment& assignment, const fs::path& base) {
   setting.origin = assignment.origin;
+  setting.base = base;
   std::optional<Json> value = setting.normalized(assignment.value);
   if (!value && assignment.as_typed && !assignment.value.is_array()) {
     value = setting.normalized(*assignment.as_typed);
@@ -62,6 +51,9 @@ Config::Config(const std::vector<Source>& sources) {
   if (run.time_limit.has_value() && *checkpoint.keep == 0) {
     run.time_limit.refuse("would lose all work, as checkpoint.keep is 0; remove one of the two");
   }
+  if (train.pause_at.has_value() && *checkpoint.keep == 0) {
+    train.pause_at.refuse("needs a checkpoint to go on from, but checkpoint.keep is 0");
+  }
   if (checkpoint.best.has_value() && *train.validate_every == 0) {
     checkpoint.best.refuse("needs validations during training; set train.validate_every above 0");
   }
@@ -72,17 +64,30 @@ AnySetting* Config::find(std::string_view key) const {
   return found == all_.end() ? nullptr : *found;
 }
 
+AnySetting& Config::require(const std::string& key, const std::string& origin) const {
+  if (AnySetting* setting = find(key)) return *setting;
+  std::vector<std::string> keys;
+  for (const AnySetting* known : all_) keys.push_back(known->key);
+  const std::string problem =
+      is_table(all_, key)
+          ? fmt::format("{} is a table; set one of its keys", key)
+          : fmt::format("unknown key {}; did you mean {}?", key, nearest_key(key, keys));
+  throw std::invalid_argument(
+      fmt::format("{}: {} (`trainyard settings` lists all keys)", origin, problem));
+}
+
 void Config::apply(const Source& source) {
   if (!source.file.empty()) files_.push_back(source.file);
   SettingList assigned;
   for (const Assignment& assignment : source.assignments) {
-    AnySetting* setting = find(assignment.key);
-    if (setting != nullptr) {
-      assign(*setting, assignment, source.base);
-      assigned.push_back(setting);
-    } else if (!assignment.value.is_object() || !is_table(all_, assignment.key)) {
-      refuse_unknown(all_, assignment);
+    if (assignment.value == Json::object() && is_table(all_, assignment.key)) continue;
+    if (assignment.key.starts_with(sweep.matrix.key + ".")) {
+      sweep.matrix.refuse(fmt::format("is set as a whole, as in --set '{}={{{} = [...]}}'",
+                                      sweep.matrix.key,
+                                      assignment.key.substr(sweep.matrix.key.size() + 1)));
     }
+    assigned.push_back(&require(assignment.key, assignment.origin));
+    assign(*assigned.back(), assignment, source.base);
   }
   for (const AnySetting* setting : assigned) clear_what_is_replaced(*setting, assigned);
 }
@@ -131,6 +136,8 @@ fs::path Config::run_dir() const {
   const fs::path name = files_.empty() ? "run" : files_.back().stem();
   return run.dir.value_or(fs::current_path() / "runs" / name);
 }
+
+fs::path Config::sweep_dir() const { return sweep.dir.value_or(run_dir().string() + "-sweep"); }
 
 fs::path Config::cache_dir() const {
   return data.cache_dir.value_or(run_dir().parent_path() / ".data");

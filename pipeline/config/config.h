@@ -18,10 +18,13 @@ class Config {
   [[nodiscard]] const SettingList& all() const { return all_; }
   // Null for an unknown key.
   [[nodiscard]] AnySetting* find(std::string_view key) const;
+  // Refuses an unknown key with the nearest known one.
+  [[nodiscard]] AnySetting& require(const std::string& key, const std::string& origin) const;
   // The files that it was read from, the one named by the user last.
   [[nodiscard]] const Paths& files() const { return files_; }
   [[nodiscard]] std::filesystem::path run_dir() const;
   [[nodiscard]] std::filesystem::path cache_dir() const;
+  [[nodiscard]] std::filesystem::path sweep_dir() const;
   [[nodiscard]] models::ModelSpec model_spec(std::int64_t vocabulary) const;
   // By key; unset ones are null.
   [[nodiscard]] Json values(Effect effect) const;
@@ -34,6 +37,7 @@ class Config {
   OptimizerSettings optimizer{all_};
   CheckpointSettings checkpoint{all_};
   EvaluateSettings evaluate{all_};
+  SweepSettings sweep{all_};
 
  private:
   void apply(const Source& source);

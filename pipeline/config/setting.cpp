@@ -7,6 +7,7 @@
 namespace trainyard {
 
 std::string_view name_of(Effect effect) {
+  if (effect == Effect::kSweep) return "sweep";
   if (effect == Effect::kPlacement) return "placement";
   return effect == Effect::kEvaluation ? "evaluation" : "result";
 }

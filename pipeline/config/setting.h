@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -17,6 +18,7 @@ enum class Effect : std::uint8_t {
   kInput,       // the trained weights, through the bytes that it names
   kEvaluation,  // the scores alone
   kPlacement,   // speed, memory, and what is written where
+  kSweep,       // which runs `sweep` makes; no single run sees it
 };
 
 std::string_view name_of(Effect effect);
@@ -56,7 +58,8 @@ class AnySetting {
   Json default_value;
   std::string help;
   Json value;
-  std::string origin;  // "file:line" or the flag
+  std::string origin;          // "file:line" or the flag
+  std::filesystem::path base;  // of relative paths inside a table
 
  protected:
   AnySetting(SettingList& list, std::string key, Effect effect, std::string expected,

@@ -45,6 +45,8 @@ struct DataSettings {
       "Files, folders or globs of text or JSON Lines, plain or compressed with gzip or zstd."};
   Setting<Paths> validation{all, "data.validation", kInput, types::paths(), nullptr,
       "The text to validate on, in place of validation_fraction."};
+  Setting<Paths> exclude{all, "data.exclude", kInput, types::paths(), nullptr,
+      "Files, folders or globs to leave out of both."};
   Number validation_fraction{all, "data.validation_fraction", kResult, types::open_fraction(), 0.02,
       "The share of data.train to hold out: whole documents, or the tail if there are too few."};
   Text format{all, "data.format", kResult, types::one_of({"auto", "text", "jsonl"}), "auto",
@@ -112,6 +114,8 @@ struct TrainSettings {
       "auto", "blocks saves memory by running each block again in backward. auto: if needed."};
   Text shard{all, "train.shard", kPlacement, types::one_of({"auto", "none", "optimizer"}), "auto",
       "optimizer divides the optimizer's state between the processes. auto: if needed."};
+  Number pause_at{all, "train.pause_at", kPlacement, types::open_fraction(), nullptr,
+      "After this share of its steps, training validates, saves a checkpoint and exits with 75."};
   Text precision{all, "train.precision", kResult, types::one_of({"auto", "fp32", "bf16", "fp16"}),
       "auto", "auto is bf16 from Ampere on, fp16 on Volta and Turing, and otherwise fp32."};
   Path from{all, "train.from", kInput, types::path(), nullptr,
@@ -177,6 +181,43 @@ struct EvaluateSettings {
       "The start of the sample of text in the summary."};
   Whole sample_tokens{all, "evaluate.sample_tokens", kEvaluation, types::whole(0, 1 << 20), 100,
       "The sample's length; 0 for none."};
+};
+
+struct SweepSettings {
+  SettingList& all;
+  Path dir{all, "sweep.dir", kSweep, types::path(), nullptr,
+      "The sweep's folder. By default the run folder's name with -sweep."};
+  Setting<Json> matrix{all, "sweep.matrix", kSweep, types::table("a table from keys to lists or ranges"),
+      nullptr, "The values to try. A trial is one combination."};
+  Setting<Json> together{all, "sweep.together", kSweep,
+      types::list("a list of lists of keys", &Json::is_array), nullptr,
+      "Keys of the matrix whose first values go together, then their second, and so on."};
+  Setting<Json> exclude{all, "sweep.exclude", kSweep, types::list("a list of tables", &Json::is_object),
+      nullptr, "Leaves out the combinations that have all the values of one of these."};
+  Setting<Json> include{all, "sweep.include", kSweep, types::list("a list of tables", &Json::is_object),
+      nullptr, "Further trials, each with its settings."};
+  Setting<Json> seeds{all, "sweep.seeds", kSweep, types::list("a list of numbers", &Json::is_number),
+      nullptr, "Runs each combination with each of these as run.seed, and ranks by the mean."};
+  Whole samples{all, "sweep.samples", kSweep, types::whole(1, 10'000), nullptr,
+      "Draws so many combinations at random, in place of running all."};
+  Whole sample_seed{all, "sweep.sample_seed", kSweep, types::whole(0), 1,
+      "Decides that draw."};
+  Text metric{all, "sweep.metric", kSweep,
+      types::one_of({"validation.bits_per_byte", "validation.loss", "validation.perplexity",
+                     "train.loss", "train.seconds", "train.tokens_per_s"}),
+      "validation.bits_per_byte", "What ranks the trials. Lower is better, except for a rate."};
+  WholeOrAuto parallel{all, "sweep.parallel", kSweep, types::whole_or_auto(4096), "auto",
+      "Trials at a time. auto fills the GPUs, or else the cores."};
+  Whole retries{all, "sweep.retries", kSweep, types::whole(0, 1000), 1,
+      "How often a trial that has crashed resumes before it counts as failed."};
+  Setting<bool> fail_fast{all, "sweep.fail_fast", kSweep, types::boolean(), false,
+      "Whether a failed trial stops the others."};
+  Setting<bool> early_stop{all, "sweep.early_stop", kSweep, types::boolean(), false,
+      "Whether to prune the worse trials by successive halving."};
+  Whole rungs{all, "sweep.rungs", kSweep, types::whole(1, 10), 2,
+      "How often early stopping compares the trials."};
+  Whole reduction{all, "sweep.reduction", kSweep, types::whole(2, 100), 3,
+      "At each rung one in so many goes on, to so many times the steps."};
 };
 // clang-format on
 

@@ -15,6 +15,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// It is one setting, which a later source replaces and does not merge.
+constexpr std::string_view kWholeTable = "sweep.matrix";
+
 using OriginOf = std::function<std::string(const toml::node&)>;
 
 Json to_json(const toml::node& node) {
@@ -22,7 +25,13 @@ Json to_json(const toml::node& node) {
   if (node.is_integer()) return node.ref<std::int64_t>();
   if (node.is_floating_point()) return node.ref<double>();
   if (node.is_boolean()) return node.ref<bool>();
-  if (!node.is_array()) return Json::object();  // no setting takes a date, or a table in a list
+  if (!node.is_array()) {
+    Json fields = Json::object();  // also for a date, which no setting takes
+    if (const toml::table* table = node.as_table()) {
+      for (const auto& [name, child] : *table) fields[name.str()] = to_json(child);
+    }
+    return fields;
+  }
   Json items = Json::array();
   for (const toml::node& item : *node.as_array()) items.push_back(to_json(item));
   return items;
@@ -31,7 +40,7 @@ Json to_json(const toml::node& node) {
 void flatten(const std::string& key, const toml::node& node, const OriginOf& origin_of,
              std::vector<Assignment>& assignments) {
   const toml::table* table = node.as_table();
-  if (table != nullptr && (key.empty() || !table->empty())) {
+  if (table != nullptr && (key.empty() || !table->empty()) && key != kWholeTable) {
     for (const auto& [name, child] : *table) {
       flatten(fmt::format("{}{}{}", key, key.empty() ? "" : ".", name.str()), child, origin_of,
               assignments);

@@ -164,4 +164,17 @@ ValueType<Paths> paths() {
           true};
 }
 
+ValueType<Json> table(std::string expected) {
+  return {std::move(expected), [](const Json& value) {
+            return value.is_object() ? std::make_optional(value) : std::nullopt;
+          }};
+}
+
+ValueType<Json> list(std::string expected, std::function<bool(const Json&)> is_item) {
+  return {std::move(expected), [is_item = std::move(is_item)](const Json& value) {
+            const bool valid = value.is_array() && std::ranges::all_of(value, is_item);
+            return valid ? std::make_optional(value) : std::nullopt;
+          }};
+}
+
 }  // namespace trainyard::types

@@ -42,6 +42,8 @@ ValueType<Interval> interval();
 ValueType<MemoryAmount> memory_amount();
 ValueType<std::filesystem::path> path();
 ValueType<Paths> paths();
+ValueType<Json> table(std::string expected);
+ValueType<Json> list(std::string expected, std::function<bool(const Json&)> is_item);
 
 }  // namespace types
 }  // namespace trainyard

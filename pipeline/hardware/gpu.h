@@ -25,7 +25,7 @@ struct GpuProbe {
 };
 
 // It opens none.
-int visible_gpus();
+std::vector<Gpu> visible_gpus();
 // A usable GPU gets a stream of ours as the current one, since the default cannot be captured.
 // Ranks beyond the last GPU start again at the first.
 GpuProbe open_gpu(int local_rank = 0);

@@ -4,7 +4,7 @@
 
 namespace trainyard::hardware {
 
-int visible_gpus() { return 0; }
+std::vector<Gpu> visible_gpus() { return {}; }
 
 GpuProbe open_gpu(int) {
   return {.problem =

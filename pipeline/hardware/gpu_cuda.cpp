@@ -67,24 +67,27 @@ std::string try_kernels(const Gpu& gpu) {
 
 }  // namespace
 
-int visible_gpus() {
+std::vector<Gpu> visible_gpus() {
   int count = 0;
-  return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+  if (cudaGetDeviceCount(&count) != cudaSuccess) return {};
+  std::vector<Gpu> gpus;
+  for (int index = 0; index < count; ++index) {
+    cudaDeviceProp properties{};
+    C10_CUDA_CHECK(cudaGetDeviceProperties(&properties, index));
+    const auto uuid = std::bit_cast<std::array<std::uint8_t, 16>>(properties.uuid);
+    gpus.push_back({properties.name, (10 * properties.major) + properties.minor,
+                    static_cast<std::int64_t>(properties.totalGlobalMem), index,
+                    fmt::format("{:02x}", fmt::join(uuid, ""))});
+  }
+  return gpus;
 }
 
 GpuProbe open_gpu(int local_rank) {
   int count = 0;
-  cudaDeviceProp properties{};
-  cudaError_t status = cudaGetDeviceCount(&count);
-  const int index = local_rank % std::max(count, 1);
-  if (status == cudaSuccess) status = cudaGetDeviceProperties(&properties, index);
-  if (status != cudaSuccess) return {.problem = explain_no_device(status)};
-
-  const Gpu gpu{
-      properties.name, (10 * properties.major) + properties.minor,
-      static_cast<std::int64_t>(properties.totalGlobalMem), index,
-      fmt::format("{:02x}",
-                  fmt::join(std::bit_cast<std::array<std::uint8_t, 16>>(properties.uuid), ""))};
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
+    return {.problem = explain_no_device(status)};
+  }
+  const Gpu gpu = visible_gpus().at(local_rank % std::max(count, 1));
   if (std::string problem = try_kernels(gpu); !problem.empty()) {
     return {.problem = std::move(problem), .seen_by_cuda = true};
   }

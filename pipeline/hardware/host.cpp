@@ -130,6 +130,10 @@ double available_host_bytes(const fs::path& root) {
   return bytes;
 }
 
+double peak_resident_bytes() {
+  return 1024 * number_in(rest_of_line("/proc/self/status", "VmHWM:"), 0);
+}
+
 bool nvidia_gpu_present(const fs::path& root) {
   if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
     if (*visible == '\0' || std::string_view(visible) == "-1") return false;

@@ -17,6 +17,8 @@ std::string cpu_name();
 double host_memory_bytes(const std::filesystem::path& root = "/");
 double available_host_bytes(const std::filesystem::path& root = "/");
 
+double peak_resident_bytes();
+
 // Whether there is an NVIDIA GPU that CUDA_VISIBLE_DEVICES does not hide, usable or not.
 bool nvidia_gpu_present(const std::filesystem::path& root = "/");
 

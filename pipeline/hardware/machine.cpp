@@ -51,7 +51,7 @@ int process_count(const Config& config, const distributed::Membership& member) {
   const std::optional<std::int64_t> asked = *config.run.processes;
   if (member.launcher.empty()) {
     if (asked) return static_cast<int>(*asked);
-    return *config.run.device == "cpu" ? 1 : std::max(1, visible_gpus());
+    return *config.run.device == "cpu" ? 1 : std::max(1, static_cast<int>(visible_gpus().size()));
   }
   if (asked && *asked != member.size) {
     config.run.processes.refuse(
@@ -91,7 +91,8 @@ void Machine::share_with_other_ranks(const Config& config) {
           .value_or(default_threads(count_equal(ranks, "cores", own["cores"]) + absent, on_host)));
 
   if (gpu_) {
-    const int on_gpu = count_equal(ranks, "gpu", own["gpu"]) + (absent / visible_gpus());
+    const int on_gpu =
+        count_equal(ranks, "gpu", own["gpu"]) + (absent / static_cast<int>(visible_gpus().size()));
     const bool shared = group_.any(on_gpu > 1);
     if (shared) spdlog::warn("some processes share a GPU, which is slower than one for each GPU");
     // All ranks must choose the same precision.

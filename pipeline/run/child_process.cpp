@@ -38,7 +38,8 @@ std::vector<char*> for_exec(std::vector<std::string>& texts) {
 
 }  // namespace
 
-ChildProcess::ChildProcess(const std::vector<std::string>& arguments, const Variables& variables)
+ChildProcess::ChildProcess(const std::vector<std::string>& arguments, const Variables& variables,
+                           int log)
     : output_(memfd_create("stdout", MFD_CLOEXEC)) {
   std::vector<std::string> words{program_invocation_name};
   words.insert(words.end(), arguments.begin(), arguments.end());
@@ -56,7 +57,7 @@ ChildProcess::ChildProcess(const std::vector<std::string>& arguments, const Vari
   if (output_ >= 0) id_ = fork();
   if (id_ == 0) {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
-        dup2(output_, STDOUT_FILENO) >= 0) {
+        dup2(output_, STDOUT_FILENO) >= 0 && dup2(log, STDERR_FILENO) >= 0) {
       fexecve(program, word_pointers.data(), entry_pointers.data());
     }
     _exit(127);

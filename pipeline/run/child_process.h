@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sys/types.h>
+#include <unistd.h>
 
 #include <map>
 #include <optional>
@@ -15,8 +15,9 @@ class ChildProcess {
  public:
   using Variables = std::map<std::string, std::string>;
 
-  // `variables` are added to this process's environment.
-  ChildProcess(const std::vector<std::string>& arguments, const Variables& variables);
+  // `variables` are added to this process's environment. `log` is a descriptor for its stderr.
+  ChildProcess(const std::vector<std::string>& arguments, const Variables& variables,
+               int log = STDERR_FILENO);
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();

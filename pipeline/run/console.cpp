@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <sstream>
 
 namespace trainyard {
 namespace {
@@ -22,9 +23,11 @@ bool is_terminal() {
   return isatty(STDERR_FILENO) == 1 && (kind == nullptr || std::string_view(kind) != "dumb");
 }
 
-std::size_t terminal_columns() {
+winsize terminal_size() {
   winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  const bool known =
+      ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 && size.ws_row > 0;
+  return known ? size : winsize{.ws_row = 24, .ws_col = 80};
 }
 
 class Console : public spdlog::sinks::base_sink<std::mutex> {
@@ -50,7 +53,9 @@ class Console : public spdlog::sinks::base_sink<std::mutex> {
   void flush_() override {}
 
   void write(const std::string& lines, std::string bar) {
-    const std::string text = (bar_.empty() ? "" : "\r\x1B[K") + lines + bar;
+    const auto above = std::ranges::count(bar_, '\n');
+    const std::string erase = above == 0 ? "\r\x1B[K" : fmt::format("\r\x1B[{}A\x1B[J", above);
+    const std::string text = (bar_.empty() ? "" : erase) + lines + bar;
     static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
     bar_ = std::move(bar);
   }
@@ -65,7 +70,7 @@ const std::shared_ptr<Console>& console() {
 }
 
 std::string draw_bar(const std::string& label, double share, const std::string& status) {
-  const auto columns = static_cast<std::ptrdiff_t>(terminal_columns());
+  const auto columns = static_cast<std::ptrdiff_t>(terminal_size().ws_col);
   const std::ptrdiff_t cells =
       std::min<std::ptrdiff_t>(columns - std::ssize(label + status) - 3, 30);
   if (cells < 5) return (label + " " + status).substr(0, columns - 1);
@@ -99,6 +104,30 @@ void log_only_errors() {
 }
 
 void hide_progress() { console()->hide_bars(); }
+
+void show_live(const std::string& text) {
+  if (!is_terminal()) return;
+  // Lines that wrap or scroll away could not be erased, so the terminal is told to cut them.
+  std::vector<std::string> lines;
+  std::istringstream all(text);
+  for (std::string line;
+       std::getline(all, line) && std::ssize(lines) + 1 < terminal_size().ws_row;) {
+    lines.push_back(line);
+  }
+  console()->show_bar(lines.empty() ? ""
+                                    : fmt::format("\x1B[?7l{}\x1B[?7h", fmt::join(lines, "\n")));
+}
+
+std::string without_controls(std::string text, std::string_view allowed) {
+  std::ranges::replace_if(
+      text,
+      [&](char c) {
+        return std::iscntrl(static_cast<unsigned char>(c)) != 0 &&
+               allowed.find(c) == std::string_view::npos;
+      },
+      ' ');
+  return text;
+}
 
 ProgressBar::ProgressBar(std::string label, double done, double total)
     : label_(std::move(label)), first_(done), total_(total) {}

@@ -17,6 +17,11 @@ void log_only_errors();
 // Takes the bar off the terminal for good.
 void hide_progress();
 
+// On a terminal, keeps these lines below the log until the next call.
+void show_live(const std::string& text);
+// Users and models can write any byte, and an escape sequence would command the terminal.
+std::string without_controls(std::string text, std::string_view allowed = "");
+
 // A bar that redraws itself on a terminal, below the log. Elsewhere, a plain line now and then.
 class ProgressBar {
  public:

@@ -1,6 +1,7 @@
 #include "pipeline/run/metrics_log.h"
 
 #include <algorithm>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 namespace trainyard {
@@ -49,6 +50,22 @@ void MetricsLog::write(std::int64_t step, const nlohmann::json& metrics) {
   line["step"] = step;
   lines_.append(line.dump() + "\n");
   events_.write(step, metrics);
+}
+
+std::vector<nlohmann::json> read_metrics(const std::filesystem::path& run_dir,
+                                         std::uintmax_t bytes) {
+  std::error_code missing;
+  const std::uintmax_t size = std::filesystem::file_size(run_dir / "metrics.jsonl", missing);
+  if (missing) return {};
+  std::ifstream file(run_dir / "metrics.jsonl");
+  file.seekg(static_cast<std::streamoff>(size - std::min(size, bytes)));
+  std::vector<nlohmann::json> lines;
+  for (std::string line; std::getline(file, line);) {
+    nlohmann::json fields = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
+    if (fields.is_object() && fields["step"].is_number_integer())
+      lines.push_back(std::move(fields));
+  }
+  return lines;
 }
 
 }  // namespace trainyard

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "pipeline/run/tensorboard.h"
 
 namespace trainyard {
@@ -18,5 +20,9 @@ class MetricsLog {
   data::File lines_;
   TensorBoardWriter events_;
 };
+
+// The whole lines among the last `bytes` of a run's metrics.jsonl, which may be growing.
+std::vector<nlohmann::json> read_metrics(const std::filesystem::path& run_dir,
+                                         std::uintmax_t bytes = UINTMAX_MAX);
 
 }  // namespace trainyard

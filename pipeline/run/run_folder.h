@@ -45,6 +45,7 @@ class RunFolder {
 
   // Creates the folder and keeps other processes out for as long as this object lives.
   void lock();
+  [[nodiscard]] bool is_in_use() const { return data::FileLock::is_taken(path_ / ".lock"); }
   // To <name>.old-1, -2 and so on. It gives up the lock.
   std::filesystem::path move_aside();
 

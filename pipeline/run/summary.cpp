@@ -1,12 +1,8 @@
 #include "pipeline/run/summary.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <cmath>
-
 #include "data/storage/files.h"
 #include "data/storage/stored_json.h"
+#include "pipeline/run/open_metrics.h"
 
 namespace trainyard {
 
@@ -14,31 +10,16 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Status, {{Status::kRunning, "running"},
                                       {Status::kFinished, "finished"},
                                       {Status::kInterrupted, "interrupted"},
                                       {Status::kFailed, "failed"},
-                                      {Status::kDiverged, "diverged"}})
+                                      {Status::kDiverged, "diverged"},
+                                      {Status::kPruned, "pruned"}})
 
 namespace {
 
 constexpr data::StoredFormat kFormat{"trainyard-summary", 1};
 
-std::string open_metrics_number(const nlohmann::json& value) {
-  if (!value.is_number() || std::isnan(value.get<double>())) return "NaN";
-  if (std::isinf(value.get<double>())) return value > 0 ? "+Inf" : "-Inf";
-  return value.dump();
-}
-
-std::string open_metrics(const Summary& summary) {
-  nlohmann::json all = summary.metrics;
-  all["step"] = summary.step;
-  std::string text;
-  for (const auto& [key, value] : all.items()) {
-    std::string name = "trainyard_" + key;
-    std::ranges::replace(name, '.', '_');
-    text += fmt::format("# TYPE {0} gauge\n{0} {1}\n", name, open_metrics_number(value));
-  }
-  return text + "# EOF\n";
-}
-
 }  // namespace
+
+std::string name_of(Status status) { return nlohmann::json(status); }
 
 nlohmann::json Summary::json() const {
   nlohmann::json fields{
@@ -49,7 +30,9 @@ nlohmann::json Summary::json() const {
 }
 
 void Summary::write(const std::filesystem::path& folder) const {
-  data::write_atomically(folder / "metrics.txt", open_metrics(*this));
+  nlohmann::json numbers = metrics;
+  numbers["step"] = step;
+  data::write_atomically(folder / "metrics.txt", open_metrics({{.values = numbers}}));
   data::write_stored_json(folder / "summary.json", kFormat, json());
 }
 

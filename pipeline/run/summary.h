@@ -8,7 +8,10 @@
 
 namespace trainyard {
 
-enum class Status : std::uint8_t { kRunning, kFinished, kInterrupted, kFailed, kDiverged };
+enum class Status : std::uint8_t { kRunning, kFinished, kInterrupted, kFailed, kDiverged, kPruned };
+std::string name_of(Status status);
+
+constexpr const char* kPausedReason = "paused by train.pause_at";
 
 struct Summary {
   Status status = Status::kRunning;

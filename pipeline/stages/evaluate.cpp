@@ -79,7 +79,7 @@ Summary evaluate_run(Experiment& experiment, const hardware::Machine& machine) {
   add_evaluation(summary, config,
                  LoadedModel(experiment.folder().model(), machine, config.evaluate.precision),
                  data.validation, machine.group());
-  summary.write(experiment.folder().path());
+  experiment.conclude(summary);
   return summary;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "pipeline/report/formats.h"
 #include "pipeline/run/console.h"
 #include "pipeline/stages/identity.h"
 #include "pipeline/stages/model_lookup.h"
@@ -152,6 +153,11 @@ void Experiment::record_launch(const std::string& precision, const Json& launch)
   manifest.launch = launch;
   manifest.launch["precision"] = precision;
   write_settings();
+}
+
+void Experiment::conclude(const Summary& summary) const {
+  summary.write(folder_.path());
+  report::write_files(report::Ranking(report::gather({folder_.path()})), folder_.path());
 }
 
 void Experiment::write_settings() {

@@ -4,6 +4,7 @@
 
 #include "pipeline/distributed/membership.h"
 #include "pipeline/run/run_folder.h"
+#include "pipeline/run/summary.h"
 #include "pipeline/stages/prepare.h"
 #include "pipeline/train/checkpoint_record.h"
 #include "pipeline/train/held_folder.h"
@@ -24,6 +25,9 @@ class Experiment {
   const PreparedData& open();
   // The first launch's precision stays the run's, whatever a later one has to use.
   void record_launch(const std::string& precision, const Json& launch);
+
+  // Writes the summary, and the page that shows it.
+  void conclude(const Summary& summary) const;
 
   // The run's own, else that of train.from, else none yet.
   [[nodiscard]] std::optional<data::Tokenizer> fixed_tokenizer() const;

@@ -22,6 +22,12 @@ Json identity_of(const Config& config, data::Corpus& corpus) {
   return identity;
 }
 
+std::int64_t vocabulary_of(const Config& config) {
+  const TokenizerSettings& tokenizer = config.tokenizer;
+  return tokenizer.path.has_value() ? data::Tokenizer::load(*tokenizer.path).size()
+                                    : *tokenizer.vocab_size;
+}
+
 std::vector<Change> changes_between(const Config& config, const Json& earlier, const Json& now) {
   std::vector<Change> changes;
   for (const AnySetting* setting : config.all()) {

@@ -13,6 +13,9 @@ namespace trainyard {
 // train.from is left null: its fingerprint is for the caller to give.
 Json identity_of(const Config& config, data::Corpus& corpus);
 
+// Of a tokenizer that is given by its path, else the size to be trained.
+std::int64_t vocabulary_of(const Config& config);
+
 struct Change {
   std::string key;
   std::string description;

@@ -3,7 +3,9 @@
 #include <stdexcept>
 
 #include "pipeline/config/sources.h"
+#include "pipeline/report/ranking.h"
 #include "pipeline/run/run_folder.h"
+#include "pipeline/run/sweep_folder.h"
 #include "pipeline/train/checkpoint_record.h"
 
 namespace trainyard {
@@ -16,7 +18,14 @@ namespace fs = std::filesystem;
                               (fs::exists(named) ? problem : "does not exist; check the path"));
 }
 
+fs::path best_trial_of(const fs::path& sweep) {
+  const report::Ranking ranking(report::gather({sweep}));
+  if (ranking.best() == nullptr) refuse(sweep, "has no finished trial yet; name one under trials/");
+  return ranking.best()->folder;
+}
+
 fs::path checkpoint_in(const fs::path& named) {
+  if (SweepFolder(named).holds_sweep()) return checkpoint_in(best_trial_of(named));
   if (is_checkpoint(named)) return named;
   const RunFolder run(named);
   if (!run.holds_run())
@@ -27,6 +36,7 @@ fs::path checkpoint_in(const fs::path& named) {
 }
 
 fs::path model_in(const fs::path& named) {
+  if (SweepFolder(named).holds_sweep()) return model_in(best_trial_of(named));
   const RunFolder run(named);
   if (run.holds_run()) return fs::exists(run.model()) ? run.model() : checkpoint_in(named);
   if (!fs::exists(named / "config.json")) {

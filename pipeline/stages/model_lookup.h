@@ -8,6 +8,8 @@
 // From what users call MODEL to a folder. Throws std::invalid_argument with the reason.
 namespace trainyard {
 
+// For both, a sweep stands for its best trial.
+
 // A run's model/, else its newest checkpoint; a checkpoint or a Hugging Face folder as it is.
 HeldFolder find_model(const std::filesystem::path& named);
 

@@ -57,6 +57,9 @@ data::CorpusSpec corpus_spec(const Config& config, bool validation_only) {
   data::CorpusSpec spec{.validation_fraction = settings.validation_fraction.value_or(0),
                         .options = read_options(settings)};
   std::set<fs::path> taken;
+  for (const fs::path& pattern : settings.exclude.value_or({})) {
+    for (const fs::path& file : data::find_files(pattern, {})) taken.insert(fs::canonical(file));
+  }
   spec.validation_files = files_of(settings.validation, config, taken);
   if (validation_only && settings.validation.has_value()) return spec;
 
@@ -68,7 +71,7 @@ data::CorpusSpec corpus_spec(const Config& config, bool validation_only) {
   spec.train_files = files_of(settings.train, config, taken);
   if (spec.train_files.empty()) {
     settings.train.refuse(
-        "names only files that are in data.validation; name other text, or use "
+        "names only files that are in data.validation or data.exclude; name other text, or use "
         "data.validation_fraction");
   }
   return spec;

@@ -1,5 +1,7 @@
 #include "pipeline/stages/stored_config.h"
 
+#include <algorithm>
+
 #include "data/corpus/file_search.h"
 #include "pipeline/config/toml_text.h"
 
@@ -21,14 +23,41 @@ void follow_move(Assignment& assignment, const RunFolder& run, const Manifest& m
   }
 }
 
+// Whether a search for the corpus could come across this file.
+bool lies_in_corpus(const fs::path& file, const DataSettings& data) {
+  const auto could_match = [&](const fs::path& pattern) {
+    const std::string text = pattern;
+    const std::size_t wildcard = text.find_first_of("*?[");
+    return file.string().starts_with(wildcard == std::string::npos ? text + "/"
+                                                                   : text.substr(0, wildcard));
+  };
+  return std::ranges::any_of(data.train.value_or({}), could_match) ||
+         std::ranges::any_of(data.validation.value_or({}), could_match);
+}
+
 }  // namespace
 
-void write_stored_config(const RunFolder& run, const Config& config, const std::string& precision) {
+Json portable_values(const Config& config) {
   Json values = Json::object();
-  for (const AnySetting* setting : config.all()) values[setting->key] = setting->value;
-  values[config.train.precision.key] = precision;
+  for (const AnySetting* setting : config.all()) {
+    if (setting->effect != Effect::kSweep) values[setting->key] = setting->value;
+  }
   values.erase(config.run.dir.key);
   values.erase(config.run.time_limit.key);
+  values.erase(config.train.pause_at.key);
+  // Only a config's own files are passed over by themselves.
+  Paths excluded = config.data.exclude.value_or({});
+  for (const fs::path& file : config.files()) {
+    if (lies_in_corpus(file, config.data) && std::ranges::count(excluded, file) == 0)
+      excluded.push_back(file);
+  }
+  if (!excluded.empty()) values[config.data.exclude.key] = excluded;
+  return values;
+}
+
+void write_stored_config(const RunFolder& run, const Config& config, const std::string& precision) {
+  Json values = portable_values(config);
+  values[config.train.precision.key] = precision;
   // A flag that chose the hardware was meant for one launch.
   for (const AnySetting* setting : std::initializer_list<const AnySetting*>{
            &config.run.device, &config.run.processes, &config.run.threads,

@@ -9,6 +9,9 @@
 // A run's config.toml, which lets the folder serve as CONFIG wherever it has moved.
 namespace trainyard {
 
+// The settings of one run, by key, for a config that is written elsewhere and means the same.
+Json portable_values(const Config& config);
+
 void write_stored_config(const RunFolder& run, const Config& config, const std::string& precision);
 
 // Inputs that are gone from their stored paths are looked for at the same place relative to the

@@ -122,7 +122,7 @@ Summary train(Experiment& experiment, const hardware::Machine& machine) {
       [&](const distributed::Verdict& verdict) { record_early_end(experiment.folder(), verdict); });
   try {
     Summary summary = lead_training(experiment, data, machine);
-    summary.write(experiment.folder().path());
+    experiment.conclude(summary);
     return summary;
   } catch (const std::exception& error) {
     machine.group().end(error);

@@ -25,6 +25,7 @@ struct Progress {
   // The same without each launch's first steps, which set kernels and graphs up.
   std::int64_t steady_tokens = 0;
   double steady_seconds = 0;
+  double peak_gib = 0;  // of the leader, over all launches: tensors on a GPU, else the process
 
   [[nodiscard]] Position position() const { return {step, samples, warmup_steps}; }
 };

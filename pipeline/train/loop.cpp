@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "pipeline/evaluate/scoring.h"
+#include "pipeline/hardware/host.h"
 
 namespace trainyard {
 namespace {
@@ -27,6 +27,8 @@ TrainingLoop::TrainingLoop(const TrainingJob& job, Learner& learner, Progress pr
       submitted_(progress.position()),
       windows_(job.train, learner.model.spec().context),
       schedule_(job.config, windows_.count(), submitted_),
+      last_step_(static_cast<std::int64_t>(std::ceil(static_cast<double>(schedule_.total_steps()) *
+                                                     job.config.train.pause_at.value_or(1)))),
       bar_("train", static_cast<double>(progress.step),
            static_cast<double>(schedule_.total_steps())),
       first_step_(progress.step),
@@ -40,7 +42,7 @@ TrainingLoop::TrainingLoop(const TrainingJob& job, Learner& learner, Progress pr
 Summary TrainingLoop::run() {
   const distributed::Scope computing = group_.during(distributed::Activity::kComputing);
   int stop_cause = 0;
-  while (submitted_.step < schedule_.total_steps() && stop_cause == 0 && !divergence_) {
+  while (submitted_.step < last_step_ && stop_cause == 0 && !divergence_) {
     submit_next_step();
     // Validation and checkpoints need the weights of exactly this step.
     record_beyond(validates_at(submitted_.step) ? 0 : Stepper::kStepsAhead - 1);
@@ -55,6 +57,7 @@ Summary TrainingLoop::run() {
   group_.barrier();
   if (divergence_) return summary(Status::kDiverged, *divergence_);
   if (progress_.step >= schedule_.total_steps()) return summary(Status::kFinished);
+  if (stop_cause == 0) return pause();
   const char* caveat =
       *job_.config.checkpoint.keep > 0 ? "" : ", with no checkpoint as checkpoint.keep is 0";
   return summary(Status::kInterrupted, StopRequest::name_of(stop_cause) + caveat);
@@ -142,9 +145,20 @@ void TrainingLoop::log(const StepResult& result) {
   at_last_line_ = progress_;
 }
 
+Score TrainingLoop::score() const {
+  return score_stream(learner_.model, job_.validation, learner_.scoring_rows(), group_,
+                      *job_.config.train.validation_tokens);
+}
+
+// The scores stay out of metrics.jsonl, which is then that of an unbroken run.
+Summary TrainingLoop::pause() const {
+  Summary paused = summary(Status::kInterrupted, kPausedReason);
+  paused.metrics.update(score().metrics("validation"));
+  return paused;
+}
+
 Json TrainingLoop::validate() {
-  const Score score = score_stream(learner_.model, job_.validation, learner_.scoring_rows(), group_,
-                                   *job_.config.train.validation_tokens);
+  const Score score = this->score();
   spdlog::info("step {}: validation loss {:.4f}, {:.4f} bits per byte", progress_.step,
                score.loss(), score.bits_per_byte());
   validation_loss_ = score.loss();
@@ -171,6 +185,10 @@ bool TrainingLoop::weights_are_sound() const {
 
 void TrainingLoop::save(bool on_shelf) {
   const Clock::time_point start = Clock::now();
+  const double peak = learner_.model.table().placement().device.is_cuda()
+                          ? static_cast<double>(hardware::peak_tensor_bytes())
+                          : hardware::peak_resident_bytes();
+  progress_.peak_gib = std::max(progress_.peak_gib, peak / hardware::kGiB);
   const Destinations destinations{.best = is_new_best(),
                                   .shelf = on_shelf && *job_.config.checkpoint.keep > 0,
                                   .pinned_step = schedule_.last_step_before_decay()};
@@ -199,7 +217,7 @@ bool TrainingLoop::validates_at(std::int64_t step) const {
 }
 
 bool TrainingLoop::saves_at(std::int64_t step) const {
-  if (step == schedule_.total_steps() || step == schedule_.last_step_before_decay()) return true;
+  if (step == last_step_ || step == schedule_.last_step_before_decay()) return true;
   const Interval every = *job_.config.checkpoint.every;
   const auto* steps = std::get_if<std::int64_t>(&every);
   return steps != nullptr && step % *steps == 0;
@@ -217,6 +235,7 @@ Summary TrainingLoop::summary(Status status, std::string reason) const {
                       {"train.tokens", progress_.tokens},
                       {"train.seconds", progress_.seconds},
                       {"train.tokens_per_s", tokens_per_second(progress_)},
+                      {"train.peak_gib", progress_.peak_gib},
                       {"train.skipped_steps", progress_.skipped_steps}}};
 }
 

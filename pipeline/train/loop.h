@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "pipeline/evaluate/scoring.h"
 #include "pipeline/run/console.h"
 #include "pipeline/run/stop_request.h"
 #include "pipeline/run/summary.h"
@@ -40,7 +41,9 @@ class TrainingLoop {
   void record_beyond(std::size_t in_flight);
   void count(const StepResult& result);
   void log(const StepResult& result);
+  [[nodiscard]] Score score() const;
   Json validate();
+  [[nodiscard]] Summary pause() const;
   // Nothing is written if the latest update has ruined the weights.
   void save(bool on_shelf);
   [[nodiscard]] bool is_new_best() const;
@@ -57,6 +60,7 @@ class TrainingLoop {
   Position submitted_;  // up to Stepper::kStepsAhead further
   data::Windows windows_;
   Schedule schedule_;
+  std::int64_t last_step_;  // of this launch
   ProgressBar bar_;
 
   std::int64_t first_step_;

@@ -69,6 +69,25 @@ install_libtorch() { install_wheels "$root/third_party/requirements-build.txt" "
 
 libtorch_root() { echo "$venv"/lib/python3*/site-packages/torch; }
 
+# Ubuntu packages Chromium only as a snap, so there Playwright fetches its own.
+install_browser() {
+  if grep -q '^ID=debian' /etc/os-release; then
+    install_packages <(echo chromium)
+  elif [[ ! -e $venv/installed-browser ]]; then
+    say "Installing headless Chromium with Playwright"
+    "$venv/bin/playwright" install --with-deps --only-shell chromium </dev/null >&2
+    touch "$venv/installed-browser"
+  fi
+}
+
+# Takes a folder in the cache, a program that it must hold, and packages.
+install_from_conda_forge() {
+  [[ ! -x $cache/$1/bin/$2 ]] || return 0
+  command -v micromamba >/dev/null || die "micromamba is needed to install $2 from conda-forge"
+  say "Installing from conda-forge into $cache/$1: ${*:3}"
+  micromamba create --yes --quiet --prefix "$cache/$1" --channel conda-forge "${@:3}" >&2
+}
+
 # Unpacked and not installed: the package would pull in a dictionary server.
 install_demo_corpus() {
   local corpus=$root/corpora/foldoc.txt scratch

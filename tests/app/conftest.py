@@ -1,10 +1,12 @@
 import functools
+import json
 import subprocess
 
 import pytest
 
 pytest.register_assert_rewrite("support")
 from support import ROOT, TRAINYARD, Project  # noqa: E402
+from sweeps import HOSTILE, write_sweep  # noqa: E402
 
 
 @functools.cache
@@ -28,6 +30,25 @@ def finished(tmp_path_factory):
     """An unbroken run with all its checkpoints. Tests only read it."""
     project = Project(tmp_path_factory.mktemp("finished"))
     project.run("run", "a.toml")
+    return project
+
+
+@pytest.fixture(scope="session")
+def swept(tmp_path_factory):
+    """A finished sweep of six trials. Tests only read it."""
+    project = Project(tmp_path_factory.mktemp("swept"))
+    project.sweep_dir = write_sweep(project)
+    project.run("sweep", "s.toml")
+    return project
+
+
+@pytest.fixture(scope="session")
+def hostile(tmp_path_factory):
+    """A sweep over prompts that try to be more than text, with two seeds."""
+    project = Project(tmp_path_factory.mktemp("hostile"))
+    lines = f"[sweep]\nseeds = [1, 2]\nmatrix.evaluate.sample_prompt = {json.dumps(HOSTILE)}"
+    project.sweep_dir = write_sweep(project, lines)
+    project.run("sweep", "s.toml", "--steps=5")
     return project
 
 

@@ -19,10 +19,15 @@ def environment_of(pid):
     return dict(entry.split("=", 1) for entry in entries if "=" in entry)
 
 
+def children_of(process):
+    return list(
+        map(int, Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split())
+    )
+
+
 def ranks_of(launcher):
     """Process ids, by rank."""
-    children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
-    return sorted(map(int, children), key=lambda pid: int(environment_of(pid)["RANK"]))
+    return sorted(children_of(launcher), key=lambda pid: int(environment_of(pid)["RANK"]))
 
 
 def is_alive(pid):

@@ -1,0 +1,78 @@
+#include <spdlog/spdlog.h>
+
+#include "app/job.h"
+#include "app/overrides.h"
+#include "pipeline/report/formats.h"
+#include "pipeline/report/table.h"
+#include "pipeline/sweep/pool.h"
+
+namespace trainyard::app {
+namespace {
+
+using sweep::Trial;
+using State = sweep::Agenda::State;
+
+Outcome list_trials(const SweepFolder& folder, const std::vector<const Trial*>& chosen,
+                    std::size_t parallel) {
+  report::Table table{{"trial", "status", "settings"}};
+  Json trials = Json::array();
+  for (const Trial* trial : chosen) {
+    const std::string status = report::read_run(folder.run_dir(trial->id)).status;
+    table.rows.push_back({trial->id, status, trial->describe()});
+    trials.push_back({{"trial", trial->id}, {"status", status}, {"settings", trial->swept}});
+  }
+  return {{{"dir", folder.path()}, {"parallel", parallel}, {"trials", trials}},
+          fmt::format("{}\n{} trials, {} at a time, in {}\n", table.as_text(), chosen.size(),
+                      parallel, shown(folder.path()))};
+}
+
+void write_index(const SweepFolder& folder, const sweep::Trials& trials) {
+  std::vector<ListedTrial> listed;
+  for (const Trial& trial : trials.all()) listed.push_back({trial.id, trial.group, trial.swept});
+  folder.write_index(*trials.base().sweep.metric, listed);
+}
+
+Outcome rank(const SweepFolder& folder, ExitCode code) {
+  const report::Ranking ranking(report::gather({folder.path()}));
+  report::write_files(ranking, folder.path());
+  if (code == kResumable)
+    spdlog::info("some trials are unfinished. The same command goes on with them");
+  Json document = report::as_json(ranking);
+  document["dir"] = folder.path();
+  return {document,
+          fmt::format("\n{}\nResults are in {}; open report.html there\n", report::as_text(ranking),
+                      shown(folder.path())),
+          code};
+}
+
+}  // namespace
+
+Outcome sweep_command(const Arguments& arguments) {
+  const std::jthread watcher = exit_on_stop_signal(arguments);
+  sweep::Trials trials(config_sources(arguments));
+  const Config& config = trials.base();
+  if (config.run.dir.from_command_line() && config.sweep.dir.has_value()) {
+    config.run.dir.refuse("has no effect, as sweep.dir is set; use --set sweep.dir=PATH");
+  }
+  const std::vector<const Trial*> chosen = arguments.trial
+                                               ? std::vector{&trials.find(*arguments.trial)}
+                                               : trials.part(arguments.part.value_or("1/1"));
+  const SweepFolder folder(config.sweep_dir());
+  folder.check();
+  const auto resources = sweep::Resources::of_this_machine(config);
+  const std::vector<sweep::Slot> slots = sweep::divide(
+      resources, sweep::demand_of(trials, chosen, resources), config.sweep.parallel, chosen.size());
+  if (arguments.dry_run) return list_trials(folder, chosen, slots.size());
+
+  sweep::Agenda agenda(trials, chosen, *config.sweep.early_stop && !arguments.trial);
+  const std::vector<const Trial*> waiting = agenda.in_state(State::kWaiting);
+  for (const Trial* trial : waiting) trials.prepare_data(*trial);
+  spdlog::info("sweep: {} trials, {} at a time; {} are skipped, as they have finished or diverged",
+               chosen.size(), slots.size(), chosen.size() - waiting.size());
+  write_index(folder, trials);
+  const bool is_complete = sweep::Pool(trials, agenda, slots).run();
+  if (!agenda.in_state(State::kFailed).empty()) return rank(folder, kFailed);
+  return rank(folder, is_complete ? kDone : kResumable);
+}
+
+}  // namespace trainyard::app

@@ -1,0 +1,78 @@
+const tickText = (value) =>
+  Math.abs(value) >= 1e4
+    ? Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format(value)
+    : textOf(value);
+
+function curveAxis(title, logarithmic) {
+  return {
+    type: logarithmic ? "logarithmic" : "linear",
+    bounds: "data",
+    title: { display: true, text: title },
+    ticks: { callback: tickText, maxTicksLimit: 9, maxRotation: 0, includeBounds: false },
+  };
+}
+
+function curveOf(trial) {
+  const rows = trial.curves?.[find("#y").value] ?? [];
+  const isDrawable = ({ x, y }) =>
+    (x > 0 || !find("#log-x").checked) && (y > 0 || !find("#log-y").checked);
+  return {
+    trial,
+    data: rows.map((row) => ({ x: row[find("#x").selectedIndex], y: row[3] })).filter(isDrawable),
+    borderColor: trial.colour,
+    backgroundColor: trial.colour,
+    borderWidth: 1.5,
+    pointRadius: rows.length < 12 ? 2.5 : 0,
+  };
+}
+
+function tellHovered(items) {
+  const { dataset, parsed } = items[0];
+  find("#hovered").textContent = `${dataset.trial.trial}  ${describe(dataset.trial)}`;
+  return `${dataset.trial.trial}, ${find("#x").value} ${textOf(parsed.x)}`;
+}
+
+function showCurves() {
+  const metrics = [
+    ...new Set(report.trials.flatMap((trial) => Object.keys(trial.curves ?? {}))),
+  ].sort();
+  find("#curves").hidden = metrics.length === 0;
+  fillSelect(find("#y"), metrics, "train.loss");
+  if (report.trials.some((trial) => !trial.curves))
+    find("#hovered").textContent = "Only the best runs have curves.";
+  const tooltip = {
+    callbacks: { title: tellHovered, label: ({ parsed }) => textOf(parsed.y) },
+    filter: (_, index) => index === 0,
+  };
+  const chart = new Chart(find("#curves canvas"), {
+    type: "line",
+    options: {
+      parsing: false,
+      interaction: { mode: "nearest", axis: "xy", intersect: false },
+      plugins: { tooltip },
+    },
+  });
+  let shown = report.trials;
+
+  function draw() {
+    chart.data.datasets = shown.map(curveOf).filter((curve) => curve.data.length > 0);
+    chart.options.scales = {
+      x: curveAxis(find("#x").value, find("#log-x").checked),
+      y: curveAxis(find("#y").value, find("#log-y").checked),
+    };
+    chart.update();
+  }
+  find("#curves .controls").onchange = draw;
+  draw();
+
+  return {
+    showOnly(trials) {
+      shown = trials;
+      draw();
+    },
+    highlight(trial) {
+      for (const curve of chart.data.datasets) curve.borderWidth = curve.trial === trial ? 4 : 1.5;
+      chart.update();
+    },
+  };
+}

@@ -1,0 +1,162 @@
+#include "pipeline/report/ranking.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+namespace trainyard::report {
+namespace {
+
+using Runs = std::vector<RunResult>;
+
+// Runs that have not started do not count.
+template <class Property>
+bool differ_in(const Runs& runs, Property property) {
+  std::set<Json> values;
+  for (const RunResult& run : runs) {
+    if (!run.tokenizer.empty()) values.insert(Json(property(run)));
+  }
+  return values.size() > 1;
+}
+
+std::set<std::string> names_in(const Runs& runs, Json RunResult::* field) {
+  std::set<std::string> names;
+  for (const RunResult& run : runs) {
+    for (const auto& [name, value] : (run.*field).items()) names.insert(name);
+  }
+  return names;
+}
+
+// An input counts by its content, wherever it lay.
+std::vector<std::string> differing_settings(const Runs& runs) {
+  std::vector<std::string> keys;
+  for (const std::string& key : names_in(runs, &RunResult::settings)) {
+    const auto value = [&](const RunResult& run) {
+      return run.identity.value(key, run.settings.value(key, Json()));
+    };
+    if (key != "data.cache_dir" && key != "data.exclude" && differ_in(runs, value))
+      keys.push_back(key);
+  }
+  return keys;
+}
+
+Json validation_text(const RunResult& run) {
+  Json text = Json::object();
+  for (const auto& [key, value] : run.identity.items()) {
+    if (key.starts_with("data.")) text[key] = value;
+  }
+  if (!text["data.validation"].is_null()) text.erase("data.train");
+  return text;
+}
+
+double score_of(const RunResult& run, const std::string& metric) {
+  return lower_is_better(metric, run.metrics.value(metric, Json()));
+}
+
+bool is_ranked(const RunResult& run, const std::string& metric) {
+  return run.is_finished() && std::isfinite(score_of(run, metric));
+}
+
+void sort_runs(Runs& runs, const std::string& metric) {
+  std::map<std::string, std::pair<double, double>> sums;
+  for (const RunResult& run : runs) {
+    if (!is_ranked(run, metric)) continue;
+    sums[run.group].first += score_of(run, metric);
+    sums[run.group].second += 1;
+  }
+  std::ranges::stable_sort(runs, {}, [&](const RunResult& run) {
+    if (is_ranked(run, metric)) {
+      return std::tuple(0, sums[run.group].first / sums[run.group].second, run.group,
+                        score_of(run, metric));
+    }
+    const bool has_hope = run.status != "failed" && run.status != "diverged";
+    return std::tuple(has_hope ? 1 : 2,
+                      lower_is_better("train.tokens", run.metrics.value("train.tokens", Json())),
+                      std::string(), score_of(run, metric));
+  });
+}
+
+std::vector<SeedGroup> group_by_seed(const Runs& sorted, const std::string& metric) {
+  std::vector<SeedGroup> groups;
+  for (std::size_t first = 0; first < sorted.size() && is_ranked(sorted[first], metric);
+       first += groups.back().count) {
+    std::vector<double> values;
+    for (std::size_t at = first; at < sorted.size() && sorted[at].group == sorted[first].group &&
+                                 is_ranked(sorted[at], metric);
+         ++at) {
+      values.push_back(sorted[at].metrics[metric]);
+    }
+    SeedGroup& group = groups.emplace_back(SeedGroup{.best = first, .count = values.size()});
+    const auto count = static_cast<double>(values.size());
+    for (const double value : values) group.mean += value / count;
+    double squares = 0;
+    for (const double value : values) squares += std::pow(value - group.mean, 2);
+    if (count > 1) group.deviation = std::sqrt(squares / (count - 1));
+  }
+  return groups;
+}
+
+}  // namespace
+
+bool depends_on_tokenizer(const std::string& metric) {
+  return metric.ends_with(".loss") || metric.ends_with(".perplexity");
+}
+
+bool higher_is_better(const std::string& metric) {
+  return metric.ends_with("_per_s") || metric.ends_with(".tokens");
+}
+
+double lower_is_better(const std::string& metric, const Json& value) {
+  if (!value.is_number() || !std::isfinite(value.get<double>())) return INFINITY;
+  return value.get<double>() * (higher_is_better(metric) ? -1 : 1);
+}
+
+Json value_of(const RunResult& run, const std::string& key) {
+  return run.swept.contains(key) ? run.swept[key] : run.settings.value(key, Json());
+}
+
+Ranking::Ranking(Gathered gathered, const std::string& chosen_metric)
+    : Gathered(std::move(gathered)) {
+  std::ranges::copy(names_in(runs, &RunResult::metrics), std::back_inserter(metrics));
+  if (!chosen_metric.empty()) {
+    metric = chosen_metric;
+    if (std::ranges::count(metrics, metric) == 0) {
+      throw std::invalid_argument(fmt::format("--metric {}: no run has it; they have {}", metric,
+                                              fmt::join(metrics, ", ")));
+    }
+  }
+  if (differ_in(runs, [](const RunResult& run) { return run.tokenizer; })) {
+    if (depends_on_tokenizer(metric))
+      throw std::invalid_argument(fmt::format("--metric: {} {}", metric, kUseBitsPerByte));
+    warnings.emplace_back(
+        "The tokenizers differ, so compare bits per byte, and not loss or perplexity.");
+  }
+  if (differ_in(runs, validation_text)) {
+    warnings.emplace_back(
+        "The validation data differs between these runs, so their scores are not comparable.");
+  }
+  sort_runs(runs, metric);
+  groups = group_by_seed(runs, metric);
+
+  differing = differing_settings(runs);
+  std::set<std::string> telling = names_in(runs, &RunResult::swept);
+  // Swept keys are enough, unless the runs have more than one origin.
+  std::set<Json> swept;
+  for (const RunResult& run : runs) swept.insert(run.swept);
+  if (swept.size() < runs.size() || swept.contains(nullptr))
+    telling.insert(differing.begin(), differing.end());
+  keys.assign(telling.begin(), telling.end());
+}
+
+std::optional<std::size_t> Ranking::rank_of(std::size_t run) const {
+  return run < runs.size() && is_ranked(runs[run], metric) ? std::optional(run + 1) : std::nullopt;
+}
+
+bool Ranking::has_seeds() const {
+  return std::ranges::any_of(groups, [](const SeedGroup& group) { return group.count > 1; });
+}
+
+}  // namespace trainyard::report

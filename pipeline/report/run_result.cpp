@@ -1,0 +1,66 @@
+#include "pipeline/report/run_result.h"
+
+#include "data/storage/content_hash.h"
+#include "pipeline/config/sources.h"
+#include "pipeline/run/metrics_log.h"
+#include "pipeline/run/run_folder.h"
+#include "pipeline/run/summary.h"
+
+namespace trainyard::report {
+namespace {
+
+void read_progress(const RunFolder& run, RunResult& result) {
+  const Summary summary = Summary::read(run.path()).value_or(Summary{});
+  result.status = name_of(summary.status);
+  result.reason = summary.reason;
+  result.step = summary.step;
+  result.metrics = summary.metrics;
+  result.samples = summary.samples;
+  if (summary.status == Status::kRunning && !run.is_in_use()) {
+    result.status = name_of(Status::kInterrupted);
+    result.reason = "it was killed";
+  }
+  if (result.metrics.contains("validation.loss")) return;
+  for (const Json& line : read_metrics(run.path(), 1U << 16U)) {
+    for (const auto& [name, value] : line.items()) {
+      if (name == "step") result.step = value;
+      const bool is_latest = summary.metrics.empty() && name != "step" && name != "train.lr" &&
+                             name != "train.grad_norm";
+      if (is_latest || name.starts_with("validation.")) result.metrics[name] = value;
+    }
+  }
+}
+
+void read_settings(const RunFolder& run, RunResult& result) {
+  result.identity = run.read_manifest().value().identity;
+  Json without_seed = result.identity;
+  without_seed.erase("run.seed");
+  result.group = without_seed.dump();
+  if (std::filesystem::exists(run.tokenizer_file()))
+    result.tokenizer = data::hash_file(run.tokenizer_file());
+  if (!std::filesystem::exists(run.config_file())) return;
+  const std::vector<Source> sources = read_config_file(run.config_file());
+  for (const Assignment& assignment : sources.back().assignments)
+    result.settings[assignment.key] = assignment.value;
+}
+
+}  // namespace
+
+RunResult read_run(const std::filesystem::path& folder) {
+  const RunFolder run(folder);
+  RunResult result{.name = folder.filename(),
+                   .folder = folder,
+                   .config_file = run.config_file(),
+                   .group = folder};
+  if (!run.holds_run()) return result;
+  try {
+    read_progress(run, result);
+    read_settings(run, result);
+  } catch (const std::invalid_argument& error) {
+    result.status = name_of(Status::kFailed);
+    result.reason = error.what();
+  }
+  return result;
+}
+
+}  // namespace trainyard::report

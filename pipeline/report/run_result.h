@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+
+#include "pipeline/config/setting.h"
+
+namespace trainyard::report {
+
+// What a run folder says, at any point of the run's life.
+struct RunResult {
+  std::string name;
+  std::filesystem::path folder;
+  std::filesystem::path config_file;  // which repeats it
+  std::string status = "pending";     // for a trial that has not started
+  std::string reason;
+  std::int64_t step = 0;
+  Json metrics = Json::object();
+  Json samples = Json::array();
+  Json settings = Json::object();  // by key
+  Json identity = Json::object();
+  std::string tokenizer;  // a hash
+
+  Json swept;         // null outside a sweep
+  std::string group;  // the same for runs that differ by their seed alone
+
+  [[nodiscard]] bool is_finished() const { return status == "finished"; }
+};
+
+// A folder that is missing or damaged gives a result that says so.
+RunResult read_run(const std::filesystem::path& folder);
+
+}  // namespace trainyard::report

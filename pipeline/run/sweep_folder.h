@@ -1,0 +1,59 @@
+#pragma once
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+namespace trainyard {
+
+struct ListedTrial {
+  std::string id;
+  std::string group;
+  nlohmann::json swept;
+};
+
+// What the sweep knows of a trial that its run folder cannot tell.
+struct TrialNotes {
+  std::string failure;                              // of its latest launch
+  nlohmann::json rungs = nlohmann::json::object();  // scores, by the share of the steps
+};
+
+class SweepFolder {
+ public:
+  explicit SweepFolder(std::filesystem::path path) : path_(std::move(path)) {}
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] std::filesystem::path run_dir(const std::string& id) const {
+    return path_ / "trials" / id;
+  }
+  [[nodiscard]] std::filesystem::path config_file(const std::string& id) const {
+    return beside(id, ".toml");
+  }
+  [[nodiscard]] std::filesystem::path log_file(const std::string& id) const {
+    return beside(id, ".log");
+  }
+  [[nodiscard]] std::filesystem::path lock_file(const std::string& id) const {
+    return beside(id, ".lock");
+  }
+
+  [[nodiscard]] bool holds_sweep() const;
+  // Refuses a place that holds anything else.
+  void check() const;
+  void write_index(const std::string& metric, const std::vector<ListedTrial>& trials) const;
+  [[nodiscard]] std::string read_metric() const;
+  [[nodiscard]] std::vector<ListedTrial> read_trials() const;
+
+  // Blank if there are none, or they are damaged.
+  [[nodiscard]] TrialNotes read_notes(const std::string& id) const;
+  void write_notes(const std::string& id, const TrialNotes& notes) const;
+
+ private:
+  [[nodiscard]] std::filesystem::path beside(const std::string& id, const char* extension) const {
+    return path_ / "launches" / (id + extension);
+  }
+
+  std::filesystem::path path_;
+};
+
+}  // namespace trainyard

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "pipeline/run/summary.h"
+#include "pipeline/run/sweep_folder.h"
+#include "pipeline/sweep/halving.h"
+#include "pipeline/sweep/trials.h"
+
+namespace trainyard::sweep {
+
+// One launch of a trial.
+struct Task {
+  const Trial* trial;
+  std::optional<double> pause_at;  // else to the end
+};
+
+// Which trial goes next, and how far. All that it knows comes from the sweep's folder.
+class Agenda {
+ public:
+  enum class State : std::uint8_t { kWaiting, kRunning, kFinished, kDiverged, kFailed, kSetAside };
+
+  Agenda(const Trials& trials, const std::vector<const Trial*>& chosen, bool stops_early);
+
+  // Empty if nothing can start before some running trial has ended.
+  std::optional<Task> take();
+  // kSetAside leaves the trial for a later sweep.
+  void end(const Task& task, State state, const std::string& failure = "");
+  void pause(const Task& task, const Json& metrics);
+  // Reads again what another sweep on the same folder may have done. True if the task is still due.
+  bool confirm(const Task& task);
+
+  [[nodiscard]] std::vector<const Trial*> in_state(State state) const;
+  // Once nothing is left to take or running: the waiting trials have lost.
+  void mark_pruned() const;
+
+ private:
+  struct Entry {
+    const Trial* trial;
+    std::size_t group;
+    State state;
+    TrialNotes notes;
+  };
+
+  void read(Entry& entry) const;
+  [[nodiscard]] std::optional<double> score(const Entry& entry, double rung) const;
+  [[nodiscard]] std::vector<std::size_t> passed_by_group() const;
+  Entry& entry_of(const Task& task);
+
+  const Trials& trials_;
+  SweepFolder folder_;
+  std::vector<double> rungs_;  // shares of a trial's steps
+  std::vector<Entry> entries_;
+  std::size_t groups_ = 0;
+};
+
+}  // namespace trainyard::sweep

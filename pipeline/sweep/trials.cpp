@@ -1,0 +1,161 @@
+#include "pipeline/sweep/trials.h"
+
+#include <fmt/format.h>
+
+#include <regex>
+#include <set>
+
+#include "data/storage/content_hash.h"
+#include "pipeline/config/toml_text.h"
+#include "pipeline/report/ranking.h"
+#include "pipeline/stages/identity.h"
+#include "pipeline/stages/model_lookup.h"
+#include "pipeline/sweep/matrix.h"
+#include "pipeline/train/checkpoint_record.h"
+
+namespace trainyard::sweep {
+namespace {
+
+// The letter keeps spreadsheets and YAML from taking it for a number.
+std::string id_of(const Json& settings) {
+  return "t" + data::hash_text(settings.dump(-1, ' ', false, Json::error_handler_t::replace))
+                   .substr(0, 11);
+}
+
+Json keys_under(const Json& values, std::initializer_list<const char*> prefixes) {
+  Json chosen = Json::object();
+  for (const auto& [key, value] : values.items()) {
+    for (const char* prefix : prefixes) {
+      if (key.starts_with(prefix)) chosen[key] = value;
+    }
+  }
+  return chosen;
+}
+
+void refuse_lost_overrides(const Config& base, const Config& trial) {
+  for (const AnySetting* setting : base.all()) {
+    if (setting->from_command_line() && trial.find(setting->key)->origin != setting->origin) {
+      setting->refuse(
+          "would have no effect, as the sweep varies or replaces it; change the matrix");
+    }
+  }
+}
+
+}  // namespace
+
+std::string Trial::describe() const {
+  std::vector<std::string> parts;
+  for (const auto& [key, value] : swept.items()) parts.push_back(key + "=" + toml_value(value));
+  return fmt::format("{}", fmt::join(parts, " "));
+}
+
+void Trial::refuse(const std::invalid_argument& error) const {
+  throw std::invalid_argument(fmt::format("{}\nin the trial {}", error.what(), describe()));
+}
+
+Trials::Trials(std::vector<Source> sources) : sources_(std::move(sources)), base_(sources_) {
+  const SweepSettings& sweep = base_.sweep;
+  if (base_.train.pause_at.has_value())
+    base_.train.pause_at.refuse("is for single runs; use sweep.early_stop");
+  std::set<std::string> ids;
+  std::set<Json> tokenizers;
+  for (Source& source : expand_matrix(base_)) {
+    Trial trial{.swept = Json::object(), .source = std::move(source)};
+    for (Assignment& assignment : trial.source.assignments) {
+      trial.swept[assignment.key] = assignment.value;
+      assignment.origin += " (sweep)";
+    }
+    try {
+      const Json settings = identify(trial);
+      tokenizers.insert(settings.contains("tokenizer.path")
+                            ? settings["tokenizer.path"]
+                            : keys_under(settings, {"tokenizer.", "data."}));
+    } catch (const std::invalid_argument& error) {
+      trial.refuse(error);
+    }
+    if (ids.insert(trial.id).second) trials_.push_back(std::move(trial));
+  }
+  if (tokenizers.size() > 1 && report::depends_on_tokenizer(*sweep.metric)) {
+    sweep.metric.refuse(report::kUseBitsPerByte);
+  }
+}
+
+// Returns what the id is made from. Defaults are left out, so that a release with more settings
+// gives the same ids, and inputs count by their content, so that another host does.
+Json Trials::identify(Trial& trial) {
+  const Config config = config_of(trial);
+  refuse_lost_overrides(base_, config);
+  if (*base_.sweep.early_stop && *config.checkpoint.keep == 0) {
+    config.checkpoint.keep.refuse("must be above 0, as sweep.early_stop pauses trials");
+  }
+  Json settings = identity_of(config, inputs_of(trial, config).preparation.corpus());
+  if (config.train.from.has_value()) {
+    settings[config.train.from.key] =
+        CheckpointRecord::read(find_checkpoint(*config.train.from).path()).checksums;
+  }
+  for (const AnySetting* setting : config.all()) {
+    const std::string& key = setting->key;
+    // Trials that differ only in their placement are still different trials.
+    if (trial.swept.contains(key) && setting->effect != Effect::kResult &&
+        setting->effect != Effect::kInput) {
+      settings[key] = trial.swept[key];
+    }
+    if (settings.value(key, Json()) == setting->default_value) settings.erase(key);
+  }
+  trial.id = id_of(settings);
+  settings.erase(config.run.seed.key);
+  trial.group = id_of(settings);
+  return settings;
+}
+
+Config Trials::config_of(const Trial& trial) const {
+  std::vector<Source> sources = sources_;
+  sources.push_back(trial.source);
+  return Config(sources);
+}
+
+Trials::Inputs& Trials::inputs_of(const Trial& trial, const Config& config) {
+  Json all = Json::object();
+  for (const AnySetting* setting : config.all()) all[setting->key] = setting->value;
+  std::unique_ptr<Inputs>& inputs =
+      inputs_[id_of(keys_under(all, {"data.", "tokenizer.", "train.from"}))];
+  if (!inputs) inputs = std::make_unique<Inputs>(*this, trial);
+  return *inputs;
+}
+
+void Trials::prepare_data(const Trial& trial) {
+  Inputs& inputs = inputs_of(trial, config_of(trial));
+  if (std::exchange(inputs.prepared, true)) return;
+  const Path& from = inputs.config.train.from;
+  inputs.preparation.prepare(from.has_value()
+                                 ? std::optional(tokenizer_of_model(find_checkpoint(*from).path()))
+                                 : std::nullopt);
+}
+
+const Trial& Trials::find(const std::string& start) const {
+  const auto matches = [&](const Trial& trial) { return trial.id.starts_with(start); };
+  const auto count = std::ranges::count_if(trials_, matches);
+  if (count == 1) return *std::ranges::find_if(trials_, matches);
+  throw std::invalid_argument(
+      fmt::format("--trial {}: matches {} trials; --dry-run lists their ids", start, count));
+}
+
+std::vector<const Trial*> Trials::part(const std::string& which) const {
+  std::smatch numbers;
+  if (!std::regex_match(which, numbers, std::regex(R"(([1-9]\d{0,5})/([1-9]\d{0,5}))")) ||
+      std::stoi(numbers[1]) > std::stoi(numbers[2])) {
+    throw std::invalid_argument("--part " + which + ": must be I/N with I from 1 to N, as in 2/4");
+  }
+  // Early stopping compares the means of seeds, so those stay together.
+  std::map<std::string, std::size_t> places;
+  std::vector<const Trial*> chosen;
+  for (const Trial& trial : trials_) {
+    const std::size_t place =
+        places.try_emplace(*base_.sweep.early_stop ? trial.group : trial.id, places.size())
+            .first->second;
+    if (place % std::stoul(numbers[2]) + 1 == std::stoul(numbers[1])) chosen.push_back(&trial);
+  }
+  return chosen;
+}
+
+}  // namespace trainyard::sweep

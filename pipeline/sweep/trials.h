@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "pipeline/stages/prepare.h"
+
+namespace trainyard::sweep {
+
+struct Trial {
+  std::string id;
+  Json swept;         // what the matrix sets, as it is written there
+  std::string group;  // the same for trials that differ by their seed alone
+  Source source;
+
+  // As in "optimizer.lr=0.001 train.batch_size=16".
+  [[nodiscard]] std::string describe() const;
+  // Throws the error again, saying which trial it is about.
+  [[noreturn]] void refuse(const std::invalid_argument& error) const;
+};
+
+// All trials of a sweep, checked. The config files are not read again.
+class Trials {
+ public:
+  explicit Trials(std::vector<Source> sources);
+
+  [[nodiscard]] const Config& base() const { return base_; }
+  [[nodiscard]] const std::vector<Trial>& all() const { return trials_; }
+  [[nodiscard]] Config config_of(const Trial& trial) const;
+
+  // `start` is an id or the beginning of one.
+  [[nodiscard]] const Trial& find(const std::string& start) const;
+  // "I/N", from 1.
+  [[nodiscard]] std::vector<const Trial*> part(const std::string& which) const;
+
+  // Fills the cache, once for all trials with the same data and tokenizer.
+  void prepare_data(const Trial& trial);
+
+ private:
+  struct Inputs {
+    Inputs(const Trials& trials, const Trial& trial)
+        : config(trials.config_of(trial)), preparation(config) {}
+    Config config;
+    Preparation preparation;
+    bool prepared = false;
+  };
+
+  Inputs& inputs_of(const Trial& trial, const Config& config);
+  Json identify(Trial& trial);
+
+  std::vector<Source> sources_;
+  Config base_;
+  std::vector<Trial> trials_;
+  std::map<std::string, std::unique_ptr<Inputs>> inputs_;
+};
+
+}  // namespace trainyard::sweep

@@ -1,0 +1,64 @@
+"""What `report` prints, read by other people's parsers."""
+
+import statistics
+
+import pytest
+from prometheus_client.openmetrics.parser import text_string_to_metric_families
+from sweeps import HOSTILE, results
+
+
+def test_text_stays_text_in_csv(hostile):
+    prompts = {row["evaluate.sample_prompt"] for row in results(hostile.sweep_dir)}
+    assert prompts == {"'" + HOSTILE[0], HOSTILE[1]}
+
+
+def test_prometheus_reads_the_metrics_with_their_labels(hostile):
+    families = text_string_to_metric_families((hostile.sweep_dir / "metrics.txt").read_text())
+    samples = {family.name: family.samples for family in families}["trainyard_validation_loss"]
+    assert {sample.labels["evaluate_sample_prompt"] for sample in samples} == set(HOSTILE)
+    expected = {row["trial"]: float(row["validation.loss"]) for row in results(hostile.sweep_dir)}
+    assert {sample.labels["trial"]: sample.value for sample in samples} == expected
+    own = next(hostile.sweep_dir.glob("trials/*/metrics.txt")).read_text()
+    assert "trainyard_step" in [family.name for family in text_string_to_metric_families(own)]
+
+
+def test_markdown_and_the_terminal_get_no_markup(hostile):
+    markdown = hostile.run("report", hostile.sweep_dir, "--format=markdown").stdout
+    assert r"\</script\>\<img" in markdown
+    assert len(markdown.split("\n\n")[0].splitlines()) == 2 + 4
+    assert "\x1b" not in hostile.run("report", hostile.sweep_dir, "--format=text").stdout
+
+
+def test_seeds_are_reported_as_mean_and_spread(hostile):
+    groups = hostile.json("report", hostile.sweep_dir, "--format=json")["groups"]
+    scores = [float(row["validation.bits_per_byte"]) for row in results(hostile.sweep_dir)[:2]]
+    assert [group["seeds"] for group in groups] == [2, 2]
+    assert groups[0]["mean"] == pytest.approx(statistics.mean(scores))
+    assert groups[0]["deviation"] == pytest.approx(statistics.stdev(scores))
+
+
+def test_any_runs_compare_with_warnings_where_they_should_not(copy):
+    other = ["--set=tokenizer.vocab_size=400", "--set=data.validation_fraction=0.2"]
+    copy.run("run", "a.toml", *other, "--name=b", "--set=run.time_limit=0.001s", code=75)
+    report = copy.json("report", "runs", "--out=both.html")
+    assert [(run["trial"], run["rank"]) for run in report["trials"]] == [("a", 1), ("b", None)]
+    assert report["trials"][1]["settings"] == {
+        "tokenizer.vocab_size": 400,
+        "data.validation_fraction": 0.2,
+    }
+    assert len(report["warnings"]) == 2
+    assert "validation data differs" in (copy.path / "both.html").read_text()
+    assert "use validation.bits_per_byte" in copy.refused(
+        "report", "runs/a", "runs/b", "--metric=validation.loss"
+    )
+    assert "no run has it" in copy.refused("report", "runs/a", "--metric=loss")
+    assert "is no run or sweep" in copy.refused("report", "corpus")
+
+
+@pytest.mark.parametrize("file", ["manifest.json", "summary.json", "metrics.jsonl", "config.toml"])
+def test_one_damaged_trial_does_not_spoil_the_report(swept, tmp_path, file):
+    project = swept.copied_to(tmp_path / "copy")
+    next(project.path.glob(f"runs/s-sweep/trials/*/{file}")).write_bytes(b'{"step": "\xff"}\n[')
+    statuses = [trial["status"] for trial in project.json("report", "runs/s-sweep")["trials"]]
+    assert len(statuses) == 6
+    assert statuses[:5] == ["finished"] * 5
