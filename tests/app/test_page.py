@@ -41,11 +41,11 @@ def test_sorting_and_filtering(browser, swept):
         assert column(page, 2) == [row["trial"] for row in results(swept.sweep_dir)]
         by_batch = page.locator("#ranking th button", has_text="batch_size")
         by_batch.click()
-        assert column(page, 5) == ["6"] * 3 + ["12"] * 3
+        assert column(page, 6) == ["6"] * 3 + ["12"] * 3
         by_batch.click()
-        assert column(page, 5) == ["12"] * 3 + ["6"] * 3
+        assert column(page, 6) == ["12"] * 3 + ["6"] * 3
         page.fill("#filter", "finished lr=3e-3")
-        assert column(page, 4) == ["0.003"] * 2
+        assert column(page, 5) == ["0.003"] * 2
         assert page.evaluate(f"{CHART}.data.datasets.length") == 2
 
 

@@ -1,13 +1,24 @@
 """A sweep is the same runs as one would start by hand, and resumes like them."""
 
 import os
+import pty
 import re
 import shutil
 import signal
+import subprocess
+import time
 
 import pytest
-from jobs import assert_all_end, children_of
-from support import assert_same_run, checkpoint_steps, finish, steps_logged, summary, wait_for
+from jobs import assert_all_end, children_of, is_alive
+from support import (
+    TRAINYARD,
+    assert_same_run,
+    checkpoint_steps,
+    finish,
+    steps_logged,
+    summary,
+    wait_for,
+)
 from sweeps import MATRIX, launches, results, without_timings, write_sweep
 
 
@@ -158,6 +169,46 @@ def test_a_config_inside_the_corpus_folder_is_not_trained_on(project):
     (trial,) = folder.glob("trials/*")
     assert_same_run(trial, project.path / "runs/s")
     assert "skipped" in project.run("run", "runs/s").stderr
+
+
+def test_many_trials_leak_no_process_and_no_descriptor(project):
+    count = int(os.environ.get("TRAINYARD_TEST_TRIALS", "12"))
+    folder = write_sweep(project, f"[sweep]\nparallel = 2\nseeds = {list(range(count))}")
+    process = project.start("sweep", "s.toml")
+    children, most_at_once, descriptors = set(), 0, []
+    while len(list(folder.glob("trials/*"))) < count:
+        now = children_of(process)
+        children.update(now)
+        most_at_once = max(most_at_once, len(now))
+        descriptors.append(len(os.listdir(f"/proc/{process.pid}/fd")))
+        time.sleep(0.05)
+    finish(process)
+    assert not any(map(is_alive, children))
+    assert most_at_once == 2
+    print(
+        f"at most {max(descriptors)} descriptors; the page has {(folder / 'report.html').stat().st_size} bytes"
+    )
+    assert max(descriptors) < 16
+    assert (folder / "report.html").stat().st_size < 5e6
+    assert [row["status"] for row in results(folder)] == ["finished"] * count
+
+
+def test_a_terminal_gets_a_live_table(project):
+    write_sweep(project)
+    outer, inner = pty.openpty()
+    command = [TRAINYARD, "sweep", "s.toml", "--steps=1000000"]
+    with subprocess.Popen(
+        command, cwd=project.path, stderr=inner, env=os.environ | {"TERM": "xterm"}
+    ) as process:
+        os.close(inner)
+        screen = b""
+        while not re.search(
+            rb"2 running, 4 waiting.*\nt\w+ +\d+ +\d\.\d+ +\d+ +optimizer.lr", screen, re.S
+        ):
+            screen += os.read(outer, 4096)
+        process.terminate()
+    os.close(outer)
+    assert process.returncode == 75
 
 
 def test_values_never_become_folder_names(hostile):

@@ -6,7 +6,7 @@ const tickText = (value) =>
 function curveAxis(title, logarithmic) {
   return {
     type: logarithmic ? "logarithmic" : "linear",
-    bounds: "data",
+    bounds: logarithmic ? "data" : "ticks",
     title: { display: true, text: title },
     ticks: { callback: tickText, maxTicksLimit: 9, maxRotation: 0, includeBounds: false },
   };

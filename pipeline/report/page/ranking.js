@@ -1,13 +1,22 @@
+// The score comes before the settings, so that a narrow screen shows it.
 function rankingColumns() {
-  const metrics = new Set([report.metric, "validation.loss", "train.tokens", "train.tokens_per_s"]);
-  const label = (name) => (name === "train.tokens" ? "tokens seen" : name);
+  const field = (name) => ({ name, value: (trial) => trial[name] });
+  const setting = (name) => ({ name, value: (trial) => trial.settings[name] });
+  const metric = (name) => ({
+    name: name === "train.tokens" ? "tokens seen" : name,
+    value: (trial) => trial.metrics[name],
+  });
+  const others = ["validation.loss", "train.tokens", "train.tokens_per_s"].filter(
+    (name) => name !== report.metric,
+  );
   return [
-    ...["rank", "trial", "status"].map((name) => ({ name, value: (trial) => trial[name] })),
-    ...report.keys.map((name) => ({ name, value: (trial) => trial.settings[name] })),
-    ...[...metrics].map((name) => ({ name: label(name), value: (trial) => trial.metrics[name] })),
-    ...(report.trials.some((trial) => trial.reason)
-      ? [{ name: "reason", value: (trial) => trial.reason }]
-      : []),
+    field("rank"),
+    field("trial"),
+    metric(report.metric),
+    field("status"),
+    ...report.keys.map(setting),
+    ...others.map(metric),
+    ...(report.trials.some((trial) => trial.reason) ? [field("reason")] : []),
   ];
 }
 
@@ -35,7 +44,7 @@ function rankingRow(trial, columns, curves) {
   row.cells[1].prepend(
     element("span", { className: "swatch", style: `background: ${trial.colour}` }),
   );
-  row.cells[2].className = trial.status;
+  row.cells[3].className = trial.status;
   return row;
 }
 
