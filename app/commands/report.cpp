@@ -5,6 +5,8 @@
 #include "data/storage/stored_json.h"
 #include "pipeline/config/sources.h"
 #include "pipeline/report/formats.h"
+#include "pipeline/run/run_folder.h"
+#include "pipeline/run/sweep_folder.h"
 
 namespace trainyard::app {
 namespace {
@@ -16,7 +18,7 @@ fs::path resolved(const std::string& path) { return resolve_path(fs::current_pat
 // Empty for all files.
 std::string format_of(const Arguments& arguments) {
   static const std::map<std::string, std::string> by_extension{
-      {".html", "html"}, {".md", "markdown"}, {".json", "json"}, {".csv", "csv"}, {".txt", "text"}};
+      {".html", "html"}, {".md", "markdown"}, {".json", "json"}, {".csv", "csv"}};
   const auto implied = by_extension.find(fs::path(arguments.out.value_or("")).extension());
   return arguments.format.value_or(implied == by_extension.end() ? "" : implied->second);
 }
@@ -38,9 +40,10 @@ Outcome report_command(const Arguments& arguments) {
   const std::string format = format_of(arguments);
   if (!format.empty() && !arguments.out) return {outcome.document, spelled(ranking, format)};
 
-  const fs::path out = arguments.out         ? resolved(*arguments.out)
-                       : folders.size() == 1 ? folders[0]
-                                             : resolved("report");
+  const bool is_own = folders.size() == 1 &&
+                      (SweepFolder(folders[0]).holds_sweep() || RunFolder(folders[0]).holds_run());
+  const fs::path out =
+      is_own && !arguments.out ? folders[0] : resolved(arguments.out.value_or("report"));
   if (fs::exists(out) && fs::is_directory(out) != format.empty()) {
     throw std::invalid_argument(shown(out) + (format.empty()
                                                   ? ": is a file; name a folder, or a --format"
@@ -49,7 +52,10 @@ Outcome report_command(const Arguments& arguments) {
   outcome.text += fmt::format("\n{} {}\n", arguments.dry_run ? "Would write" : "Wrote",
                               shown(format.empty() ? out / "report.html" : out));
   if (arguments.dry_run) return outcome;
-  if (format.empty()) {
+  if (format.empty() && SweepFolder(out).holds_sweep() && !arguments.metric.empty()) {
+    data::write_atomically(out / "report.html",
+                           report::as_html(ranking));  // best.toml stays the sweep's
+  } else if (format.empty()) {
     report::write_files(ranking, out);
   } else {
     fs::create_directories(out.parent_path());

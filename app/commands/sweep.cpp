@@ -22,7 +22,7 @@ Outcome list_trials(const SweepFolder& folder, const std::vector<const Trial*>& 
     trials.push_back({{"trial", trial->id}, {"status", status}, {"settings", trial->swept}});
   }
   return {{{"dir", folder.path()}, {"parallel", parallel}, {"trials", trials}},
-          fmt::format("{}\n{} trials, {} at a time, in {}\n", table.as_text(), chosen.size(),
+          fmt::format("{}\ntrials: {}, {} at a time, in {}\n", table.as_text(), chosen.size(),
                       parallel, shown(folder.path()))};
 }
 
@@ -32,8 +32,12 @@ void write_index(const SweepFolder& folder, const sweep::Trials& trials) {
   folder.write_index(*trials.base().sweep.metric, listed);
 }
 
-Outcome rank(const SweepFolder& folder, ExitCode code) {
+Outcome rank(const SweepFolder& folder, const sweep::Trials& trials, ExitCode code) {
   const report::Ranking ranking(report::gather({folder.path()}));
+  for (const Trial& trial : trials.all()) {
+    // Afresh, as the project may have moved since the trial ran.
+    if (ranking.best() != nullptr && ranking.best()->name == trial.id) trials.write_config(trial);
+  }
   report::write_files(ranking, folder.path());
   if (code == kResumable)
     spdlog::info("some trials are unfinished. The same command goes on with them");
@@ -67,12 +71,13 @@ Outcome sweep_command(const Arguments& arguments) {
   sweep::Agenda agenda(trials, chosen, *config.sweep.early_stop && !arguments.trial);
   const std::vector<const Trial*> waiting = agenda.in_state(State::kWaiting);
   for (const Trial* trial : waiting) trials.prepare_data(*trial);
-  spdlog::info("sweep: {} trials, {} at a time; {} are skipped, as they have finished or diverged",
-               chosen.size(), slots.size(), chosen.size() - waiting.size());
+  spdlog::info(
+      "sweep: {} of {} trials have finished or diverged before; running the rest, {} at a time",
+      chosen.size() - waiting.size(), chosen.size(), slots.size());
   write_index(folder, trials);
   const bool is_complete = sweep::Pool(trials, agenda, slots).run();
-  if (!agenda.in_state(State::kFailed).empty()) return rank(folder, kFailed);
-  return rank(folder, is_complete ? kDone : kResumable);
+  if (!agenda.in_state(State::kFailed).empty()) return rank(folder, trials, kFailed);
+  return rank(folder, trials, is_complete ? kDone : kResumable);
 }
 
 }  // namespace trainyard::app

@@ -115,7 +115,7 @@ struct TrainSettings {
   Text shard{all, "train.shard", kPlacement, types::one_of({"auto", "none", "optimizer"}), "auto",
       "optimizer divides the optimizer's state between the processes. auto: if needed."};
   Number pause_at{all, "train.pause_at", kPlacement, types::open_fraction(), nullptr,
-      "After this share of its steps, training validates, saves a checkpoint and exits with 75."};
+      "After this share of its own steps, training validates, saves a checkpoint and exits with 75."};
   Text precision{all, "train.precision", kResult, types::one_of({"auto", "fp32", "bf16", "fp16"}),
       "auto", "auto is bf16 from Ampere on, fp16 on Volta and Turing, and otherwise fp32."};
   Path from{all, "train.from", kInput, types::path(), nullptr,

@@ -23,6 +23,10 @@ RunResult read_trial(const SweepFolder& sweep, const ListedTrial& trial) {
   RunResult result = read_run(sweep.run_dir(trial.id));
   result.swept = trial.swept;
   result.group = trial.group;
+  if (result.is_finished() && !result.evaluated) {
+    result.status = "interrupted";
+    result.reason = "it has no final scores yet";
+  }
   if (fs::exists(sweep.config_file(trial.id))) result.config_file = sweep.config_file(trial.id);
   if (std::string failure = sweep.read_notes(trial.id).failure;
       !failure.empty() && !result.is_finished()) {

@@ -62,18 +62,21 @@ bool is_ranked(const RunResult& run, const std::string& metric) {
 
 void sort_runs(Runs& runs, const std::string& metric) {
   std::map<std::string, std::pair<double, double>> sums;
+  std::set<std::string> unstable;  // a lucky seed must not make these win
   for (const RunResult& run : runs) {
+    if (run.status == "diverged") unstable.insert(run.group);
     if (!is_ranked(run, metric)) continue;
     sums[run.group].first += score_of(run, metric);
     sums[run.group].second += 1;
   }
   std::ranges::stable_sort(runs, {}, [&](const RunResult& run) {
     if (is_ranked(run, metric)) {
-      return std::tuple(0, sums[run.group].first / sums[run.group].second, run.group,
+      return std::tuple(unstable.contains(run.group) ? 1 : 0,
+                        sums[run.group].first / sums[run.group].second, run.group,
                         score_of(run, metric));
     }
     const bool has_hope = run.status != "failed" && run.status != "diverged";
-    return std::tuple(has_hope ? 1 : 2,
+    return std::tuple(has_hope ? 2 : 3,
                       lower_is_better("train.tokens", run.metrics.value("train.tokens", Json())),
                       std::string(), score_of(run, metric));
   });

@@ -10,15 +10,17 @@ namespace trainyard::report {
 namespace {
 
 void read_progress(const RunFolder& run, RunResult& result) {
-  const Summary summary = Summary::read(run.path()).value_or(Summary{});
+  const std::optional<Summary> stored = Summary::read(run.path());
+  const Summary summary = stored.value_or(Summary{});
   result.status = name_of(summary.status);
   result.reason = summary.reason;
   result.step = summary.step;
+  result.evaluated = !summary.evaluation.is_null();
   result.metrics = summary.metrics;
   result.samples = summary.samples;
   if (summary.status == Status::kRunning && !run.is_in_use()) {
     result.status = name_of(Status::kInterrupted);
-    result.reason = "it was killed";
+    result.reason = stored ? "it was killed" : "its summary.json is missing or damaged";
   }
   if (result.metrics.contains("validation.loss")) return;
   for (const Json& line : read_metrics(run.path(), 1U << 16U)) {
@@ -32,10 +34,11 @@ void read_progress(const RunFolder& run, RunResult& result) {
 }
 
 void read_settings(const RunFolder& run, RunResult& result) {
-  result.identity = run.read_manifest().value().identity;
+  const Manifest manifest = run.read_manifest().value();
+  result.identity = manifest.identity;
   Json without_seed = result.identity;
   without_seed.erase("run.seed");
-  result.group = without_seed.dump();
+  result.group = without_seed.dump() + manifest.launch.dump();
   if (std::filesystem::exists(run.tokenizer_file()))
     result.tokenizer = data::hash_file(run.tokenizer_file());
   if (!std::filesystem::exists(run.config_file())) return;

@@ -13,6 +13,7 @@ struct RunResult {
   std::filesystem::path config_file;  // which repeats it
   std::string status = "pending";     // for a trial that has not started
   std::string reason;
+  bool evaluated = false;
   std::int64_t step = 0;
   Json metrics = Json::object();
   Json samples = Json::array();

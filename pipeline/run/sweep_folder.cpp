@@ -9,7 +9,7 @@
 namespace trainyard {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ListedTrial, id, group, swept)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialNotes, failure, rungs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialNotes, failure, threads, rungs)
 
 namespace {
 
@@ -36,7 +36,10 @@ Value read_field(const fs::path& file, data::StoredFormat format, const char* fi
 
 }  // namespace
 
-bool SweepFolder::holds_sweep() const { return fs::exists(path_ / "sweep.json"); }
+bool SweepFolder::holds_sweep() const {
+  return fs::exists(path_ / "sweep.json") ||
+         (fs::exists(path_ / "trials.json") && fs::exists(path_ / "launches"));
+}
 
 void SweepFolder::check() const {
   if (!is_unused(path_) && !holds_sweep()) {

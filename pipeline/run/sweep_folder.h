@@ -16,7 +16,8 @@ struct ListedTrial {
 // What the sweep knows of a trial that its run folder cannot tell.
 struct TrialNotes {
   std::string failure;                              // of its latest launch
-  nlohmann::json rungs = nlohmann::json::object();  // scores, by the share of the steps
+  int threads = 0;                                  // of its first
+  nlohmann::json rungs = nlohmann::json::object();  // metrics, by the share of the steps
 };
 
 class SweepFolder {

@@ -19,10 +19,6 @@ namespace fs = std::filesystem;
 constexpr const char* kWaysOn =
     "Pass --name NAME to start a new run beside it, or --restart to move it aside and start over.";
 
-bool may_differ_from_source(const Change& change) {
-  return change.key.starts_with("train.") || change.key.starts_with("optimizer.");
-}
-
 std::optional<Manifest> manifest_to_follow(const RunFolder& folder, bool restart) {
   return restart && folder.holds_run() ? std::nullopt : folder.read_manifest();
 }
@@ -69,19 +65,7 @@ fs::path Experiment::source_checkpoint() const {
         "lies in this run's own folder; a run resumes by itself, and --name starts a new one from "
         "there");
   }
-  std::vector<Change> changes =
-      changes_between(config_, CheckpointRecord::read(checkpoint).identity, identity_);
-  const Number& warmup = config_.optimizer.warmup_fraction;
-  if (warmup.given() && std::ranges::count(changes, warmup.key, &Change::key) > 0) {
-    warmup.refuse(
-        "a run with train.from keeps its source's warm-up; for another, set "
-        "optimizer.warmup_steps");
-  }
-  std::erase_if(changes, may_differ_from_source);
-  if (!changes.empty()) {
-    from.refuse(fmt::format("only keys under [train] and [optimizer] may differ from {}, but{}",
-                            shown(checkpoint), listed(changes)));
-  }
+  check_can_go_on_from(checkpoint, config_, identity_);
   return checkpoint;
 }
 

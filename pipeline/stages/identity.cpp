@@ -4,6 +4,7 @@
 
 #include "data/tokenizer/tokenizer.h"
 #include "pipeline/config/toml_text.h"
+#include "pipeline/train/checkpoint_record.h"
 
 namespace trainyard {
 
@@ -52,6 +53,28 @@ std::string listed(const std::vector<Change>& changes) {
   for (const Change& change : changes)
     lines += fmt::format("\n  {} {}", change.key, change.description);
   return lines;
+}
+
+bool may_differ_from_source(const Change& change) {
+  return change.key.starts_with("train.") || change.key.starts_with("optimizer.");
+}
+
+void check_can_go_on_from(const std::filesystem::path& checkpoint, const Config& config,
+                          const Json& identity) {
+  std::vector<Change> changes =
+      changes_between(config, CheckpointRecord::read(checkpoint).identity, identity);
+  const Number& warmup = config.optimizer.warmup_fraction;
+  if (warmup.given() && std::ranges::count(changes, warmup.key, &Change::key) > 0) {
+    warmup.refuse(
+        "a run with train.from keeps its source's warm-up; for another, set "
+        "optimizer.warmup_steps");
+  }
+  std::erase_if(changes, may_differ_from_source);
+  if (!changes.empty()) {
+    config.train.from.refuse(
+        fmt::format("only keys under [train] and [optimizer] may differ from {}, but{}",
+                    shown(checkpoint), listed(changes)));
+  }
 }
 
 }  // namespace trainyard

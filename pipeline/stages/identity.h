@@ -27,4 +27,9 @@ std::vector<Change> changes_between(const Config& config, const Json& earlier, c
 // One indented line each.
 std::string listed(const std::vector<Change>& changes);
 
+bool may_differ_from_source(const Change& change);
+// Refuses a train.from whose run has other data or another model.
+void check_can_go_on_from(const std::filesystem::path& checkpoint, const Config& config,
+                          const Json& identity);
+
 }  // namespace trainyard

@@ -131,12 +131,7 @@ void check_training_can_start(Experiment& experiment, const hardware::Machine& m
     config.train.from.refuse(fmt::format("{}; name another checkpoint", damage.what()));
   }
   const std::optional<Schedule> schedule = known_schedule(experiment, *source);
-  if (schedule && schedule->total_steps() <= source->step) {
-    config.train.from.refuse(
-        fmt::format("is at step {} already, and the length counts from step 0; raise "
-                    "train.steps, train.epochs or train.tokens",
-                    source->step));
-  }
+  if (schedule) check_ends_after(*schedule, *source, config);
 }
 
 Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,

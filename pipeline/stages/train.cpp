@@ -28,17 +28,19 @@ fs::path choose_start(const Experiment& experiment) {
 }
 
 // So that the run does not need its source from here on.
-void adopt_source(const Experiment& experiment, const fs::path& source) {
+fs::path adopt_source(const Experiment& experiment, const fs::path& source) {
   CheckpointRecord record = CheckpointRecord::read(source);
-  data::StagedFolder staged(
-      CheckpointShelf(experiment.folder().checkpoints()).place_of(record.progress.step));
+  fs::path own = CheckpointShelf(experiment.folder().checkpoints()).place_of(record.progress.step);
+  data::StagedFolder staged(own);
   for (const auto& [name, checksum] : record.checksums.items()) {
     fs::copy_file(source / name, staged.path() / fs::path(name).filename());
   }
   record.identity = experiment.identity();
+  record.progress.source_step = record.progress.step;
   record.validation_loss = nullptr;
   record.write(staged.path());
   staged.commit();
+  return own;
 }
 
 std::string choose_precision(const Experiment& experiment, const hardware::Machine& machine) {
@@ -71,10 +73,10 @@ Summary lead_training(Experiment& experiment, const PreparedData& data,
                       const hardware::Machine& machine) {
   const Config& config = experiment.config();
   const RunFolder& folder = experiment.folder();
-  const fs::path start = choose_start(experiment);
+  fs::path start = choose_start(experiment);
   if (!start.empty() && start.parent_path() != folder.checkpoints() &&
       *config.checkpoint.keep > 0) {
-    adopt_source(experiment, start);
+    start = adopt_source(experiment, start);
   }
   const TrainingOrder order{choose_precision(experiment, machine), data.tokenizer.size(),
                             data.train.folder(), data.validation.folder(), start};

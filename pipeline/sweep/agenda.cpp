@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "pipeline/hardware/host.h"
 #include "pipeline/report/ranking.h"
 #include "pipeline/stages/plan.h"
 
@@ -23,14 +24,16 @@ Agenda::Agenda(const Trials& trials, const std::vector<const Trial*>& chosen, bo
   std::map<std::string, std::size_t> groups;
   for (const Trial* trial : chosen) {
     const std::size_t group = groups.try_emplace(trial->group, groups.size()).first->second;
+    groups_.resize(groups.size());
+    groups_[group].push_back(entries_.size());
     read(entries_.emplace_back(Entry{trial, group}));
   }
-  groups_ = groups.size();
 }
 
 void Agenda::read(Entry& entry) const {
   entry.notes = folder_.read_notes(entry.trial->id);
   entry.state = State::kWaiting;
+  entry.has_model = std::filesystem::exists(RunFolder(folder_.run_dir(entry.trial->id)).model());
   const std::optional<Summary> summary = Summary::read(folder_.run_dir(entry.trial->id));
   if (summary && summary->status == Status::kDiverged) entry.state = State::kDiverged;
   if (summary && summary->status == Status::kFinished &&
@@ -40,30 +43,33 @@ void Agenda::read(Entry& entry) const {
 }
 
 std::optional<double> Agenda::score(const Entry& entry, double rung) const {
+  const std::string metric = *trials_.base().sweep.metric;
   const auto noted = entry.notes.rungs.find(key_of(rung));
-  const bool has_ended = entry.state == State::kFinished || entry.state == State::kDiverged ||
-                         entry.state == State::kFailed;
-  if (noted == entry.notes.rungs.end() && !has_ended) return std::nullopt;
-  return report::lower_is_better(*trials_.base().sweep.metric,
-                                 noted == entry.notes.rungs.end() ? Json() : *noted);
+  if (noted != entry.notes.rungs.end() && noted->contains(metric))
+    return report::lower_is_better(metric, noted->at(metric));
+  if (entry.state == State::kDiverged) return INFINITY;
+  return std::nullopt;
+}
+
+std::optional<double> Agenda::mean_score(const std::vector<std::size_t>& group, double rung) const {
+  double sum = 0;
+  double count = 0;
+  for (const std::size_t index : group) {
+    const std::optional<double> own = score(entries_[index], rung);
+    // One that has crashed, or ran to its end without pausing here, says nothing about the rest.
+    if (!own && (entries_[index].has_model || entries_[index].state == State::kFailed)) continue;
+    if (!own) return std::nullopt;
+    sum += *own;
+    count += 1;
+  }
+  return count > 0 ? sum / count : INFINITY;
 }
 
 std::vector<std::size_t> Agenda::passed_by_group() const {
-  std::vector<RungScores> means(groups_, RungScores(rungs_.size(), 0.0));
-  std::vector<double> sizes(groups_, 0);
-  // A trial that ran to its end without pausing has no scores to compete with.
-  const auto competes = [](const Entry& entry) {
-    return entry.state != State::kFinished || !entry.notes.rungs.empty();
-  };
-  for (const Entry& entry : entries_) sizes[entry.group] += competes(entry) ? 1 : 0;
-  for (const Entry& entry : entries_) {
-    for (std::size_t rung = 0; rung < rungs_.size(); ++rung) {
-      std::optional<double>& mean = means[entry.group][rung];
-      if (sizes[entry.group] == 0) mean = INFINITY;
-      if (!competes(entry)) continue;
-      const std::optional<double> own = score(entry, rungs_[rung]);
-      mean = mean && own ? std::optional(*mean + (*own / sizes[entry.group])) : std::nullopt;
-    }
+  std::vector<RungScores> means;
+  for (const std::vector<std::size_t>& group : groups_) {
+    RungScores& scores = means.emplace_back();
+    for (const double rung : rungs_) scores.push_back(mean_score(group, rung));
   }
   return rungs_passed(means, *trials_.base().sweep.reduction);
 }
@@ -75,9 +81,12 @@ std::optional<Task> Agenda::take() {
     const std::optional<double> pause_at =
         rung < rungs_.size() ? std::optional(rungs_[rung]) : std::nullopt;
     for (Entry& entry : entries_) {
-      if (entry.state != State::kWaiting || passed[entry.group] < rung ||
-          (pause_at && score(entry, *pause_at)))
-        continue;
+      if (entry.state != State::kWaiting) continue;
+      // One that has been trained lacks only its summary or its scores.
+      const bool is_due =
+          entry.has_model ? !pause_at
+                          : passed[entry.group] >= rung && !(pause_at && score(entry, *pause_at));
+      if (!is_due) continue;
       entry.state = State::kRunning;
       return Task{entry.trial, pause_at};
     }
@@ -97,16 +106,25 @@ bool Agenda::confirm(const Task& task) {
 void Agenda::end(const Task& task, State state, const std::string& failure) {
   Entry& entry = entry_of(task);
   entry.state = state;
+  entry.has_model = entry.has_model || state == State::kFinished;
   if (state != State::kSetAside && std::exchange(entry.notes.failure, failure) != failure) {
     folder_.write_notes(task.trial->id, entry.notes);
   }
 }
 
+int Agenda::threads_of(const Task& task, int offered) {
+  TrialNotes& notes = entry_of(task).notes;
+  if (notes.threads < 1 || notes.threads > hardware::default_threads()) {
+    notes.threads = offered;
+    folder_.write_notes(task.trial->id, notes);
+  }
+  return notes.threads;
+}
+
 void Agenda::pause(const Task& task, const Json& metrics) {
   Entry& entry = entry_of(task);
   entry.state = State::kWaiting;
-  entry.notes.rungs[key_of(task.pause_at.value())] =
-      metrics.value(*trials_.base().sweep.metric, Json());
+  entry.notes.rungs[key_of(task.pause_at.value())] = metrics;
   folder_.write_notes(task.trial->id, entry.notes);
 }
 

@@ -25,6 +25,8 @@ class Agenda {
   // kSetAside leaves the trial for a later sweep.
   void end(const Task& task, State state, const std::string& failure = "");
   void pause(const Task& task, const Json& metrics);
+  // A trial keeps what its first launch was offered, since on a CPU threads decide the last bits.
+  int threads_of(const Task& task, int offered);
   // Reads again what another sweep on the same folder may have done. True if the task is still due.
   bool confirm(const Task& task);
 
@@ -38,10 +40,13 @@ class Agenda {
     std::size_t group;
     State state;
     TrialNotes notes;
+    bool has_model = false;
   };
 
   void read(Entry& entry) const;
   [[nodiscard]] std::optional<double> score(const Entry& entry, double rung) const;
+  [[nodiscard]] std::optional<double> mean_score(const std::vector<std::size_t>& group,
+                                                 double rung) const;
   [[nodiscard]] std::vector<std::size_t> passed_by_group() const;
   Entry& entry_of(const Task& task);
 
@@ -49,7 +54,7 @@ class Agenda {
   SweepFolder folder_;
   std::vector<double> rungs_;  // shares of a trial's steps
   std::vector<Entry> entries_;
-  std::size_t groups_ = 0;
+  std::vector<std::vector<std::size_t>> groups_;  // of seeds, as indices into the entries
 };
 
 }  // namespace trainyard::sweep

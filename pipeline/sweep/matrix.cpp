@@ -173,7 +173,7 @@ void add_trials(const Config& config, const AnySetting& owner, const std::vector
     if (seeds.value.empty()) trials.push_back(source);
     for (const Json& seed : seeds.value) {
       if (point.contains(config.run.seed.key))
-        seeds.refuse("and " + owner.key + " both set run.seed; remove one");
+        seeds.refuse("sets run.seed, and so does " + owner.key + "; remove one");
       trials.emplace_back(source).assignments.push_back(
           {config.run.seed.key, checked_value(config.run.seed, seed, seeds), seeds.origin});
     }

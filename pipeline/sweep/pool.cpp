@@ -3,12 +3,10 @@
 #include <spdlog/spdlog.h>
 #include <sysexits.h>
 
-#include "pipeline/config/toml_text.h"
 #include "pipeline/report/table.h"
 #include "pipeline/run/console.h"
 #include "pipeline/run/metrics_log.h"
 #include "pipeline/run/stop_request.h"
-#include "pipeline/stages/stored_config.h"
 
 namespace trainyard::sweep {
 namespace {
@@ -17,16 +15,6 @@ using State = Agenda::State;
 using namespace std::chrono_literals;
 
 constexpr int kBadInput = 2;
-
-// Only what the user has set, so that best.toml is short and takes overrides like the original.
-std::string config_text(const Config& config) {
-  Json values = portable_values(config);
-  for (const AnySetting* setting : config.all()) {
-    if (!setting->given() && setting != &config.data.exclude) values.erase(setting->key);
-  }
-  values[config.data.cache_dir.key] = config.cache_dir();
-  return toml_document(config.all(), values);
-}
 
 }  // namespace
 
@@ -72,11 +60,12 @@ void Pool::fill_slots() {
 void Pool::start(Launch& launch) const {
   const Trial& trial = *launch.task.trial;
   const Config config = trials_.config_of(trial);
-  data::write_atomically(folder_.config_file(trial.id),
-                         fmt::format("# Trial {} of a sweep.\n{}", trial.id, config_text(config)));
+  trials_.write_config(trial);
   std::vector<std::string> arguments{"run", folder_.config_file(trial.id), "--json",
                                      "--checkpoint-dir", folder_.run_dir(trial.id)};
-  std::ranges::copy(launch.slot.flags(config), std::back_inserter(arguments));
+  Slot slot = launch.slot;
+  if (!slot.gpus) slot.threads = agenda_.threads_of(launch.task, slot.threads);
+  std::ranges::copy(slot.flags(config), std::back_inserter(arguments));
   if (launch.task.pause_at)
     arguments.push_back(fmt::format("--set=train.pause_at={}", *launch.task.pause_at));
 

@@ -21,7 +21,7 @@ constexpr double kProcessBytes = kGiB;  // besides the tensors
 int automatic_count(const Resources& resources, const Demand& demand) {
   constexpr double kSmallTrial = 4 * kGiB;
   constexpr int kMostPerGpu = 6;
-  const int by_cores = resources.cores / demand.processes;
+  const int by_cores = resources.cores / (demand.processes * demand.threads);
   if (resources.gpus.empty()) {
     return std::min(by_cores,
                     static_cast<int>(resources.host_bytes / (demand.bytes * demand.processes)));
@@ -77,13 +77,19 @@ Demand demand_of(const Trials& trials, const std::vector<const Trial*>& chosen,
       budget = {static_cast<double>(resources.smallest.memory_bytes) - kProcessBytes, kProcessBytes,
                 "the GPU has"};
     }
+    demand.threads = std::max(demand.threads, static_cast<int>((*config.run.threads).value_or(1)));
+    if (!resources.gpus.empty() && config.run.max_gpu_memory.has_value()) {
+      demand.bytes =
+          std::max(demand.bytes, (*config.run.max_gpu_memory)
+                                     .out_of(static_cast<double>(resources.smallest.memory_bytes)));
+    }
     try {
       const Json forecast = MemoryPlanner(config, config.model_spec(vocabulary_of(config)),
                                           placement, processes, budget)
                                 .forecast();
-      demand = {
-          std::max(demand.processes, processes),
-          std::max(demand.bytes, (forecast["peak_gib"].get<double>() * kGiB) + kProcessBytes)};
+      demand.processes = std::max(demand.processes, processes);
+      demand.bytes =
+          std::max(demand.bytes, (forecast["peak_gib"].get<double>() * kGiB) + kProcessBytes);
     } catch (const std::invalid_argument& error) {
       trial->refuse(error);
     }

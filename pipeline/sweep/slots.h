@@ -27,7 +27,8 @@ struct Resources {
 // The most that any trial takes.
 struct Demand {
   int processes = 1;
-  double bytes = 0;  // for each process, with its fastest memory plan
+  double bytes = 0;  // for each process: with its fastest memory plan, or its cap
+  int threads = 1;   // for each process, at least
 };
 
 // Also refuses a trial that cannot fit this machine.

@@ -8,8 +8,10 @@
 #include "data/storage/content_hash.h"
 #include "pipeline/config/toml_text.h"
 #include "pipeline/report/ranking.h"
+#include "pipeline/run/sweep_folder.h"
 #include "pipeline/stages/identity.h"
 #include "pipeline/stages/model_lookup.h"
+#include "pipeline/stages/stored_config.h"
 #include "pipeline/sweep/matrix.h"
 #include "pipeline/train/checkpoint_record.h"
 
@@ -34,7 +36,8 @@ Json keys_under(const Json& values, std::initializer_list<const char*> prefixes)
 
 void refuse_lost_overrides(const Config& base, const Config& trial) {
   for (const AnySetting* setting : base.all()) {
-    if (setting->from_command_line() && trial.find(setting->key)->origin != setting->origin) {
+    if (setting->from_command_line() && setting->effect != Effect::kSweep &&
+        trial.find(setting->key)->origin != setting->origin) {
       setting->refuse(
           "would have no effect, as the sweep varies or replaces it; change the matrix");
     }
@@ -57,6 +60,11 @@ Trials::Trials(std::vector<Source> sources) : sources_(std::move(sources)), base
   const SweepSettings& sweep = base_.sweep;
   if (base_.train.pause_at.has_value())
     base_.train.pause_at.refuse("is for single runs; use sweep.early_stop");
+  // A trial has no use for them, and long lists would be copied for each.
+  for (Source& source : sources_) {
+    std::erase_if(source.assignments,
+                  [](const Assignment& one) { return one.key.starts_with("sweep."); });
+  }
   std::set<std::string> ids;
   std::set<Json> tokenizers;
   for (Source& source : expand_matrix(base_)) {
@@ -88,10 +96,18 @@ Json Trials::identify(Trial& trial) {
   if (*base_.sweep.early_stop && *config.checkpoint.keep == 0) {
     config.checkpoint.keep.refuse("must be above 0, as sweep.early_stop pauses trials");
   }
-  Json settings = identity_of(config, inputs_of(trial, config).preparation.corpus());
-  if (config.train.from.has_value()) {
-    settings[config.train.from.key] =
-        CheckpointRecord::read(find_checkpoint(*config.train.from).path()).checksums;
+  Inputs& inputs = inputs_of(trial, config);
+  Json settings = identity_of(config, inputs.preparation.corpus());
+  if (inputs.source) {
+    const CheckpointRecord record = CheckpointRecord::read(inputs.source->path());
+    check_can_go_on_from(inputs.source->path(), config, settings);
+    const Position start = record.progress.position();
+    if (!config.train.epochs.has_value())
+      check_ends_after(Schedule(config, 0, start), start, config);
+    settings[config.train.from.key] = record.checksums;
+    // All start from this one, even if its run trains on.
+    trial.source.assignments.push_back(
+        {config.train.from.key, inputs.source->path().string(), config.train.from.origin});
   }
   for (const AnySetting* setting : config.all()) {
     const std::string& key = setting->key;
@@ -114,6 +130,24 @@ Config Trials::config_of(const Trial& trial) const {
   return Config(sources);
 }
 
+// Only what the user has set, so that best.toml is short and takes overrides like the original.
+void Trials::write_config(const Trial& trial) const {
+  const Config config = config_of(trial);
+  Json values = portable_values(config);
+  for (const AnySetting* setting : config.all()) {
+    if (!setting->given() && setting != &config.data.exclude) values.erase(setting->key);
+  }
+  values[config.data.cache_dir.key] = config.cache_dir();
+  data::write_atomically(
+      SweepFolder(base_.sweep_dir()).config_file(trial.id),
+      fmt::format("# Trial {} of a sweep.\n{}", trial.id, toml_document(config.all(), values)));
+}
+
+Trials::Inputs::Inputs(const Trials& trials, const Trial& trial)
+    : config(trials.config_of(trial)), preparation(config) {
+  if (config.train.from.has_value()) source = find_checkpoint(*config.train.from);
+}
+
 Trials::Inputs& Trials::inputs_of(const Trial& trial, const Config& config) {
   Json all = Json::object();
   for (const AnySetting* setting : config.all()) all[setting->key] = setting->value;
@@ -126,10 +160,8 @@ Trials::Inputs& Trials::inputs_of(const Trial& trial, const Config& config) {
 void Trials::prepare_data(const Trial& trial) {
   Inputs& inputs = inputs_of(trial, config_of(trial));
   if (std::exchange(inputs.prepared, true)) return;
-  const Path& from = inputs.config.train.from;
-  inputs.preparation.prepare(from.has_value()
-                                 ? std::optional(tokenizer_of_model(find_checkpoint(*from).path()))
-                                 : std::nullopt);
+  inputs.preparation.prepare(
+      inputs.source ? std::optional(tokenizer_of_model(inputs.source->path())) : std::nullopt);
 }
 
 const Trial& Trials::find(const std::string& start) const {

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "pipeline/stages/prepare.h"
+#include "pipeline/train/held_folder.h"
 
 namespace trainyard::sweep {
 
@@ -27,6 +28,8 @@ class Trials {
   [[nodiscard]] const Config& base() const { return base_; }
   [[nodiscard]] const std::vector<Trial>& all() const { return trials_; }
   [[nodiscard]] Config config_of(const Trial& trial) const;
+  // Into the sweep's folder.
+  void write_config(const Trial& trial) const;
 
   // `start` is an id or the beginning of one.
   [[nodiscard]] const Trial& find(const std::string& start) const;
@@ -38,10 +41,11 @@ class Trials {
 
  private:
   struct Inputs {
-    Inputs(const Trials& trials, const Trial& trial)
-        : config(trials.config_of(trial)), preparation(config) {}
+    Inputs(const Trials& trials, const Trial& trial);
+
     Config config;
     Preparation preparation;
+    std::optional<HeldFolder> source;  // of train.from
     bool prepared = false;
   };
 

@@ -12,9 +12,9 @@
 
 namespace trainyard {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, samples, warmup_steps, tokens, skipped_steps,
-                                   bad_steps_in_a_row, loss, seconds, steady_tokens, steady_seconds,
-                                   peak_gib)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, samples, warmup_steps, source_step, tokens,
+                                   skipped_steps, bad_steps_in_a_row, loss, seconds, steady_tokens,
+                                   steady_seconds, peak_gib)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckpointRecord, progress, identity, validation_loss, checksums)
 
 namespace {

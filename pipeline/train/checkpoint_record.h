@@ -17,6 +17,7 @@ struct Progress {
   std::int64_t step = 0;
   std::int64_t samples = 0;
   std::int64_t warmup_steps = 0;
+  std::int64_t source_step = 0;  // where train.from has started the run
   std::int64_t tokens = 0;
   std::int64_t skipped_steps = 0;
   std::int64_t bad_steps_in_a_row = 0;

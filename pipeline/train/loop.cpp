@@ -11,6 +11,11 @@ namespace {
 
 constexpr std::int64_t kSetUpSteps = 3;
 
+std::int64_t last_step_of(const TrainSettings& train, std::int64_t first, std::int64_t total) {
+  return first +
+         std::llround(std::ceil(static_cast<double>(total - first) * train.pause_at.value_or(1)));
+}
+
 double tokens_per_second(const Progress& progress) {
   return progress.steady_tokens > 0
              ? static_cast<double>(progress.steady_tokens) / progress.steady_seconds
@@ -27,8 +32,7 @@ TrainingLoop::TrainingLoop(const TrainingJob& job, Learner& learner, Progress pr
       submitted_(progress.position()),
       windows_(job.train, learner.model.spec().context),
       schedule_(job.config, windows_.count(), submitted_),
-      last_step_(static_cast<std::int64_t>(std::ceil(static_cast<double>(schedule_.total_steps()) *
-                                                     job.config.train.pause_at.value_or(1)))),
+      last_step_(last_step_of(job.config.train, progress.source_step, schedule_.total_steps())),
       bar_("train", static_cast<double>(progress.step),
            static_cast<double>(schedule_.total_steps())),
       first_step_(progress.step),

@@ -62,4 +62,11 @@ std::optional<std::int64_t> Schedule::last_step_before_decay() const {
   return shape_ == "wsd" ? std::optional(decay_after_) : std::nullopt;
 }
 
+void check_ends_after(const Schedule& schedule, Position source, const Config& config) {
+  if (schedule.total_steps() > source.step) return;
+  config.train.from.refuse("is at step " + std::to_string(source.step) +
+                           " already, and the length counts from step 0; raise train.steps, "
+                           "train.epochs or train.tokens");
+}
+
 }  // namespace trainyard

@@ -41,4 +41,7 @@ class Schedule {
   double floor_ratio_;
 };
 
+// Refuses a train.from that leaves no step to take.
+void check_ends_after(const Schedule& schedule, Position source, const Config& config);
+
 }  // namespace trainyard

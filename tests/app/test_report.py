@@ -1,5 +1,6 @@
 """What `report` prints, read by other people's parsers."""
 
+import json
 import statistics
 
 import pytest
@@ -35,6 +36,28 @@ def test_seeds_are_reported_as_mean_and_spread(hostile):
     assert [group["seeds"] for group in groups] == [2, 2]
     assert groups[0]["mean"] == pytest.approx(statistics.mean(scores))
     assert groups[0]["deviation"] == pytest.approx(statistics.stdev(scores))
+
+
+def test_a_lucky_seed_and_a_trial_without_final_scores_do_not_win(hostile, tmp_path):
+    project = hostile.copied_to(tmp_path / "copy")
+    folder = project.path / "runs/s-sweep"
+    first, second, third, fourth = (row["trial"] for row in results(folder))
+    for trial, change in [(second, {"status": "diverged"}), (third, {"evaluation": None})]:
+        file = folder / "trials" / trial / "summary.json"
+        file.write_text(json.dumps(json.loads(file.read_text()) | change))
+    ranks = [(trial["trial"], trial["rank"]) for trial in project.json("report", folder)["trials"]]
+    assert ranks == [(fourth, 1), (first, 2), (third, None), (second, None)]
+
+
+def test_a_report_replaces_nothing_of_the_users(swept, tmp_path):
+    project = swept.copied_to(tmp_path / "copy")
+    mine = project.write("runs/best.toml", "mine")
+    best = project.path / "runs/s-sweep/best.toml"
+    before = best.read_text()
+    project.run("report", "runs")
+    project.run("report", "runs/s-sweep", "--metric=train.seconds")
+    assert (mine.read_text(), best.read_text()) == ("mine", before)
+    assert "is a file" in project.refused("report", "runs", "--out=corpus/prose.txt")
 
 
 def test_any_runs_compare_with_warnings_where_they_should_not(copy):

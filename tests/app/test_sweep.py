@@ -86,6 +86,7 @@ def test_a_grown_matrix_runs_only_the_new_trials_wherever_it_lies(swept, tmp_pat
     stderr = project.run("sweep", "s.toml", "--set=train.log_every=5").stderr
     assert re.findall(r"starts: optimizer.lr=(\S+)", stderr) == ["0.001", "0.001"]
     assert list(launches(folder).values()) == [1] * 8
+    assert str(project.path / "corpus") in (folder / "best.toml").read_text()
 
 
 def test_ids_are_stable_between_releases(project):
@@ -158,8 +159,22 @@ def test_early_stopping_prunes_and_a_pruned_trial_can_go_on(swept, project):
 
     project.run("sweep", "s.toml", "--trial", rows[-1]["trial"])
     project.run("run", folder / "trials" / rows[1]["trial"])
+    (folder / "trials" / rows[-1]["trial"] / "summary.json").write_text("{")
+    project.run("sweep", "s.toml")
     for row in (rows[0], rows[1], rows[-1]):
         assert_same_run(folder / "trials" / row["trial"], swept.sweep_dir / "trials" / row["trial"])
+
+
+def test_rungs_count_from_the_source_and_survive_a_change_of_metric(copy):
+    lines = "[train]\nfrom = 'runs/a'\nsteps = 150\n[sweep]\nearly_stop = true\nrungs = 1\n"
+    folder = write_sweep(copy, lines + "matrix.optimizer.lr = [0, 1e-5, 5e-3]")
+    assert "model.width was 24" in copy.refused("sweep", "s.toml", "--set=model.width=32")
+    assert "at step 60 already" in copy.refused("sweep", "s.toml", "--steps=50")
+    copy.run("sweep", "s.toml")
+    rows = results(folder)
+    assert [row["step"] for row in rows] == ["150", "90", "90"]
+    assert rows[0]["optimizer.lr"] == "0.005"
+    assert "resumes" not in copy.run("sweep", "s.toml", "--set=sweep.metric=validation.loss").stderr
 
 
 def test_a_config_inside_the_corpus_folder_is_not_trained_on(project):
@@ -185,9 +200,7 @@ def test_many_trials_leak_no_process_and_no_descriptor(project):
     finish(process)
     assert not any(map(is_alive, children))
     assert most_at_once == 2
-    print(
-        f"at most {max(descriptors)} descriptors; the page has {(folder / 'report.html').stat().st_size} bytes"
-    )
+    print(f"at most {max(descriptors)} descriptors")
     assert max(descriptors) < 16
     assert (folder / "report.html").stat().st_size < 5e6
     assert [row["status"] for row in results(folder)] == ["finished"] * count

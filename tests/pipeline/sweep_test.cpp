@@ -73,7 +73,7 @@ TEST(Matrix, RefusesWithThePlaceAndTheFix) {
       {"matrix.optimizer.lr = {from = 0, to = 1, steps = 2}", "a range is"},
       {"matrix.optimizer.lr = {from = 0, to = 1}", "needs a count"},
       {"matrix.run.dir = ['a']", "cannot vary"},
-      {"matrix = {run.seed = [1]}\nseeds = [1]", "both set run.seed"},
+      {"matrix = {run.seed = [1]}\nseeds = [1]", "and so does sweep.matrix"},
       {"matrix = {run.seed = [1]}\nexclude = [{run.seed = 1}]", "removes all"},
       {"matrix = {run.seed = [1]}\nexclude = [{train.steps = 1}]", "no key of sweep.matrix"},
       {"matrix = {run.seed = [1], train.steps = [1, 2]}\ntogether = [['run.seed', 'train.steps']]",

@@ -26,7 +26,7 @@ function showHeader() {
         "div",
         { className: "figure" },
         element("strong", {}, value),
-        element("span", { className: "note" }, name),
+        element("span", { className: "note" }, name.replace(/[._]/g, " ")),
       ),
     );
   }
