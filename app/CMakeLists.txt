@@ -17,4 +17,4 @@ add_executable(trainyard
   outcomes.cpp
   overrides.cpp)
 target_link_libraries(trainyard PRIVATE trainyard_pipeline CLI11::CLI11)
-trainyard_use_light_header(trainyard)
+trainyard_favor_build_time(trainyard)

@@ -50,7 +50,7 @@ add_library(trainyard_pipeline_core OBJECT
   train/schedule.cpp)
 target_link_libraries(trainyard_pipeline_core PRIVATE trainyard_data tomlplusplus::tomlplusplus)
 target_include_directories(trainyard_pipeline_core PRIVATE ${PROJECT_BINARY_DIR}/generated)
-trainyard_use_light_header(trainyard_pipeline_core)
+trainyard_favor_build_time(trainyard_pipeline_core)
 
 if(TRAINYARD_WITH_CUDA)
   add_library(trainyard_gpu distributed/nccl.cpp hardware/gpu_cuda.cpp hardware/nvml.cpp)

@@ -13,6 +13,7 @@ add_library(trainyard_core_tests OBJECT
   pipeline/sweep_test.cpp)
 target_link_libraries(trainyard_core_tests PRIVATE trainyard_data GTest::gmock ZLIB::ZLIB PkgConfig::Zstd)
 target_compile_options(trainyard_core_tests PRIVATE -O0)
+target_precompile_headers(trainyard_core_tests PRIVATE <filesystem> <gmock/gmock.h> <nlohmann/json.hpp>)
 
 add_executable(trainyard_tests
   models/language_model_test.cpp

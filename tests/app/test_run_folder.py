@@ -15,6 +15,7 @@ def test_what_a_run_leaves(finished):
     assert {path.name for path in run_dir.iterdir()} == {
         *("config.toml", "manifest.json", "metrics.jsonl", "metrics.txt", "summary.json"),
         *("train.log", "tokenizer.model", "tensorboard", "checkpoints", "model", ".lock"),
+        "report.html",
     }
     assert [line["step"] for line in logged(run_dir)] == list(range(1, 61))
     result = summary(run_dir)

@@ -37,7 +37,7 @@ class TempFolder {
 
 // Matches a callable that refuses its input with a message that has all these parts.
 template <class... Parts>
-auto Refuses(Parts... parts) {
+auto Refuses(const Parts&... parts) {
   return testing::ThrowsMessage<std::invalid_argument>(
       testing::AllOf(testing::HasSubstr(parts)...));
 }
