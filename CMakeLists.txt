@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(trainyard VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TRAINYARD_TESTS "Build the tests" ON)
+option(CMAKE_UNITY_BUILD "Compile files in batches, which halves a first build" ON)
 option(TRAINYARD_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -10,6 +11,7 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

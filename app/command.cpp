@@ -12,7 +12,7 @@ const std::vector<Command>& commands() {
        prepare_command},
       {"train", "Train, or resume from the newest checkpoint", "experiment.toml --steps 5000",
        kConfig | kRestart, train_command},
-      {"evaluate", "Score the run's model, or any other, on the validation text",
+      {"evaluate", "Score the run's model, or any other, on the validation text and the tasks",
        "experiment.toml --model runs/deeper", kConfig | kOtherModel, evaluate_command},
       {"sweep", "Run the trials of [sweep] that have not finished, and rank them",
        "sweep.toml --part 1/4", kConfig | kShare, sweep_command},

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "pipeline/config/setting.h"
-#include "pipeline/evaluate/sampling.h"
+#include "pipeline/evaluate/generation.h"
 
 namespace trainyard::app {
 
@@ -24,7 +24,7 @@ struct Arguments {
   bool restart = false;
   std::optional<std::string> model;
   std::optional<std::string> out;
-  std::string prompt;
+  Prompt prompt;
   SamplingOptions sampling;
   bool decode = false;
   std::optional<std::string> trial;

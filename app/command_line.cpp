@@ -45,7 +45,10 @@ CLI::Validator within(double least, double most, const std::string& expected) {
 
 void add_sampling(CLI::App& parser, Arguments& arguments) {
   SamplingOptions& sampling = arguments.sampling;
-  parser.add_option("--prompt", arguments.prompt, "The text to continue");
+  parser.add_option("--prompt", arguments.prompt.text, "The text to continue");
+  CLI::Option* chat = parser.add_flag("--chat", arguments.prompt.is_chat,
+                                      "Answer the prompt, through the model's chat template");
+  parser.add_option("--system", arguments.prompt.system, "A system message before it")->needs(chat);
   parser
       .add_option("--max-tokens", sampling.max_tokens,
                   "Stop after this many, or at the end of text")
@@ -97,7 +100,7 @@ void add_options(CLI::App& parser, const Command& command, Arguments& arguments)
   if (takes(kModel)) {
     parser
         .add_option("MODEL", arguments.target,
-                    "A run, a sweep, a checkpoint or a Hugging Face folder")
+                    "A run, a sweep, a checkpoint, a Hugging Face folder or a hub name")
         ->required();
   }
   if (takes(kRestart))

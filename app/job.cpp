@@ -56,7 +56,7 @@ void require_same_settings(const Config& config, Group& group) {
   const RunSettings& run = config.run;
   Json own = Json::object();
   for (const AnySetting* setting : config.all()) {
-    if (!setting->holds_paths) own[setting->key] = setting->value;
+    if (!setting->holds_paths()) own[setting->key] = setting->value;
   }
   for (const std::string& key : {run.device.key, run.processes.key, run.threads.key,
                                  run.max_gpu_memory.key, run.time_limit.key}) {

@@ -1,12 +1,24 @@
 add_library(trainyard_data
   cache.cpp
+  chat/chat_template.cpp
+  chat/example_encoder.cpp
+  chat/jinja/builtins.cpp
+  chat/jinja/expressions.cpp
+  chat/jinja/lexer.cpp
+  chat/jinja/template.cpp
+  chat/jinja/values.cpp
   corpus/corpus.cpp
   corpus/decompress.cpp
   corpus/documents.cpp
+  corpus/examples.cpp
+  corpus/field_template.cpp
   corpus/file_search.cpp
   corpus/pieces.cpp
+  corpus/records.cpp
   corpus/text_file.cpp
-  corpus/utf8.cpp
+  hub/client.cpp
+  hub/http.cpp
+  hub/repository.cpp
   loader.cpp
   sample_order.cpp
   shards/shard_file.cpp
@@ -16,10 +28,24 @@ add_library(trainyard_data
   storage/file_lock.cpp
   storage/files.cpp
   storage/stored_json.cpp
+  text/json_text.cpp
+  text/regex.cpp
+  text/utf8.cpp
+  text/white_space.cpp
+  tokenizer/json/added_tokens.cpp
+  tokenizer/json/bpe.cpp
+  tokenizer/json/byte_level.cpp
+  tokenizer/json/json_codec.cpp
+  tokenizer/json/text_steps.cpp
+  tokenizer/sentencepiece_codec.cpp
+  tokenizer/sentencepiece_export.cpp
+  tokenizer/sentencepiece_fields.cpp
   tokenizer/tokenizer.cpp
+  tokenizer/tokenizer_files.cpp
   tokenizer/training.cpp)
 target_link_libraries(trainyard_data
   PUBLIC spdlog::spdlog nlohmann_json::nlohmann_json
   PRIVATE hdf5::hdf5 PkgConfig::SentencePiece PkgConfig::xxHash PkgConfig::Zstd ZLIB::ZLIB
-          Threads::Threads)
+          CURL::libcurl OpenSSL::Crypto PkgConfig::Pcre2 Threads::Threads)
+target_compile_options(trainyard_data PRIVATE $<$<CONFIG:Release>:-O2>)  # -O3 only compiles longer
 trainyard_use_light_header(trainyard_data)

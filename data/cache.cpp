@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "data/chat/example_encoder.h"
 #include "data/storage/file_lock.h"
 #include "data/storage/stored_json.h"
 
@@ -19,9 +20,14 @@ std::string tokenizer_entry(Corpus& corpus, const TokenizerRecipe& recipe) {
 }
 
 std::string tokens_entry(Corpus& corpus, Split split, const Tokenizer& tokenizer) {
-  return fmt::format("{}-{}", name_of(split),
-                     hash_text(fmt::format("{} {} {}", kShardVersion, corpus.fingerprint(split),
-                                           tokenizer.fingerprint())));
+  std::string recipe =
+      fmt::format("{} {} {}", kShardVersion, corpus.fingerprint(split), tokenizer.fingerprint());
+  if (const std::optional<ExampleFormat>& format = corpus.example_format()) {
+    const Conventions conventions = for_tuning(tokenizer, *format).conventions();
+    recipe += fmt::format(" {} {} {}", conventions.begin, fmt::join(conventions.stops, ","),
+                          conventions.chat_template);
+  }
+  return fmt::format("{}-{}", name_of(split), hash_text(recipe));
 }
 
 }  // namespace
@@ -55,9 +61,8 @@ void Cache::build(const std::string& entry, const std::function<bool()>& whole,
 
 std::optional<Tokenizer> Cache::find_tokenizer(Corpus& corpus,
                                                const TokenizerRecipe& recipe) const {
-  const fs::path file = folder_ / tokenizer_entry(corpus, recipe) / kTokenizerFile;
   try {
-    Tokenizer found = Tokenizer::load(file);
+    Tokenizer found = Tokenizer::load(folder_ / tokenizer_entry(corpus, recipe));
     if (found.size() == recipe.vocabulary) return found;
     return std::nullopt;
   } catch (const std::invalid_argument&) {
@@ -76,10 +81,10 @@ Tokenizer Cache::tokenizer(Corpus& corpus, const TokenizerRecipe& recipe) const 
       spdlog::info(
           "tokenizer: training {} tokens, as none is cached for this text and these settings",
           recipe.vocabulary);
-      train_tokenizer(corpus, recipe).save(folder / kTokenizerFile);
+      train_tokenizer(corpus, recipe).save(folder);
     });
   }
-  return Tokenizer::load(folder_ / entry / kTokenizerFile);
+  return Tokenizer::load(folder_ / entry);
 }
 
 std::optional<TokenStream> Cache::find_tokens(Corpus& corpus, Split split,

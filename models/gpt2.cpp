@@ -34,7 +34,7 @@ layers::Decoder assemble(const ModelSpec& spec, ParameterTable& table) {
   table.begin_bucket();
   decoder.token_embedding = vocabulary("transformer.wte.weight");
   decoder.position_embedding =
-      &table.add({"transformer.wpe.weight", {spec.context, width}, {0, kDeviation}});
+      &table.add({"transformer.wpe.weight", {spec.positions(), width}, {0, kDeviation}});
   for (std::int64_t index = 0; index < spec.layers; ++index) {
     const std::string block = "transformer.h." + std::to_string(index);
     table.begin_bucket();
@@ -62,7 +62,7 @@ nlohmann::json write_config(const ModelSpec& spec) {
           {"n_embd", spec.width},
           {"n_head", spec.heads},
           {"n_inner", spec.ffn_width},
-          {"n_positions", spec.context},
+          {"n_positions", spec.positions()},
           {"layer_norm_epsilon", spec.norm_epsilon},
           {"activation_function", "gelu_new"},
           {"attn_pdrop", 0.0},
@@ -74,6 +74,7 @@ ModelSpec read_config(const ConfigFields& config) {
   config.require("activation_function", {"gelu_new", "gelu_pytorch_tanh"});
   config.require("scale_attn_weights", {true});
   config.require("scale_attn_by_inverse_layer_idx", {false});
+  config.require("add_cross_attention", {false});
   const std::int64_t width = config.size("n_embd");
   return {.architecture = "gpt2",
           .layers = config.size("n_layer"),

@@ -19,9 +19,14 @@ LanguageModel::LanguageModel(ModelSpec spec)
 void LanguageModel::allocate(const Placement& placement, Purpose purpose,
                              std::optional<Range> owned) {
   table_.allocate(placement, purpose, owned);
-  if (decoder_.position_embedding == nullptr) {
-    rope_ = ops::Rope::make(spec_.context, spec_.head_width(), spec_.rope_theta, placement.device);
-  }
+  if (purpose == Purpose::kTraining) extend_rope(spec_.context);
+}
+
+void LanguageModel::extend_rope(std::int64_t positions) const {
+  const std::int64_t present = rope_.defined() ? rope_.cos.size(0) : 0;
+  if (decoder_.position_embedding != nullptr || positions <= present) return;
+  rope_ = ops::Rope::make(std::max(positions, 2 * present), spec_.head_width(), spec_.rope_theta,
+                          table_.placement().device, spec_.rope_scaling);
 }
 
 at::Tensor LanguageModel::hidden_states(const at::Tensor& tokens, layers::KvCache* cache,
@@ -29,7 +34,10 @@ at::Tensor LanguageModel::hidden_states(const at::Tensor& tokens, layers::KvCach
   const std::int64_t first = cache == nullptr ? 0 : cache->length();
   const std::int64_t length = tokens.size(1);
   TORCH_CHECK(first + length <= spec_.context, "more tokens than the context of ", spec_.context);
-  const layers::Pass pass{backend(), rope_.window(first, length), cache};
+  extend_rope(first + length);
+  const at::Tensor& keys = backward.dropout_keys;
+  const layers::Pass pass{
+      backend(), rope_.window(first, length), cache, {keys.defined() ? spec_.dropout : 0, keys}};
 
   // A layer's gradients are final once backward has reached its input.
   std::size_t bucket = 0;
@@ -69,6 +77,25 @@ at::Tensor LanguageModel::accumulate_gradients(const at::Tensor& tokens, const a
 at::Tensor LanguageModel::token_losses(const at::Tensor& tokens, const at::Tensor& targets) const {
   const at::NoGradGuard no_gradients;
   return ops::head_cross_entropy(backend(), hidden_states(tokens, nullptr), head(), targets).losses;
+}
+
+TargetScores LanguageModel::score_targets(const at::Tensor& tokens, const at::Tensor& places,
+                                          const at::Tensor& targets) const {
+  const at::NoGradGuard no_gradients;
+  const at::Tensor hidden = hidden_states(tokens, nullptr).flatten(0, 1);
+  const std::int64_t at_once = std::max<std::int64_t>(
+      1, ops::logits_per_chunk(ops::Backend::kReference, hidden.device(), spec_.vocabulary) /
+             spec_.vocabulary);
+  std::vector<at::Tensor> logs;
+  std::vector<at::Tensor> greedy;
+  for (std::int64_t first = 0; first < places.numel(); first += at_once) {
+    const at::Tensor wanted = targets.slice(0, first, first + at_once);
+    const at::Tensor logits =
+        ops::head_logits(hidden.index_select(0, places.slice(0, first, first + at_once)), head());
+    logs.push_back(logits.log_softmax(1).gather(1, wanted.unsqueeze(1)).squeeze(1));
+    greedy.push_back(logits.argmax(1).eq(wanted));
+  }
+  return {at::cat(logs), at::cat(greedy)};
 }
 
 at::Tensor LanguageModel::next_logits(const at::Tensor& tokens, layers::KvCache& cache) const {

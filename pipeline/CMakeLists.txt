@@ -7,6 +7,7 @@ add_library(trainyard_pipeline_core OBJECT
   config/setting.cpp
   config/sources.cpp
   config/spelling.cpp
+  config/task_settings.cpp
   config/toml_text.cpp
   config/value_types.cpp
   distributed/key_prefix.cpp
@@ -16,6 +17,11 @@ add_library(trainyard_pipeline_core OBJECT
   distributed/verdict.cpp
   distributed/watchdog.cpp
   evaluate/sampling.cpp
+  evaluate/tasks/cleanup.cpp
+  evaluate/tasks/multiple_choice.cpp
+  evaluate/tasks/requests.cpp
+  evaluate/tasks/results.cpp
+  evaluate/tasks/task.cpp
   hardware/host.cpp
   hardware/memory_budget.cpp
   report/curves.cpp
@@ -35,9 +41,11 @@ add_library(trainyard_pipeline_core OBJECT
   run/sweep_folder.cpp
   run/tensorboard.cpp
   stages/experiment.cpp
+  stages/hub_download.cpp
   stages/identity.cpp
   stages/model_lookup.cpp
   stages/prepare.cpp
+  stages/pretrained.cpp
   stages/stored_config.cpp
   sweep/agenda.cpp
   sweep/axis.cpp
@@ -66,6 +74,7 @@ add_library(trainyard_pipeline
   distributed/group.cpp
   distributed/store.cpp
   evaluate/generation.cpp
+  evaluate/likelihood.cpp
   evaluate/scoring.cpp
   hardware/errors.cpp
   hardware/machine.cpp

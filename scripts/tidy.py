@@ -27,6 +27,13 @@ def flags_and_header(command: str) -> tuple[Flags, str | None]:
     return (*shlex.split(parts[1]), *FOR_CLANG), parts[2] and shlex.split(parts[2])[0]
 
 
+def sources_of(file: str) -> list[str]:
+    """Each file of a batch is checked alone, which also shows that it includes what it needs."""
+    if "/Unity/" not in file:
+        return [file]
+    return re.findall(r'#include "(.+)"', Path(file).read_text())
+
+
 def precompiled(flags: Flags, header: str) -> str:
     return str(FOLDER / f"{hashlib.sha256(repr((flags, header)).encode()).hexdigest()[:16]}.pch")
 
@@ -41,14 +48,16 @@ def main(files: list[str]) -> int:
     wanted = {str(Path(file).resolve()) for file in files}
     entries, headers = [], set()
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        if "cmake_pch" in entry["file"] or not entry["file"].endswith(".cpp"):
+        if "cmake_pch" in entry["file"] or entry["file"].endswith(".cu"):
             continue
         flags, header = flags_and_header(entry.pop("command"))
-        use_header = []
-        if header and entry["file"] in wanted:
-            headers.add((flags, header))
-            use_header = ["-include-pch", precompiled(flags, header)]
-        entries.append(entry | {"arguments": ["clang++", *flags, *use_header, entry["file"]]})
+        for source in sources_of(entry["file"]):
+            use_header = []
+            if header and source in wanted:
+                headers.add((flags, header))
+                use_header = ["-include-pch", precompiled(flags, header)]
+            arguments = ["clang++", *flags, *use_header, source]
+            entries.append(entry | {"file": source, "arguments": arguments})
     (FOLDER / "compile_commands.json").write_text(json.dumps(entries))
 
     make = ["clang++-22", "-Xclang=-skip-function-bodies", "-xc++-header", os.devnull, "-include"]

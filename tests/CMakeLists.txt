@@ -19,11 +19,17 @@ add_executable(trainyard_tests
   models/language_model_test.cpp
   models/ops/adamw_test.cpp
   models/ops/cross_entropy_test.cpp
+  models/ops/dropout_test.cpp
   models/ops/fused_ops_test.cpp
   pipeline/memory_plan_test.cpp
   pipeline/ranks_test.cpp
   pipeline/stepper_test.cpp)
 trainyard_use_torch(trainyard_tests)
 target_link_libraries(trainyard_tests PRIVATE trainyard_core_tests trainyard_pipeline GTest::gmock_main)
+
+add_executable(print_logits support/print_logits.cpp)
+trainyard_use_torch(print_logits)
+target_link_libraries(print_logits PRIVATE trainyard_models)
+add_dependencies(trainyard_tests print_logits)
 
 add_test(NAME unit COMMAND trainyard_tests)

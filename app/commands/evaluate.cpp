@@ -10,15 +10,14 @@ namespace {
 
 Outcome evaluate_other_model(const Arguments& arguments, const std::string& model,
                              const Config& config, const hardware::Machine& machine) {
-  warn_of_unused_overrides(config, {"run.dir", "run.device", "run.processes", "run.threads",
-                                    "run.max_gpu_memory", "run.deterministic", "run.timeout",
-                                    "run.restarts", "data.", "evaluate.", "train.kernels"});
-  const auto resolved = [](const std::string& path) {
-    return resolve_path(std::filesystem::current_path(), path);
-  };
+  warn_of_unused_overrides(
+      config, {"run.dir", "run.device", "run.processes", "run.threads", "run.max_gpu_memory",
+               "run.deterministic", "run.timeout", "run.restarts", "data.", "evaluate.",
+               "model.pretrained", "model.context", "train.kernels"});
+  const std::filesystem::path here = std::filesystem::current_path();
   ModelEvaluation evaluation(
-      config, resolved(model),
-      arguments.out ? std::optional(resolved(*arguments.out)) : std::nullopt);
+      config, resolve_model(here, model),
+      arguments.out ? std::optional(resolve_path(here, *arguments.out)) : std::nullopt);
   if (arguments.dry_run) return plan_outcome(evaluation.describe_plan());
   return summary_outcome(evaluation.run(machine), evaluation.out());
 }

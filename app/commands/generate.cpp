@@ -9,13 +9,15 @@
 namespace trainyard::app {
 
 Outcome generate_command(const Arguments& arguments) {
-  if (data::Utf8Stream().push(arguments.prompt, /*last=*/true).text != arguments.prompt) {
-    throw std::invalid_argument("--prompt: is not valid UTF-8; check the terminal's encoding");
+  const Prompt& prompt = arguments.prompt;
+  for (const std::string& text : {prompt.text, prompt.system.value_or("")}) {
+    if (data::Utf8Stream().push(text, /*last=*/true).text != text)
+      throw std::invalid_argument("the prompt is not valid UTF-8; check the terminal's encoding");
   }
   const Config config(command_line_sources(arguments));
   warn_of_unused_overrides(config, {"run.device", "run.threads", "run.max_gpu_memory",
                                     "run.deterministic", "evaluate.precision", "train.kernels"});
-  HeldFolder folder = find_model(resolve_path(std::filesystem::current_path(), arguments.target));
+  HeldFolder folder = find_model(resolve_model(std::filesystem::current_path(), arguments.target));
   const hardware::Machine machine(config);
   const LoadedModel loaded(folder.path(), machine, config.evaluate.precision);
   folder.release();
@@ -25,10 +27,10 @@ Outcome generate_command(const Arguments& arguments) {
   const TextSink print = [&](const std::string& text) {
     if (!arguments.json) std::cout << text << std::flush;
   };
-  print(arguments.prompt);
+  if (!prompt.is_chat) print(prompt.text);
   const Generated generated =
-      generate(*loaded.model, loaded.tokenizer, arguments.prompt, arguments.sampling, print);
-  return {{{"prompt", arguments.prompt},
+      generate(*loaded.model, loaded.tokenizer, prompt, arguments.sampling, print);
+  return {{{"prompt", prompt.text},
            {"text", generated.text},
            {"tokens", generated.tokens},
            {"stop", generated.ended ? "end_of_text" : "max_tokens"}},

@@ -4,6 +4,7 @@
 #include "app/outcomes.h"
 #include "app/overrides.h"
 #include "pipeline/stages/evaluate.h"
+#include "pipeline/stages/identity.h"
 #include "pipeline/stages/plan.h"
 #include "pipeline/stages/train.h"
 
@@ -17,6 +18,7 @@ Outcome run_command(const Arguments& arguments) {
     Experiment experiment(config, arguments.restart, machine.group().member());
     // Refused now, not after training.
     static_cast<void>(machine.precision(config.evaluate.precision));
+    evaluation_identity(config);
     if (arguments.dry_run) {
       return plan_outcome(
           describe_plan(experiment, {Stage::kPrepare, Stage::kTrain, Stage::kEvaluate}, &machine));

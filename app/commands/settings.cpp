@@ -5,7 +5,8 @@
 namespace trainyard::app {
 
 Outcome settings_command(const Arguments&) {
-  const Config config({});
+  Config config({});
+  config.declare_task_of("evaluate.tasks.NAME.kind");
   Json document = Json::object();
   for (const AnySetting* setting : config.all()) {
     document[setting->key] = {{"default", setting->default_value},

@@ -43,9 +43,9 @@ Outcome decode(const data::Tokenizer& tokenizer, const std::string& input) {
 }  // namespace
 
 Outcome tokenize_command(const Arguments& arguments) {
-  const HeldFolder folder =
-      find_model(resolve_path(std::filesystem::current_path(), arguments.target));
-  const data::Tokenizer tokenizer = tokenizer_of_model(folder.path());
+  const HeldFolder folder = find_model(
+      resolve_model(std::filesystem::current_path(), arguments.target), ModelParts::kTokenizer);
+  const data::Tokenizer tokenizer = data::Tokenizer::load(folder.path());
   if (arguments.dry_run)
     return plan_outcome({{"model", folder.path()}, {"vocab_size", tokenizer.size()}});
   const std::string input(std::istreambuf_iterator<char>(std::cin), {});

@@ -36,10 +36,11 @@ const std::string& Corpus::content_hash(Split split) {
 
 std::string Corpus::fingerprint(Split split) {
   const ReadOptions& options = spec_.options;
-  return hash_text(fmt::format("{} {} {} {} {} {}", content_hash(split), name_of(split),
-                               holds_out() ? spec_.validation_fraction : 0.0,
-                               static_cast<int>(options.unit), options.replace_invalid_utf8,
-                               options.text_field));
+  return hash_text(fmt::format(
+      "{} {} {} {} {} {}", content_hash(split), name_of(split),
+      holds_out() ? spec_.validation_fraction : 0.0, static_cast<int>(options.unit),
+      options.replace_invalid_utf8,
+      options.examples ? "examples " + options.examples->fingerprint() : options.text_field));
 }
 
 void Corpus::read_files(Split split, const PieceSink& sink) const {
@@ -65,6 +66,9 @@ void Corpus::read_by_tail(std::int64_t train_bytes, const PieceSink& train,
       validation(piece);
     } else if (left >= size && (piece.ends_document || left > size)) {
       train(piece);
+    } else if (piece.example != nullptr) {
+      validation(piece);
+      left = -1;
     } else {
       const std::size_t cut = cut_point(piece.text, std::min(left, size - 1));
       // Ending here also closes a document whose earlier pieces went to training.

@@ -37,6 +37,9 @@ class Corpus {
   // Reads every file once if it has not yet, so all that is wrong with them shows here.
   std::int64_t text_bytes(Split split);
   void read(Split split, const PieceSink& sink);
+  [[nodiscard]] const std::optional<ExampleFormat>& example_format() const {
+    return spec_.options.examples;
+  }
 
  private:
   struct Sizes {

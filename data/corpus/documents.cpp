@@ -4,17 +4,15 @@
 
 #include <algorithm>
 #include <cctype>
-#include <nlohmann/json.hpp>
 #include <stdexcept>
+#include <utility>
 
-#include "data/corpus/text_file.h"
+#include "data/corpus/records.h"
 
 namespace trainyard::data {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::size_t kMaxRecordMiB = 256;
 
 std::string lower_extension(const fs::path& file) {
   std::string extension = file.extension();
@@ -39,61 +37,32 @@ void read_paragraphs(const TextFile& file, DocumentCutter& cutter) {
     if (line_has_text) cutter.append(std::exchange(undecided, {}));
     if (!part.ends_line) return;
     if (!line_has_text) cutter.end_document();
-    undecided = std::exchange(line_has_text, false) ? "\n" : "";
+    undecided.clear();
+    if (std::exchange(line_has_text, false)) undecided += '\n';
   });
 }
 
-std::string parse_failure(const nlohmann::json::exception& error) {
-  const std::string_view message = error.what();
-  const std::size_t begin = message.find(" - ");
-  if (begin == std::string_view::npos) return "a number is out of range";
-  return std::string(message.substr(begin + 3, message.find("; last read") - begin - 3));
-}
-
-std::string text_of_record(const TextFile& file, std::int64_t line, const std::string& record,
-                           const std::string& field) {
-  constexpr std::string_view kRule = "JSON Lines holds one whole object on each line";
-  if (record[record.find_first_not_of(" \t")] == '[')
-    file.refuse(line, fmt::format("found a JSON array; {}", kRule));
-  nlohmann::json fields;
-  try {
-    fields = nlohmann::json::parse(record);
-  } catch (const nlohmann::json::exception& error) {
-    file.refuse(line, fmt::format("not valid JSON ({}); {}", parse_failure(error), kRule));
-  }
-  if (!fields.is_object())
-    file.refuse(line, fmt::format("found a JSON {}; {}", fields.type_name(), kRule));
-  const auto text = fields.find(field);
-  if (text == fields.end()) {
-    std::vector<std::string> names;
-    for (const auto& [name, value] : fields.items()) names.push_back(name);
-    file.refuse(
-        line, fmt::format("no field \"{}\"; mend the record, or set data.text_field to one of: {}",
-                          field, fmt::join(names, ", ")));
-  }
-  if (!text->is_string()) {
-    file.refuse(line, fmt::format("the field \"{}\" must be a string, but is of type {}; mend or "
-                                  "remove the record",
-                                  field, text->type_name()));
-  }
-  return std::move(text->get_ref<std::string&>());
-}
-
-void read_json_lines(const TextFile& file, const std::string& field, DocumentCutter& cutter) {
-  std::string record;
-  file.read_lines([&](const LinePart& part) {
-    record += part.text;
-    if (record.size() > kMaxRecordMiB << 20U) {
-      file.refuse(part.line, fmt::format("the record is over {} MiB; split it", kMaxRecordMiB));
+void read_json(const TextFile& file, const ReadOptions& options, const PieceSink& sink) {
+  DocumentCutter cutter(sink);
+  read_records(file, [&](const Record& record) {
+    if (options.examples) {
+      const Example example = options.examples->read(record);
+      std::string text;
+      for (const Message& message : example.messages) text += message.content + "\n";
+      sink({.text = text, .example = &example});
+    } else {
+      cutter.append(record.text(options.text_field, options.text_field_setting));
+      cutter.end_document();
     }
-    if (!part.ends_line) return;
-    if (!is_blank(record)) cutter.append(text_of_record(file, part.line, record, field));
-    cutter.end_document();
-    record.clear();
   });
 }
 
 }  // namespace
+
+DocumentUnit document_unit(std::string_view name) {
+  if (name == "line") return DocumentUnit::kLine;
+  return name == "paragraph" ? DocumentUnit::kParagraph : DocumentUnit::kFile;
+}
 
 Format format_of(const fs::path& file, const ReadOptions& options) {
   if (options.format) return *options.format;
@@ -114,7 +83,11 @@ void read_documents(const fs::path& file, const ReadOptions& options, const Piec
   const TextFile text(file, options.replace_invalid_utf8);
   DocumentCutter cutter(sink);
   if (format_of(file, options) == Format::kJsonLines) {
-    read_json_lines(text, options.text_field, cutter);
+    read_json(text, options, sink);
+  } else if (options.examples) {
+    text.refuse(1,
+                "is read as plain text, but tuning needs JSON records; if it holds them, set "
+                "data.format = \"jsonl\"");
   } else if (options.unit == DocumentUnit::kLine) {
     read_line_documents(text, cutter);
   } else if (options.unit == DocumentUnit::kParagraph) {

@@ -1,14 +1,13 @@
 #include "data/corpus/pieces.h"
 
-#include "data/corpus/utf8.h"
+#include "data/text/utf8.h"
 
 namespace trainyard::data {
 
 std::size_t cut_point(std::string_view text, std::size_t limit) {
-  const std::size_t space = text.rfind(' ', limit);
-  if (space != std::string_view::npos) {
-    const std::size_t word_end = text.find_last_not_of(' ', space);
-    if (word_end != std::string_view::npos) return word_end + 1;
+  for (std::size_t space = text.rfind(' ', limit); space != std::string_view::npos && space > 0;
+       space = text.rfind(' ', space - 1)) {
+    if (!is_blank(text.substr(space - 1, 1))) return space;
   }
   if (const std::size_t line_end = text.substr(0, limit).rfind('\n');
       line_end != std::string_view::npos) {

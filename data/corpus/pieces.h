@@ -7,18 +7,21 @@
 
 namespace trainyard::data {
 
+struct Example;
+
 // Documents travel in pieces, so that memory does not grow with them.
 struct Piece {
   std::string_view text;
   bool starts_document = true;
   bool ends_document = true;
+  const Example* example = nullptr;  // which comes whole; the text is then its messages'
 };
 
 using PieceSink = std::function<void(const Piece&)>;
 
 constexpr std::size_t kPieceBytes = 16384;
 
-// How much of a text longer than `limit` to take. Cuts before a run of spaces, where no token
+// How much of a text longer than `limit` to take. Cuts between a word and a space, where no token
 // spans; without one, after a line break; without that, between characters.
 std::size_t cut_point(std::string_view text, std::size_t limit);
 

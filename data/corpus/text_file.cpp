@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "data/corpus/utf8.h"
+#include "data/text/utf8.h"
 
 namespace trainyard::data {
 

@@ -24,6 +24,7 @@ class TextFile {
   void read_blocks(const BlockSink& sink) const;
   void read_lines(const std::function<void(const LinePart&)>& sink) const;
   [[noreturn]] void refuse(std::int64_t line, std::string_view problem) const;
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
  private:
   std::filesystem::path path_;

@@ -73,10 +73,22 @@ std::string image_of(const ShardContent& content) {
                 H5T_NATIVE_INT32, content.tokens);
   write_dataset(*file, "document_offsets", H5T_STD_U64LE, H5T_NATIVE_UINT64,
                 content.document_offsets);
+  if (!content.is_target.empty())
+    write_dataset(*file, "is_target", H5T_STD_U8LE, H5T_NATIVE_UINT8, content.is_target);
   checked(H5Fflush(*file, H5F_SCOPE_GLOBAL));
   std::string image(checked(H5Fget_file_image(*file, nullptr, 0)), '\0');
   checked(H5Fget_file_image(*file, image.data(), image.size()));
   return image;
+}
+
+ShardReader::Array locate(hid_t shard, const char* name) {
+  const Handle dataset = H5Dopen2(shard, name, H5P_DEFAULT);
+  const Handle type = H5Dget_type(*dataset);
+  const Handle space = H5Dget_space(*dataset);
+  const ShardReader::Array array{H5Dget_offset(*dataset), H5Tget_size(*type),
+                                 checked(H5Sget_simple_extent_npoints(*space))};
+  if (array.size > 0 && array.offset == HADDR_UNDEF) throw Hdf5Failure{};
+  return array;
 }
 
 }  // namespace
@@ -93,27 +105,38 @@ ShardReader::ShardReader(const std::filesystem::path& file) : file_(File::for_re
   try {
     const Handle access = access_without_locks();
     const Handle shard = H5Fopen(file.c_str(), H5F_ACC_RDONLY, *access);
-    const Handle tokens = H5Dopen2(*shard, "tokens", H5P_DEFAULT);
-    const Handle type = H5Dget_type(*tokens);
-    const Handle space = H5Dget_space(*tokens);
-    size_ = checked(H5Sget_simple_extent_npoints(*space));
-    token_bytes_ = H5Tget_size(*type);
-    offset_ = H5Dget_offset(*tokens);
-    if (offset_ == HADDR_UNDEF || (token_bytes_ != 2 && token_bytes_ != 4)) throw Hdf5Failure{};
+    tokens_ = locate(*shard, "tokens");
+    documents_ = locate(*shard, "document_offsets");
+    if (checked(H5Lexists(*shard, "is_target", H5P_DEFAULT)) > 0)
+      mask_ = locate(*shard, "is_target");
+    if ((tokens_.item_bytes != 2 && tokens_.item_bytes != 4) || documents_.size > tokens_.size ||
+        (has_mask() && mask_.size != tokens_.size)) {
+      throw Hdf5Failure{};
+    }
   } catch (const Hdf5Failure&) {
     throw DamagedFile(file.string() + ": is not a whole shard");
   }
 }
 
 void ShardReader::read(std::int64_t first, std::span<Token> into) const {
-  const std::uint64_t offset = offset_ + (first * token_bytes_);
-  if (token_bytes_ == sizeof(Token)) {
+  const std::uint64_t offset = tokens_.offset + (first * tokens_.item_bytes);
+  if (tokens_.item_bytes == sizeof(Token)) {
     file_.read_at(offset, std::as_writable_bytes(into));
   } else {
     std::vector<std::uint16_t> narrow(into.size());
     file_.read_at(offset, std::as_writable_bytes(std::span(narrow)));
     std::ranges::copy(narrow, into.begin());
   }
+}
+
+void ShardReader::read_mask(std::int64_t first, std::span<std::uint8_t> into) const {
+  file_.read_at(mask_.offset + first, std::as_writable_bytes(into));
+}
+
+std::vector<std::uint64_t> ShardReader::document_offsets() const {
+  std::vector<std::uint64_t> offsets(documents_.size);
+  file_.read_at(documents_.offset, std::as_writable_bytes(std::span(offsets)));
+  return offsets;
 }
 
 }  // namespace trainyard::data

@@ -17,6 +17,7 @@ struct ShardContent {
   std::span<const std::uint64_t> document_offsets;  // of the documents that start in this shard
   std::int64_t vocabulary;
   Token end_of_text;
+  std::span<const std::uint8_t> is_target;  // only for examples
 };
 
 void write_shard(const std::filesystem::path& file, const ShardContent& content);
@@ -27,14 +28,24 @@ class ShardReader {
   // Throws DamagedFile.
   explicit ShardReader(const std::filesystem::path& file);
 
-  [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] std::int64_t size() const { return tokens_.size; }
   void read(std::int64_t first, std::span<Token> into) const;
+  void read_mask(std::int64_t first, std::span<std::uint8_t> into) const;
+  [[nodiscard]] std::vector<std::uint64_t> document_offsets() const;
+  [[nodiscard]] bool has_mask() const { return mask_.size > 0; }
+
+  // Where a dataset lies in the file.
+  struct Array {
+    std::uint64_t offset = 0;
+    std::size_t item_bytes = 0;
+    std::int64_t size = 0;
+  };
 
  private:
   File file_;
-  std::uint64_t offset_ = 0;
-  std::size_t token_bytes_ = 0;
-  std::int64_t size_ = 0;
+  Array tokens_;
+  Array mask_;
+  Array documents_;
 };
 
 }  // namespace trainyard::data

@@ -10,16 +10,17 @@
 #include "data/storage/content_hash.h"
 
 // A split's documents one after the other, each closed by the end-of-text token, in a folder of
-// shards with an index.
+// shards with an index. In a stream of examples, a mask says which tokens are targets.
 namespace trainyard::data {
 
 struct StreamFacts {
   std::int64_t documents = 0;
-  std::int64_t bytes = 0;  // of the text
+  std::int64_t bytes = 0;  // of the text; in examples, of the responses
   std::int64_t tokens = 0;
+  std::int64_t targets = 0;  // of examples
   std::int64_t vocabulary = 0;
   Token end_of_text = 0;
-  std::string hash;  // of the tokens
+  std::string hash;  // of the tokens; in examples, also of the masks and starts
 };
 
 class TokenStreamWriter {
@@ -31,6 +32,8 @@ class TokenStreamWriter {
 
   void append(std::span<const Token> tokens, std::int64_t text_bytes);
   void end_document();
+  void add_example(std::span<const Token> tokens, std::span<const std::uint8_t> is_target,
+                   std::int64_t response_bytes);
   void finish();
 
  private:
@@ -41,6 +44,7 @@ class TokenStreamWriter {
   StreamFacts facts_;
   ContentHash hash_;
   std::vector<Token> waiting_;
+  std::vector<std::uint8_t> waiting_mask_;
   std::vector<std::uint64_t> document_offsets_;
   std::int64_t shards_ = 0;
   bool inside_document_ = false;
@@ -59,7 +63,15 @@ class TokenStream {
   // Position -1 holds an end of text, so that the first token has a context too.
   void read(std::int64_t first, std::span<Token> into) const;
 
+  [[nodiscard]] bool holds_examples() const { return facts_.targets > 0; }
+  void read_mask(std::int64_t first, std::span<std::uint8_t> into) const;
+  [[nodiscard]] std::vector<std::int64_t> document_starts() const;
+
  private:
+  template <class T>
+  void read_across_shards(std::int64_t first, std::span<T> into,
+                          void (ShardReader::*read)(std::int64_t, std::span<T>) const) const;
+
   std::filesystem::path folder_;
   StreamFacts facts_;
   std::vector<ShardReader> shards_;

@@ -4,11 +4,14 @@
 #include <future>
 #include <utility>
 
+#include "data/chat/example_encoder.h"
+
 namespace trainyard::data {
 namespace {
 
 constexpr std::size_t kJobBytes = std::size_t{1} << 18U;
 
+// Pieces of documents, or examples.
 struct Job {
   struct Part {
     std::size_t bytes;
@@ -20,13 +23,22 @@ struct Job {
   std::string text;
   std::vector<Part> parts;
   std::vector<Token> tokens;
+  std::vector<Example> examples;
+  std::vector<EncodedExample> encoded;
 };
 
-Job encode(Job job, const Tokenizer& tokenizer) {
+Job encode(Job job, const Tokenizer& tokenizer, const ExampleEncoder* examples) {
+  for (const Example& example : job.examples) job.encoded.push_back(examples->encode(example));
+  const Conventions& special = tokenizer.conventions();
   std::string_view rest = job.text;
   for (Job::Part& part : job.parts) {
     const std::size_t before = job.tokens.size();
-    tokenizer.encode(rest.substr(0, part.bytes), job.tokens, !part.starts_document);
+    if (part.starts_document && tokenizer.adds_begin() && special.begin != special.end &&
+        !rest.starts_with(tokenizer.name_of(special.begin))) {
+      job.tokens.push_back(special.begin);
+    }
+    tokenizer.encode(rest.substr(0, part.bytes), job.tokens,
+                     part.starts_document ? TextKind::kWhole : TextKind::kContinued);
     part.tokens = job.tokens.size() - before;
     rest.remove_prefix(part.bytes);
   }
@@ -34,6 +46,8 @@ Job encode(Job job, const Tokenizer& tokenizer) {
 }
 
 void write(const Job& job, TokenStreamWriter& writer) {
+  for (const EncodedExample& example : job.encoded)
+    writer.add_example(example.tokens, example.is_target, example.response_bytes);
   std::span<const Token> rest = job.tokens;
   for (const Job::Part& part : job.parts) {
     writer.append(rest.first(part.tokens), static_cast<std::int64_t>(part.bytes));
@@ -47,6 +61,8 @@ void write(const Job& job, TokenStreamWriter& writer) {
 void tokenize_split(Corpus& corpus, Split split, const Tokenizer& tokenizer, int threads,
                     TokenStreamWriter& writer, const BytesDone& progress) {
   const std::int64_t total = corpus.text_bytes(split);
+  std::optional<ExampleEncoder> examples;
+  if (corpus.example_format()) examples.emplace(tokenizer, *corpus.example_format());
   std::int64_t done = 0;
   std::deque<std::future<Job>> running;
   const auto write_until = [&](std::size_t left_running) {
@@ -59,12 +75,16 @@ void tokenize_split(Corpus& corpus, Split split, const Tokenizer& tokenizer, int
 
   Job filling;
   const auto start = [&] {
-    running.push_back(
-        std::async(std::launch::async, encode, std::exchange(filling, {}), tokenizer));
+    running.push_back(std::async(std::launch::async, encode, std::exchange(filling, {}),
+                                 std::cref(tokenizer), examples ? &*examples : nullptr));
   };
   corpus.read(split, [&](const Piece& piece) {
     filling.text += piece.text;
-    filling.parts.push_back({piece.text.size(), piece.starts_document, piece.ends_document});
+    if (piece.example != nullptr) {
+      filling.examples.push_back(*piece.example);
+    } else {
+      filling.parts.push_back({piece.text.size(), piece.starts_document, piece.ends_document});
+    }
     if (filling.text.size() < kJobBytes) return;
     write_until(threads);
     start();

@@ -1,61 +1,70 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
-#include <string>
-#include <string_view>
-#include <vector>
 
-#include "data/corpus/utf8.h"
-
-namespace sentencepiece {
-class SentencePieceProcessor;
-}
+#include "data/text/utf8.h"
+#include "data/tokenizer/codec.h"
 
 namespace trainyard::data {
 
-using Token = std::int32_t;
+// What a model folder says about its tokens, besides how text becomes them.
+struct Conventions {
+  Token begin = 0;  // the context of a text that has no other
+  Token end = 0;
+  std::optional<Token> padding;
+  std::vector<Token> stops;  // of generation; `end` is the first
+  std::string chat_template;
+};
 
-constexpr const char* kTokenizerFile = "tokenizer.model";
-
-// A SentencePiece model. Copies are cheap, and any number of threads may encode at once.
+// Copies are cheap, and any number of threads may encode at once.
 class Tokenizer {
  public:
-  // `origin` names the model in errors.
-  Tokenizer(std::string serialized, const std::string& origin);
-  static Tokenizer load(const std::filesystem::path& file);
-  void save(const std::filesystem::path& file) const;
+  Tokenizer(std::shared_ptr<const Codec> codec, Conventions conventions);
+  // From a SentencePiece model, a tokenizer.json or a model folder. Throws std::invalid_argument.
+  static Tokenizer load(const std::filesystem::path& file_or_folder);
+  // As the files of a Hugging Face folder.
+  void save(const std::filesystem::path& folder) const;
 
-  // Appends the tokens of valid UTF-8, with no special ones. A text that `continues` another gets
-  // no leading space from a model that would add one.
-  void encode(std::string_view text, std::vector<Token>& tokens, bool continues = false) const;
-  [[nodiscard]] std::vector<Token> encode(std::string_view text) const;
+  // Appends the tokens of valid UTF-8, and adds no special ones.
+  void encode(std::string_view text, std::vector<Token>& tokens,
+              TextKind kind = TextKind::kWhole) const;
+  [[nodiscard]] std::vector<Token> encode(std::string_view text,
+                                          TextKind kind = TextKind::kWhole) const;
+  // With the begin token, once, if the model expects one or there is no text.
+  [[nodiscard]] std::vector<Token> encode_prompt(std::string_view text) const;
   [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
 
-  [[nodiscard]] std::int64_t size() const;
-  [[nodiscard]] Token end_of_text() const;
-  [[nodiscard]] const std::string& fingerprint() const;
+  [[nodiscard]] std::int64_t size() const { return std::ssize(codec_->names); }
+  [[nodiscard]] const std::string& name_of(Token token) const { return codec_->names.at(token); }
+  [[nodiscard]] const Conventions& conventions() const { return conventions_; }
+  [[nodiscard]] Token end_of_text() const { return conventions_.end; }
+  [[nodiscard]] bool adds_begin() const { return codec_->automatic_begin.has_value(); }
+  [[nodiscard]] bool stops_at(Token token) const;
+  // Of all that decides the tokens of a corpus of text.
+  [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
+  [[nodiscard]] Tokenizer with_chat_template(std::string source) const;
 
  private:
   friend class TextStream;
-  struct Model;
 
-  std::shared_ptr<const Model> model_;
+  std::shared_ptr<const Codec> codec_;
+  Conventions conventions_;
+  std::string fingerprint_;
 };
 
 // Decodes token by token. Joined, its parts equal Tokenizer::decode of all the tokens.
 class TextStream {
  public:
-  explicit TextStream(Tokenizer tokenizer) : tokenizer_(std::move(tokenizer)) {}
+  explicit TextStream(const Tokenizer& tokenizer) : codec_(tokenizer.codec_) {}
 
   // Only whole characters: the rest waits for the next token.
   std::string push(Token token);
   std::string finish();
 
  private:
-  Tokenizer tokenizer_;
+  std::shared_ptr<const Codec> codec_;
   Utf8Stream characters_;
   bool at_start_ = true;
 };

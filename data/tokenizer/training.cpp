@@ -6,11 +6,13 @@
 #include <regex>
 
 #include "data/storage/content_hash.h"
+#include "data/tokenizer/sentencepiece_codec.h"
 
 namespace trainyard::data {
 namespace {
 
 constexpr std::size_t kSentenceBytes = 4000;  // SentencePiece skips those over 4,192
+constexpr Token kEndOfText = 1;
 
 class Sentences : public sentencepiece::SentenceIterator {
  public:
@@ -74,11 +76,11 @@ Tokenizer train_tokenizer(Corpus& corpus, const TokenizerRecipe& recipe) {
        {"allow_whitespace_only_pieces", "true"},  // indentation
        {"split_digits", "true"},
        {"bos_id", "-1"},
-       {"eos_id", "1"},
+       {"eos_id", std::to_string(kEndOfText)},
        {"minloglevel", "2"}},
       &sentences, &serialized);
   if (!status.ok()) explain(status.ToString(), recipe.vocabulary);
-  return {std::move(serialized), "the trained tokenizer"};
+  return {sentencepiece_codec(std::move(serialized)), {.begin = kEndOfText, .end = kEndOfText}};
 }
 
 }  // namespace trainyard::data

@@ -7,9 +7,17 @@
 namespace trainyard::models {
 
 ConfigFields::ConfigFields(std::filesystem::path file) : file_(std::move(file)) {
+  constexpr std::uintmax_t kMostBytes = 4U << 20U;
+  constexpr int kDeepest = 100;
   std::ifstream stream(file_);
-  if (!stream) refuse("cannot be read; a model folder needs it");
-  fields_ = nlohmann::json::parse(stream, nullptr, /*allow_exceptions=*/false);
+  if (!stream || !std::filesystem::is_regular_file(file_))
+    refuse("cannot be read; a model folder needs it");
+  if (std::filesystem::file_size(file_) > kMostBytes) refuse("is over 4 MiB, which no real one is");
+  const auto limit_depth = [&](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
+    if (depth > kDeepest) refuse("is nested too deep");  // copying a value recurses
+    return true;
+  };
+  fields_ = nlohmann::json::parse(stream, limit_depth, /*allow_exceptions=*/false);
   if (!fields_.is_object()) refuse("is not a JSON object; copy the model folder again");
 }
 
@@ -29,9 +37,9 @@ std::int64_t ConfigFields::size(const std::string& key,
   return value.get<std::int64_t>();
 }
 
-double ConfigFields::positive(const std::string& key, double fallback) const {
+double ConfigFields::positive(const std::string& key, std::optional<double> fallback) const {
   const nlohmann::json value = find(key);
-  if (value.is_null()) return fallback;
+  if (value.is_null() && fallback) return *fallback;
   if (!value.is_number() || value <= 0) refuse_field(key, "a positive number");
   return value.get<double>();
 }
@@ -46,6 +54,13 @@ std::string ConfigFields::text(const std::string& key) const {
   const nlohmann::json value = find(key);
   if (!value.is_string()) refuse_field(key, "a string");
   return value.get<std::string>();
+}
+
+std::vector<std::string> ConfigFields::texts_in(const std::string& key) const {
+  const nlohmann::json values = find(key);
+  if (!values.is_object() || !std::ranges::all_of(values, &nlohmann::json::is_string))
+    refuse(key + " must be an object of strings");
+  return {values.begin(), values.end()};
 }
 
 void ConfigFields::require(const std::string& key,

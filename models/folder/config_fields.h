@@ -9,17 +9,20 @@
 
 namespace trainyard::models {
 
-// Checked access to a Hugging Face config.json. "a/b" is field b of object a, and null counts as
-// absent. A bad field throws std::invalid_argument that names the file.
+// Checked access to a Hugging Face config.json or index. "a/b" is field b of object a, and null
+// counts as absent. A bad field throws std::invalid_argument that names the file.
 class ConfigFields {
  public:
   explicit ConfigFields(std::filesystem::path file);
 
+  [[nodiscard]] bool has(const std::string& key) const { return !find(key).is_null(); }
   [[nodiscard]] std::int64_t size(const std::string& key,
                                   std::optional<std::int64_t> fallback = {}) const;
-  [[nodiscard]] double positive(const std::string& key, double fallback) const;
+  [[nodiscard]] double positive(const std::string& key, std::optional<double> fallback = {}) const;
   [[nodiscard]] bool flag(const std::string& key, bool fallback) const;
   [[nodiscard]] std::string text(const std::string& key) const;
+  // The values of an object.
+  [[nodiscard]] std::vector<std::string> texts_in(const std::string& key) const;
   // For options that would change the model's function: if present, it is one of these.
   void require(const std::string& key, std::initializer_list<nlohmann::json> supported) const;
 

@@ -3,53 +3,107 @@
 #include <fmt/format.h>
 
 #include <cerrno>
+#include <deque>
 #include <fstream>
+#include <nlohmann/json.hpp>
 #include <system_error>
 
-#include "models/folder/config_fields.h"
 #include "models/folder/safetensors.h"
 #include "models/registry.h"
 
 namespace trainyard::models {
 namespace {
 
-constexpr std::int64_t kMostLayers = 4096;
+namespace fs = std::filesystem;
 
-// Files saved from the headless model lack the prefix, and tied weights go by either name.
-std::string stored_name(const SafetensorsReader& file, const LanguageModel& model,
-                        const Parameter& parameter) {
-  const std::string_view prefix = architecture_of(model.spec()).name_prefix;
-  std::vector<std::string> names{parameter.name};
-  if (parameter.name.starts_with(prefix)) names.push_back(parameter.name.substr(prefix.size()));
-  if (model.spec().tie_embeddings && parameter.offset == 0) names.emplace_back("lm_head.weight");
-  const auto found =
-      std::ranges::find_if(names, [&](const auto& name) { return file.contains(name); });
-  return found == names.end() ? parameter.name : *found;
+// Old files hold masks and frequencies, which are computed and not learned.
+bool is_derived(const std::string& name) {
+  return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
+         name.ends_with("rotary_emb.inv_freq");
 }
 
-void read_from(SafetensorsReader& file, LanguageModel& model) {
-  ParameterTable& table = model.table();
-  for (const Parameter& parameter : table.parameters()) {
-    const at::Tensor place = table.place_of(parameter);
-    file.read_into(stored_name(file, model, parameter),
-                   parameter.stored_transposed ? place.t() : place);
+// A folder's tensors, matched to a model's parameters. It allocates nothing for them, so that a
+// wrong config.json cannot ask for more than the files hold.
+class StoredWeights {
+ public:
+  StoredWeights(fs::path folder, const LanguageModel& model) : folder_(std::move(folder)) {
+    for (const std::string& name : weight_files(folder_)) {
+      SafetensorsReader& file = files_.emplace_back(folder_ / name);
+      for (const std::string& tensor : file.names()) {
+        if (!is_derived(tensor) && !unclaimed_.emplace(tensor, &file).second)
+          refuse(fmt::format("{} is in two of its files", tensor));
+      }
+    }
+    for (const Parameter& parameter : model.table().parameters()) claim(parameter, model.spec());
+    if (!unclaimed_.empty()) {
+      refuse(fmt::format("its weights hold {}, for which the model in config.json has no place",
+                         unclaimed_.begin()->first));
+    }
   }
-  table.refresh_working_copy();
-}
+
+  void read_into(ParameterTable& table) {
+    for (const Parameter& parameter : table.parameters()) {
+      const std::vector<Stored>& copies = claimed_.at(parameter.name);
+      const at::Tensor values = copies[0].second->read(copies[0].first);
+      for (const auto& [name, file] : std::span(copies).subspan(1)) {
+        if (file->read(name).to(values.dtype()).equal(values)) continue;
+        refuse(
+            fmt::format("{} and {} differ, but config.json ties them; set tie_word_embeddings "
+                        "to false there",
+                        copies[0].first, name));
+      }
+      table.place_of(parameter).copy_(parameter.stored_transposed ? values.t() : values);
+    }
+    table.refresh_working_copy();
+  }
+
+ private:
+  using Stored = std::pair<std::string, SafetensorsReader*>;
+
+  // Files saved from the headless model lack the prefix, and tied weights go by either name.
+  void claim(const Parameter& parameter, const ModelSpec& spec) {
+    const std::string_view prefix = architecture_of(spec).name_prefix;
+    std::vector<std::string> names{parameter.name};
+    if (parameter.name.starts_with(prefix) && !unclaimed_.contains(parameter.name))
+      names.push_back(parameter.name.substr(prefix.size()));
+    if (spec.tie_embeddings && parameter.offset == 0) names.emplace_back("lm_head.weight");
+    std::vector<std::int64_t> shape = parameter.shape;
+    if (parameter.stored_transposed) std::ranges::reverse(shape);
+    for (const std::string& name : names) {
+      const auto found = unclaimed_.extract(name);
+      if (!found) continue;
+      found.mapped()->expect(name, shape);
+      claimed_[parameter.name].emplace_back(name, found.mapped());
+    }
+    if (!claimed_.contains(parameter.name))
+      refuse(fmt::format("has no tensor {}, which config.json implies", parameter.name));
+  }
+
+  [[noreturn]] void refuse(const std::string& problem) const {
+    throw std::invalid_argument(folder_.string() + ": " + problem);
+  }
+
+  fs::path folder_;
+  std::deque<SafetensorsReader> files_;
+  std::map<std::string, SafetensorsReader*> unclaimed_;
+  std::map<std::string, std::vector<Stored>> claimed_;  // by parameter
+};
 
 }  // namespace
 
-void write_model_folder(const std::filesystem::path& folder, const LanguageModel& model,
-                        const at::Tensor& weights, std::int32_t end_of_text) {
+void write_model_folder(const fs::path& folder, const LanguageModel& model,
+                        const at::Tensor& weights, const SpecialIds& special) {
+  using Json = nlohmann::json;
   const ModelSpec& spec = model.spec();
-  nlohmann::json config = architecture_of(spec).write_config(spec);
-  config.update({{"model_type", spec.architecture},
-                 {"vocab_size", spec.vocabulary},
-                 {"tie_word_embeddings", spec.tie_embeddings},
-                 {"bos_token_id", end_of_text},
-                 {"eos_token_id", end_of_text},
-                 {"dtype", "float32"}});
-  const std::filesystem::path config_file = folder / "config.json";
+  Json config = architecture_of(spec).write_config(spec);
+  config.update(
+      {{"model_type", spec.architecture},
+       {"vocab_size", spec.vocabulary},
+       {"tie_word_embeddings", spec.tie_embeddings},
+       {"bos_token_id", special.begin},
+       {"eos_token_id", special.ends.size() == 1 ? Json(special.ends[0]) : Json(special.ends)},
+       {"dtype", "float32"}});
+  const fs::path config_file = folder / kConfigFile;
   if (!(std::ofstream(config_file) << config.dump(2) << '\n' << std::flush)) {
     throw std::system_error(errno, std::generic_category(), "cannot write " + config_file.string());
   }
@@ -61,38 +115,20 @@ void write_model_folder(const std::filesystem::path& folder, const LanguageModel
   write_safetensors(folder / kWeightsFile, tensors);
 }
 
-ModelSpec read_model_spec(const std::filesystem::path& folder) {
-  const ConfigFields config(folder / "config.json");
-  const Architecture* architecture = find_architecture(config.text("model_type"));
-  if (architecture == nullptr) {
-    config.refuse(fmt::format("the model type \"{}\" is not one of {}", config.text("model_type"),
-                              fmt::join(architecture_names(), ", ")));
-  }
-  ModelSpec spec = architecture->read_config(config);
-  spec.vocabulary = config.size("vocab_size");
-  spec.tie_embeddings = config.flag("tie_word_embeddings", architecture->ties_embeddings);
-  if (spec.layers > kMostLayers) config.refuse(fmt::format("has over {} layers", kMostLayers));
-  if (const auto problem = find_shape_problem(spec)) config.refuse(problem->message);
-  return spec;
+void check_weights(const fs::path& folder) {
+  const StoredWeights checked(folder, LanguageModel(read_model_spec(folder)));
 }
 
-void read_weights(const std::filesystem::path& folder, LanguageModel& model) {
-  SafetensorsReader file(folder / kWeightsFile);
-  read_from(file, model);
+void read_weights(const fs::path& folder, LanguageModel& model) {
+  StoredWeights(folder, model).read_into(model.table());
 }
 
-std::unique_ptr<LanguageModel> load_for_inference(const std::filesystem::path& folder,
+std::unique_ptr<LanguageModel> load_for_inference(const fs::path& folder,
                                                   const Placement& placement) {
   auto model = std::make_unique<LanguageModel>(read_model_spec(folder));
-  SafetensorsReader file(folder / kWeightsFile);
-  // Before any allocation, so that a wrong config.json cannot ask for more than the file holds.
-  for (const Parameter& parameter : model->table().parameters()) {
-    std::vector<std::int64_t> shape = parameter.shape;
-    if (parameter.stored_transposed) std::ranges::reverse(shape);
-    file.expect(stored_name(file, *model, parameter), shape);
-  }
+  StoredWeights stored(folder, *model);
   model->allocate(placement, Purpose::kInference);
-  read_from(file, *model);
+  stored.read_into(model->table());
   return model;
 }
 

@@ -15,6 +15,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;
+constexpr std::int64_t kMostHeaderValues = 2'000'000;
 
 std::optional<at::ScalarType> float_type(const std::string& name) {
   if (name == "F32") return at::kFloat;
@@ -77,6 +78,9 @@ void SafetensorsReader::read_header() {
   }
   std::string text(header_bytes, '\0');
   stream_.read(text.data(), static_cast<std::streamsize>(text.size()));
+  // Parsed, each of these marks costs a hundred times its byte.
+  const auto is_mark = [](char byte) { return byte == ',' || byte == '[' || byte == '{'; };
+  if (std::ranges::count_if(text, is_mark) > kMostHeaderValues) refuse("its header is damaged");
   const nlohmann::json header = nlohmann::json::parse(text);
   for (const auto& [name, fields] : header.items()) {
     if (name == "__metadata__") continue;
@@ -88,10 +92,33 @@ void SafetensorsReader::read_header() {
                       fields.at("shape").get<std::vector<std::int64_t>>(), data_begin + begin,
                       end - begin};
   }
+  check_coverage(data_begin, file_bytes);
+}
+
+// Tensors that shared their bytes would let a small file ask for any amount of memory.
+void SafetensorsReader::check_coverage(std::uint64_t data_begin, std::uint64_t file_bytes) const {
+  std::vector<std::tuple<std::uint64_t, std::uint64_t, std::string_view>> in_order;
+  in_order.reserve(entries_.size());
+  for (const auto& [name, entry] : entries_) in_order.emplace_back(entry.begin, entry.bytes, name);
+  std::ranges::sort(in_order);
+  std::uint64_t covered = data_begin;
+  for (const auto& [begin, bytes, name] : in_order) {
+    if (begin != covered)
+      refuse(fmt::format("{} does not start where the tensor before it ends", name));
+    covered += bytes;
+  }
+  if (covered != file_bytes) refuse("has bytes after its last tensor");
+}
+
+std::vector<std::string> SafetensorsReader::names() const {
+  std::vector<std::string> names;
+  names.reserve(entries_.size());
+  for (const auto& [name, entry] : entries_) names.push_back(name);
+  return names;
 }
 
 void SafetensorsReader::expect(const std::string& name, at::IntArrayRef shape) const {
-  if (!contains(name)) refuse("has no tensor " + name);
+  if (!entries_.contains(name)) refuse("has no tensor " + name);
   const Entry& entry = entries_.at(name);
   if (entry.shape != shape) {
     refuse(fmt::format("{} has shape [{}], but config.json implies [{}]", name,
@@ -99,22 +126,27 @@ void SafetensorsReader::expect(const std::string& name, at::IntArrayRef shape) c
   }
   const std::optional<at::ScalarType> type = float_type(entry.type);
   if (!type) refuse(fmt::format("{} is {}, not F32, BF16 or F16", name, entry.type));
-  if (entry.bytes != c10::multiply_integers(shape) * at::elementSize(*type)) {
+  double bytes = static_cast<double>(at::elementSize(*type));  // a hostile shape overflows integers
+  for (const std::int64_t size : shape) bytes *= static_cast<double>(size);
+  if (static_cast<double>(entry.bytes) != bytes) {
     refuse("the bytes of " + name + " do not fit its shape");
   }
 }
 
 void SafetensorsReader::read_into(const std::string& name, const at::Tensor& destination) {
   expect(name, destination.sizes());
+  destination.copy_(read(name));
+}
+
+at::Tensor SafetensorsReader::read(const std::string& name) {
   const Entry& entry = entries_.at(name);
-  const at::Tensor stored =
-      at::empty(entry.shape, at::TensorOptions().dtype(float_type(entry.type)));
+  at::Tensor stored = at::empty(entry.shape, at::TensorOptions().dtype(float_type(entry.type)));
   stream_.seekg(static_cast<std::streamoff>(entry.begin));
   if (!stream_.read(static_cast<char*>(stored.data_ptr()),
                     static_cast<std::streamsize>(entry.bytes))) {
     refuse("cannot be read at " + name);
   }
-  destination.copy_(stored);
+  return stored;
 }
 
 void SafetensorsReader::refuse(const std::string& problem) const {

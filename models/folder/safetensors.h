@@ -21,8 +21,10 @@ class SafetensorsReader {
  public:
   explicit SafetensorsReader(std::filesystem::path file);
 
-  [[nodiscard]] bool contains(const std::string& name) const { return entries_.contains(name); }
+  [[nodiscard]] std::vector<std::string> names() const;
   void expect(const std::string& name, at::IntArrayRef shape) const;
+  // On the CPU and in its stored type, once expect() has passed.
+  at::Tensor read(const std::string& name);
   // Converts from fp32, bf16 or fp16 to the destination's type and device.
   void read_into(const std::string& name, const at::Tensor& destination);
 
@@ -35,6 +37,7 @@ class SafetensorsReader {
   };
 
   void read_header();
+  void check_coverage(std::uint64_t data_begin, std::uint64_t file_bytes) const;
   [[noreturn]] void refuse(const std::string& problem) const;
 
   std::filesystem::path file_;

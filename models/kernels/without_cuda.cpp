@@ -5,6 +5,7 @@
 #include "models/kernels/adamw.h"
 #include "models/kernels/column_sum.h"
 #include "models/kernels/cross_entropy.h"
+#include "models/kernels/dropout.h"
 #include "models/kernels/embedding.h"
 #include "models/kernels/heads.h"
 #include "models/kernels/matmul.h"
@@ -26,6 +27,7 @@ void column_sum(Launch, Extent, const void*, ColumnSum) { absent(); }
 void cross_entropy(Launch, Extent, std::int64_t, void*, const std::int32_t*, const float*, float*) {
   absent();
 }
+void dropout(Launch, Extent, DropoutMask, const void*, const void*, void*) { absent(); }
 void embedding_forward(Launch, Extent, std::int64_t, const std::int32_t*, const void*, const void*,
                        void*) {
   absent();

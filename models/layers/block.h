@@ -4,6 +4,7 @@
 
 #include "models/layers/declared.h"
 #include "models/layers/kv_cache.h"
+#include "models/ops/dropout.h"
 
 namespace trainyard::layers {
 
@@ -12,6 +13,7 @@ struct Pass {
   ops::Backend backend = ops::Backend::kReference;
   ops::Rope rope;            // at this pass's positions
   KvCache* cache = nullptr;  // only in generation
+  ops::Dropout dropout;      // of both branches, only in training
 };
 
 struct Attention {
@@ -39,7 +41,7 @@ class Block : public torch::nn::Module {
 
  private:
   [[nodiscard]] at::Tensor add_attention(const at::Tensor& x, const Pass& pass) const;
-  [[nodiscard]] at::Tensor add_feed_forward(const at::Tensor& x, ops::Backend backend) const;
+  [[nodiscard]] at::Tensor add_feed_forward(const at::Tensor& x, const Pass& pass) const;
 
   std::int64_t index_;
   Attention attention_;

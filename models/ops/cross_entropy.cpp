@@ -20,7 +20,7 @@ struct Chunk {
   at::Tensor hidden_gradient;
 };
 
-void reference(const Chunk& chunk, const Head& head, const at::Tensor& scale) {
+void reference_chunk(const Chunk& chunk, const Head& head, const at::Tensor& scale) {
   const at::AutoGradMode differentiate(scale.defined());
   const at::Tensor hidden = chunk.hidden.detach().requires_grad_(scale.defined());
   const at::Tensor losses = at::cross_entropy_loss(
@@ -31,7 +31,7 @@ void reference(const Chunk& chunk, const Head& head, const at::Tensor& scale) {
   chunk.hidden_gradient.copy_(hidden.grad());
 }
 
-void fused(const Chunk& chunk, const Head& head, const at::Tensor& scale) {
+void fused_chunk(const Chunk& chunk, const Head& head, const at::Tensor& scale) {
   const at::Tensor logits = forward_product(chunk.hidden, head.weight.value);
   kernels::cross_entropy(launch_for(logits), extent_of(logits), head.vocabulary, pointer(logits),
                          pointer<std::int32_t>(chunk.targets), pointer<float>(scale),
@@ -46,10 +46,26 @@ std::int64_t even_chunk_rows(std::int64_t rows, std::int64_t most) {
   return (rows + (chunks * kTile) - 1) / (chunks * kTile) * kTile;
 }
 
+// A CPU can ask which rows count without waiting for a device, and leave the others out.
+TokenLosses of_counted_rows(const at::Tensor& hidden, const Head& head, const at::Tensor& targets,
+                            const at::Tensor& scale, std::int64_t chunk_rows) {
+  const at::Tensor counted = targets.ne(kMasked);
+  TokenLosses all{at::zeros_like(targets, at::kFloat),
+                  scale.defined() ? at::zeros_like(hidden) : at::Tensor()};
+  if (!counted.any().item<bool>()) return all;
+  const TokenLosses part = head_cross_entropy(Backend::kReference, hidden.detach().index({counted}),
+                                              head, targets.index({counted}), scale, chunk_rows);
+  all.losses.index_put_({counted}, part.losses);
+  if (scale.defined()) all.hidden_gradient.index_put_({counted}, part.hidden_gradient);
+  return all;
+}
+
 }  // namespace
 
-std::int64_t logits_per_chunk(Backend backend, at::Device device) {
-  if (device.is_cpu()) return std::int64_t{1} << 22;
+std::int64_t logits_per_chunk(Backend backend, at::Device device, std::int64_t vocabulary) {
+  // Each chunk reads the whole head, and in training writes its gradient.
+  constexpr std::int64_t kRowsWorthThat = 512;
+  if (device.is_cpu()) return std::max(std::int64_t{1} << 22, kRowsWorthThat * vocabulary);
   return std::int64_t{1} << (backend == Backend::kFused ? 29 : 26);
 }
 
@@ -67,8 +83,10 @@ TokenLosses head_cross_entropy(Backend backend, const at::Tensor& hidden, const 
               "head_cross_entropy: each row needs one int32 target");
   TORCH_CHECK(head.weight.value.size(1) == width && padded % kVocabularyMultiple == 0,
               "head_cross_entropy: input ", hidden.sizes(), ", weight ", head.weight.value.sizes());
+  if (hidden.is_cpu() && targets.eq(kMasked).any().item<bool>())
+    return of_counted_rows(hidden, head, targets, scale, chunk_rows);
   if (chunk_rows == 0) {
-    const std::int64_t most = logits_per_chunk(backend, hidden.device()) / padded;
+    const std::int64_t most = logits_per_chunk(backend, hidden.device(), padded) / padded;
     chunk_rows = even_chunk_rows(rows, std::max<std::int64_t>(most, 1));
   }
 
@@ -81,7 +99,7 @@ TokenLosses head_cross_entropy(Backend backend, const at::Tensor& hidden, const 
       return all.defined() ? all.slice(0, first, first + chunk_rows) : all;
     };
     const Chunk chunk{part(all_hidden), part(all_targets), part(losses), part(gradient)};
-    (backend == Backend::kFused ? fused : reference)(chunk, head, scale);
+    (backend == Backend::kFused ? fused_chunk : reference_chunk)(chunk, head, scale);
   }
   return {losses.view(targets.sizes()), scale.defined() ? gradient.view(hidden.sizes()) : gradient};
 }

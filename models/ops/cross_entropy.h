@@ -32,6 +32,6 @@ TokenLosses head_cross_entropy(Backend backend, const at::Tensor& hidden, const 
 at::Tensor head_logits(const at::Tensor& hidden, const Head& head);
 
 // How many logits one chunk holds at most.
-std::int64_t logits_per_chunk(Backend backend, at::Device device);
+std::int64_t logits_per_chunk(Backend backend, at::Device device, std::int64_t vocabulary);
 
 }  // namespace trainyard::ops

@@ -1,5 +1,7 @@
 #include "models/ops/heads.h"
 
+#include <numbers>
+
 #include "models/kernels/heads.h"
 #include "models/ops/function.h"
 #include "models/ops/kernel_arguments.h"
@@ -70,10 +72,17 @@ struct FusedHeads : torch::autograd::Function<FusedHeads> {
 
 }  // namespace
 
-Rope Rope::make(std::int64_t context, std::int64_t head_width, double theta, at::Device device) {
+Rope Rope::make(std::int64_t context, std::int64_t head_width, double theta, at::Device device,
+                const std::optional<RopeScaling>& scaling) {
   const at::Tensor exponents = at::arange(0, head_width, 2, at::kFloat) / head_width;
-  const at::Tensor angles =
-      at::outer(at::arange(context, at::kFloat), at::pow(theta, exponents).reciprocal());
+  at::Tensor frequencies = at::pow(theta, exponents).reciprocal();
+  if (scaling) {
+    const at::Tensor turns =
+        frequencies * (static_cast<double>(scaling->original_context) / (2 * std::numbers::pi));
+    const at::Tensor kept = ((turns - scaling->low) / (scaling->high - scaling->low)).clamp(0, 1);
+    frequencies = at::lerp(frequencies / scaling->factor, frequencies, kept);
+  }
+  const at::Tensor angles = at::outer(at::arange(context, at::kFloat), frequencies);
   return {angles.cos().to(device), angles.sin().to(device)};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "models/ops/linear.h"
+#include "models/ops/rope_scaling.h"
 
 namespace trainyard::ops {
 
@@ -14,7 +15,8 @@ struct Rope {
   at::Tensor cos;  // [positions, head_width / 2]; undefined: no rotation
   at::Tensor sin;
 
-  static Rope make(std::int64_t context, std::int64_t head_width, double theta, at::Device device);
+  static Rope make(std::int64_t context, std::int64_t head_width, double theta, at::Device device,
+                   const std::optional<RopeScaling>& scaling = {});
   [[nodiscard]] bool defined() const { return cos.defined(); }
   [[nodiscard]] Rope window(std::int64_t first, std::int64_t length) const;
 };

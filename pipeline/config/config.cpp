@@ -33,8 +33,9 @@ void assign(AnySetting& setting, const Assignment& assignment, const fs::path& b
     setting.refuse(
         fmt::format("must be {}, but is {}", setting.expected, toml_value(assignment.value)));
   }
-  if (setting.holds_paths) {
-    for (Json& path : *value) path = resolve_path(base, path).string();  // a lone string too
+  if (setting.holds_paths()) {
+    const auto resolve = setting.names == Names::kModel ? resolve_model : resolve_path;
+    for (Json& path : *value) path = resolve(base, path).string();  // a lone string too
   }
   setting.value = *value;
 }
@@ -43,11 +44,14 @@ void assign(AnySetting& setting, const Assignment& assignment, const fs::path& b
 
 Config::Config(const std::vector<Source>& sources) {
   for (const Source& source : sources) apply(source);
-  derive_model_shape();
-  if (const auto problem = models::find_shape_problem(model_spec(1))) {
-    const AnySetting* blamed = find("model." + problem->field);
-    (blamed->given() ? *blamed : model.width).refuse(problem->message);
+  if (model.pretrained.has_value()) {
+    defer_to_pretrained();
+  } else {
+    derive_model_shape();
   }
+  for (TaskSettings& task : tasks) task.check();
+  check_tuning();
+  check_sweep_metric();
   if (run.time_limit.has_value() && *checkpoint.keep == 0) {
     run.time_limit.refuse("would lose all work, as checkpoint.keep is 0; remove one of the two");
   }
@@ -76,11 +80,26 @@ AnySetting& Config::require(const std::string& key, const std::string& origin) c
       fmt::format("{}: {} (`trainyard settings` lists all keys)", origin, problem));
 }
 
+void Config::declare_task_of(const std::string& key) {
+  const std::string name = task_named_in(key);
+  if (!name.empty() && std::ranges::count(tasks, name, &TaskSettings::name) == 0)
+    tasks.emplace_back(all_, name);
+}
+
 void Config::apply(const Source& source) {
   if (!source.file.empty()) files_.push_back(source.file);
   SettingList assigned;
   for (const Assignment& assignment : source.assignments) {
-    if (assignment.value == Json::object() && is_table(all_, assignment.key)) continue;
+    declare_task_of(assignment.key);
+    if (assignment.value == Json::object() &&
+        (is_table(all_, assignment.key) || assignment.key + "." == kTasksPrefix)) {
+      continue;
+    }
+    if ((assignment.key + ".").starts_with(kTasksPrefix) && task_named_in(assignment.key).empty()) {
+      throw std::invalid_argument(
+          fmt::format("{}: {}: a task is a table [evaluate.tasks.NAME] with the keys kind and path",
+                      assignment.origin, assignment.key));
+    }
     if (assignment.key.starts_with(sweep.matrix.key + ".")) {
       sweep.matrix.refuse(fmt::format("is set as a whole, as in --set '{}={{{} = [...]}}'",
                                       sweep.matrix.key,
@@ -96,6 +115,9 @@ void Config::clear_what_is_replaced(const AnySetting& setting, const SettingList
   const std::vector<SettingList> rival_groups{
       {&train.steps, &train.epochs, &train.tokens},
       {&tokenizer.vocab_size, &tokenizer.path},
+      {&model.size, &model.pretrained},
+      {&data.text_field, &data.prompt, &data.messages_field},
+      {&data.text_field, &data.response, &data.messages_field},
       {&data.validation, &data.validation_fraction},
       {&optimizer.warmup_steps, &optimizer.warmup_fraction}};
   for (const SettingList& rivals : rival_groups) {
@@ -109,7 +131,13 @@ void Config::clear_what_is_replaced(const AnySetting& setting, const SettingList
       rival->clear();
     }
   }
-  if (&setting != &model.size) return;
+  if (&setting == &model.pretrained) {
+    for (AnySetting* inherited : settings_of_pretrained()) {
+      if (!contains(in_same_source, inherited)) inherited->reset();
+    }
+  } else if (&setting != &model.size) {
+    return;
+  }
   for (Whole* shape : {&model.layers, &model.width, &model.heads, &model.kv_heads, &model.ffn_width,
                        &model.context}) {
     if (!contains(in_same_source, shape)) shape->clear();
@@ -130,6 +158,63 @@ void Config::derive_model_shape() {
   derive(model.ffn_width, architecture.default_ffn_width(*model.width));
   derive(model.context, preset.context);
   derive(model.tie_embeddings, architecture.ties_embeddings);
+  if (const auto problem = models::find_shape_problem(model_spec(1))) {
+    const AnySetting* blamed = find("model." + problem->field);
+    (blamed->given() ? *blamed : model.width).refuse(problem->message);
+  }
+}
+
+SettingList Config::settings_of_pretrained() {
+  return {&model.architecture,    &model.size,       &model.layers,    &model.width,
+          &model.heads,           &model.kv_heads,   &model.ffn_width, &model.tie_embeddings,
+          &model.norm_epsilon,    &model.rope_theta, &tokenizer.path,  &tokenizer.vocab_size,
+          &tokenizer.sample_bytes};
+}
+
+void Config::defer_to_pretrained() {
+  for (AnySetting* setting : settings_of_pretrained()) {
+    if (setting->given()) {
+      setting->refuse(fmt::format("comes from model.pretrained ({}); remove one of the two",
+                                  model.pretrained.origin));
+    }
+    setting->clear();
+  }
+  if (!optimizer.lr.given()) optimizer.lr.value = 5e-5;
+  if (train.steps.has_value() && !train.steps.given()) {
+    train.steps.clear();
+    train.epochs.value = 1.0;
+  }
+}
+
+bool Config::tunes_on_examples() const {
+  return data.prompt.has_value() || data.messages_field.has_value();
+}
+
+void Config::check_tuning() const {
+  if (data.prompt.has_value() != data.response.has_value()) {
+    (data.prompt.has_value() ? data.prompt : data.response)
+        .refuse("data.prompt and data.response go together; set both");
+  }
+  if (data.chat_template.has_value() && !data.messages_field.has_value())
+    data.chat_template.refuse("is for chat records; set data.messages_field too");
+  if (tunes_on_examples() && train.tokens.has_value())
+    train.tokens.refuse("examples differ in length; use train.epochs or train.steps");
+}
+
+void Config::check_sweep_metric() const {
+  std::vector<std::string> known{"validation.bits_per_byte",
+                                 "validation.loss",
+                                 "validation.perplexity",
+                                 "train.loss",
+                                 "train.seconds",
+                                 "train.tokens_per_s"};
+  const bool is_known_early = std::ranges::count(known, *sweep.metric) > 0;
+  for (const TaskSettings& task : tasks)
+    std::ranges::move(task.scores(), std::back_inserter(known));
+  if (std::ranges::count(known, *sweep.metric) == 0)
+    sweep.metric.refuse(fmt::format("must be one of {}", fmt::join(known, ", ")));
+  if (*sweep.early_stop && !is_known_early)
+    sweep.metric.refuse("tasks are scored only at the end, so sweep.early_stop cannot use them");
 }
 
 fs::path Config::run_dir() const {
@@ -154,7 +239,8 @@ models::ModelSpec Config::model_spec(std::int64_t vocabulary) const {
           .vocabulary = vocabulary,
           .tie_embeddings = *model.tie_embeddings,
           .norm_epsilon = *model.norm_epsilon,
-          .rope_theta = *model.rope_theta};
+          .rope_theta = *model.rope_theta,
+          .dropout = *model.dropout};
 }
 
 Json Config::values(Effect effect) const {

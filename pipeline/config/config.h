@@ -1,10 +1,11 @@
 #pragma once
 
+#include <deque>
 #include <string_view>
 
 #include "models/model_spec.h"
-#include "pipeline/config/settings.h"
 #include "pipeline/config/sources.h"
+#include "pipeline/config/task_settings.h"
 
 namespace trainyard {
 
@@ -20,11 +21,15 @@ class Config {
   [[nodiscard]] AnySetting* find(std::string_view key) const;
   // Refuses an unknown key with the nearest known one.
   [[nodiscard]] AnySetting& require(const std::string& key, const std::string& origin) const;
+  // Adds the settings of the task that the key belongs to, if they are new.
+  void declare_task_of(const std::string& key);
   // The files that it was read from, the one named by the user last.
   [[nodiscard]] const Paths& files() const { return files_; }
   [[nodiscard]] std::filesystem::path run_dir() const;
   [[nodiscard]] std::filesystem::path cache_dir() const;
   [[nodiscard]] std::filesystem::path sweep_dir() const;
+  [[nodiscard]] bool tunes_on_examples() const;
+  // Without model.pretrained.
   [[nodiscard]] models::ModelSpec model_spec(std::int64_t vocabulary) const;
   // By key; unset ones are null.
   [[nodiscard]] Json values(Effect effect) const;
@@ -38,11 +43,17 @@ class Config {
   CheckpointSettings checkpoint{all_};
   EvaluateSettings evaluate{all_};
   SweepSettings sweep{all_};
+  std::deque<TaskSettings> tasks;  // a deque keeps their addresses
 
  private:
   void apply(const Source& source);
   void clear_what_is_replaced(const AnySetting& setting, const SettingList& in_same_source);
+  // What model.pretrained brings with it.
+  SettingList settings_of_pretrained();
   void derive_model_shape();
+  void defer_to_pretrained();
+  void check_tuning() const;
+  void check_sweep_metric() const;
 
   Paths files_;
 };

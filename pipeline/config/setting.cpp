@@ -13,11 +13,11 @@ std::string_view name_of(Effect effect) {
 }
 
 AnySetting::AnySetting(SettingList& list, std::string key, Effect effect, std::string expected,
-                       bool holds_paths, Json default_value, std::string help)
+                       Names names, Json default_value, std::string help)
     : key(std::move(key)),
       effect(effect),
       expected(std::move(expected)),
-      holds_paths(holds_paths),
+      names(names),
       default_value(std::move(default_value)),
       help(std::move(help)),
       value(this->default_value) {
@@ -27,6 +27,11 @@ AnySetting::AnySetting(SettingList& list, std::string key, Effect effect, std::s
 void AnySetting::clear() {
   value = nullptr;
   origin.clear();
+}
+
+void AnySetting::reset() {
+  clear();
+  value = default_value;
 }
 
 void AnySetting::refuse(const std::string& problem) const {

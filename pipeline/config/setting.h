@@ -23,11 +23,14 @@ enum class Effect : std::uint8_t {
 
 std::string_view name_of(Effect effect);
 
+// What a setting's strings name.
+enum class Names : std::uint8_t { kNothing, kPaths, kModel };
+
 template <class T>
 struct ValueType {
   std::string expected;  // completes "must be ..."
   std::function<std::optional<T>(const Json&)> parse;
-  bool holds_paths = false;
+  Names names = Names::kNothing;
 };
 
 class AnySetting;
@@ -47,14 +50,17 @@ class AnySetting {
   // Whether the user wrote it, as opposed to a default or a derived value.
   [[nodiscard]] bool given() const { return !origin.empty(); }
   [[nodiscard]] bool from_command_line() const { return origin.starts_with("--"); }
+  [[nodiscard]] bool holds_paths() const { return names != Names::kNothing; }
   void clear();
+  // As if it had not been given.
+  void reset();
   // Throws std::invalid_argument with the key and the place where it was set.
   [[noreturn]] void refuse(const std::string& problem) const;
 
   std::string key;
   Effect effect;
   std::string expected;
-  bool holds_paths;
+  Names names;
   Json default_value;
   std::string help;
   Json value;
@@ -62,8 +68,8 @@ class AnySetting {
   std::filesystem::path base;  // of relative paths inside a table
 
  protected:
-  AnySetting(SettingList& list, std::string key, Effect effect, std::string expected,
-             bool holds_paths, Json default_value, std::string help);
+  AnySetting(SettingList& list, std::string key, Effect effect, std::string expected, Names names,
+             Json default_value, std::string help);
 };
 
 template <class T>
@@ -71,7 +77,7 @@ class Setting final : public AnySetting {
  public:
   Setting(SettingList& list, std::string key, Effect effect, ValueType<T> type, Json default_value,
           std::string help)
-      : AnySetting(list, std::move(key), effect, type.expected, type.holds_paths,
+      : AnySetting(list, std::move(key), effect, type.expected, type.names,
                    std::move(default_value), std::move(help)),
         parse_(std::move(type.parse)) {}
 

@@ -14,6 +14,9 @@ using Number = Setting<double>;
 using Text = Setting<std::string>;
 using Path = Setting<std::filesystem::path>;
 
+// The context of a pretrained model that has more positions, unless model.context is set.
+constexpr std::int64_t kPretrainedContext = 1024;
+
 // clang-format off
 struct RunSettings {
   SettingList& all;
@@ -42,7 +45,7 @@ struct RunSettings {
 struct DataSettings {
   SettingList& all;
   Setting<Paths> train{all, "data.train", kInput, types::paths(), nullptr,
-      "Files, folders or globs of text or JSON Lines, plain or compressed with gzip or zstd."};
+      "Files, folders or globs of text or JSON records, plain or compressed with gzip or zstd."};
   Setting<Paths> validation{all, "data.validation", kInput, types::paths(), nullptr,
       "The text to validate on, in place of validation_fraction."};
   Setting<Paths> exclude{all, "data.exclude", kInput, types::paths(), nullptr,
@@ -50,11 +53,19 @@ struct DataSettings {
   Number validation_fraction{all, "data.validation_fraction", kResult, types::open_fraction(), 0.02,
       "The share of data.train to hold out: whole documents, or the tail if there are too few."};
   Text format{all, "data.format", kResult, types::one_of({"auto", "text", "jsonl"}), "auto",
-      "auto reads .jsonl, .ndjson and .json as JSON Lines, and other files as text."};
+      "auto reads .jsonl, .ndjson and .json as JSON Lines or a JSON array, and other files as text."};
   Text document{all, "data.document", kResult, types::one_of({"file", "line", "paragraph"}), "file",
       "What one document is, in plain text."};
   Text text_field{all, "data.text_field", kResult, types::text(), "text",
       "The field of a JSON record that holds the document."};
+  Text prompt{all, "data.prompt", kResult, types::field_template(), nullptr,
+      "For tuning, in place of text_field: the text before the response, which is not learned."};
+  Text response{all, "data.response", kResult, types::field_template(), nullptr,
+      "The text that is learned after data.prompt."};
+  Text messages_field{all, "data.messages_field", kResult, types::text(), nullptr,
+      "For tuning on chats: the field with the list of messages. The assistant's are learned."};
+  Path chat_template{all, "data.chat_template", kInput, types::path(), nullptr,
+      "A Jinja file that turns messages into text. By default the model's own, else a plain one."};
   Text invalid_utf8{all, "data.invalid_utf8", kResult, types::one_of({"error", "replace"}), "error",
       "replace puts U+FFFD in place of bytes that are not UTF-8."};
   Path cache_dir{all, "data.cache_dir", kPlacement, types::path(), nullptr,
@@ -66,13 +77,16 @@ struct TokenizerSettings {
   Whole vocab_size{all, "tokenizer.vocab_size", kResult, types::whole(259, 1 << 20), 8192,
       "Trains a SentencePiece model of this many tokens."};
   Path path{all, "tokenizer.path", kInput, types::path(), nullptr,
-      "A SentencePiece model to use, in place of vocab_size."};
+      "A SentencePiece model, a tokenizer.json or a folder with one, in place of vocab_size."};
   Whole sample_bytes{all, "tokenizer.sample_bytes", kResult, types::whole(100'000), 10'000'000,
       "About how much text the tokenizer learns from, drawn evenly from the training split."};
 };
 
 struct ModelSettings {
   SettingList& all;
+  Path pretrained{all, "model.pretrained", kInput, types::model(), nullptr,
+      "A MODEL to start from. It brings shape, weights and tokenizer, and the defaults become one "
+      "epoch at lr 5e-5."};
   Text architecture{all, "model.architecture", kResult, types::one_of(models::architecture_names()),
       "llama", "The kind of transformer."};
   Text size{all, "model.size", kResult, types::one_of({"tiny", "small", "medium", "large"}), "tiny",
@@ -88,13 +102,15 @@ struct ModelSettings {
   Whole ffn_width{all, "model.ffn_width", kResult, types::whole(1, 1 << 18), nullptr,
       "The feed-forward width. By default 4 widths for gpt2, and about 8/3 for llama."};
   Whole context{all, "model.context", kResult, types::whole(1, 1 << 20), nullptr,
-      "Tokens in one sequence."};
+      "Tokens in one sequence. With pretrained, by default 1024 or all that it has."};
   Setting<bool> tie_embeddings{all, "model.tie_embeddings", kResult, types::boolean(), nullptr,
       "Whether the head is the token embedding. By default true for gpt2 and false for llama."};
   Number norm_epsilon{all, "model.norm_epsilon", kResult, types::positive(), 1e-5,
       "Added to the variance in each norm."};
   Number rope_theta{all, "model.rope_theta", kResult, types::positive(), 10000.0,
       "The base of RoPE's frequencies (llama)."};
+  Number dropout{all, "model.dropout", kResult, types::below_one(), 0.0,
+      "The share of each block's two outputs that training drops before the residual."};
 };
 
 struct TrainSettings {
@@ -177,8 +193,11 @@ struct EvaluateSettings {
   SettingList& all;
   Text precision{all, "evaluate.precision", kEvaluation, types::one_of({"fp32", "bf16", "fp16"}),
       "fp32", "The precision of the final scores."};
+  Whole context{all, "evaluate.context", kEvaluation, types::whole(1, 1 << 24), nullptr,
+      "The most tokens that the model sees at once. By default all that it can for tasks, and "
+      "model.context for validation."};
   Text sample_prompt{all, "evaluate.sample_prompt", kEvaluation, types::text(), "",
-      "The start of the sample of text in the summary."};
+      "The start of the sample of text in the summary; after tuning on examples, the user's message."};
   Whole sample_tokens{all, "evaluate.sample_tokens", kEvaluation, types::whole(0, 1 << 20), 100,
       "The sample's length; 0 for none."};
 };
@@ -202,10 +221,9 @@ struct SweepSettings {
       "Draws so many combinations at random, in place of running all."};
   Whole sample_seed{all, "sweep.sample_seed", kSweep, types::whole(0), 1,
       "Decides that draw."};
-  Text metric{all, "sweep.metric", kSweep,
-      types::one_of({"validation.bits_per_byte", "validation.loss", "validation.perplexity",
-                     "train.loss", "train.seconds", "train.tokens_per_s"}),
-      "validation.bits_per_byte", "What ranks the trials. Lower is better, except for a rate."};
+  Text metric{all, "sweep.metric", kSweep, types::text(), "validation.bits_per_byte",
+      "What ranks the trials: validation.bits_per_byte, .loss or .perplexity, train.loss, .seconds "
+      "or .tokens_per_s, or a task's score. Lower is better, except for rates and accuracies."};
   WholeOrAuto parallel{all, "sweep.parallel", kSweep, types::whole_or_auto(4096), "auto",
       "Trials at a time. auto fills the GPUs, or else the cores."};
   Whole retries{all, "sweep.retries", kSweep, types::whole(0, 1000), 1,

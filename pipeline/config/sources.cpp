@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "data/hub/repository.h"
 #include "data/storage/files.h"
 
 namespace trainyard {
@@ -140,6 +141,11 @@ fs::path resolve_path(const fs::path& base, const std::string& path) {
     }
   }
   return resolved;
+}
+
+fs::path resolve_model(const fs::path& base, const std::string& named) {
+  const bool is_on_hub = hub::is_hub_name(named) && !fs::exists(base / *fs::path(named).begin());
+  return is_on_hub ? fs::path(named) : resolve_path(base, named);
 }
 
 std::string shown(const fs::path& path) {

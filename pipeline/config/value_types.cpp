@@ -7,6 +7,8 @@
 #include <cmath>
 #include <map>
 
+#include "data/corpus/field_template.h"
+
 namespace trainyard::types {
 namespace {
 
@@ -104,6 +106,10 @@ ValueType<double> fraction() {
   return number("a number from 0 to 1", [](double x) { return x >= 0 && x <= 1; });
 }
 
+ValueType<double> below_one() {
+  return number("a number from 0 to below 1", [](double x) { return x >= 0 && x < 1; });
+}
+
 ValueType<double> open_fraction() {
   return number("a number above 0 and below 1", [](double x) { return x > 0 && x < 1; });
 }
@@ -111,7 +117,7 @@ ValueType<double> open_fraction() {
 ValueType<std::array<double, 2>> betas() {
   return {"two numbers from 0 to below 1",
           [](const Json& value) -> std::optional<std::array<double, 2>> {
-            const auto is_beta = [](const Json& x) { return fraction().parse(x).value_or(1) < 1; };
+            const auto is_beta = [](const Json& x) { return below_one().parse(x).has_value(); };
             if (!value.is_array() || value.size() != 2 || !std::ranges::all_of(value, is_beta)) {
               return std::nullopt;
             }
@@ -122,6 +128,27 @@ ValueType<std::array<double, 2>> betas() {
 ValueType<std::string> text() {
   return {"a string", [](const Json& value) {
             return value.is_string() ? std::optional(value.get<std::string>()) : std::nullopt;
+          }};
+}
+
+ValueType<std::string> field_template() {
+  return {"a string with a {field} in it, and other braces doubled",
+          [](const Json& value) -> std::optional<std::string> {
+            try {
+              if (value.is_string() && data::FieldTemplate(value.get<std::string>()).has_field())
+                return value.get<std::string>();
+              return std::nullopt;
+            } catch (const std::invalid_argument&) {
+              return std::nullopt;
+            }
+          }};
+}
+
+ValueType<Json> text_or_texts() {
+  return {"a string or a list of strings", [](const Json& value) {
+            const bool valid = !value.empty() && !value.is_object() &&
+                               std::ranges::all_of(value, &Json::is_string);
+            return valid ? std::make_optional(value) : std::nullopt;
           }};
 }
 
@@ -148,7 +175,11 @@ ValueType<MemoryAmount> memory_amount() {
   return {R"(an amount such as "11GiB", "12GB" or "50%")", parse_memory_amount};
 }
 
-ValueType<std::filesystem::path> path() { return {"a path", parse_path, true}; }
+ValueType<std::filesystem::path> path() { return {"a path", parse_path, Names::kPaths}; }
+
+ValueType<std::filesystem::path> model() {
+  return {"a path or a hub name", parse_path, Names::kModel};
+}
 
 ValueType<Paths> paths() {
   return {"a path or a list of paths",
@@ -161,7 +192,7 @@ ValueType<Paths> paths() {
             }
             return all.empty() ? std::nullopt : std::optional(all);
           },
-          true};
+          Names::kPaths};
 }
 
 ValueType<Json> table(std::string expected) {

@@ -33,14 +33,19 @@ ValueType<std::optional<std::int64_t>> whole_or_auto(std::int64_t most);
 ValueType<double> non_negative();
 ValueType<double> positive();
 ValueType<double> fraction();       // 0 to 1
+ValueType<double> below_one();      // without 1
 ValueType<double> open_fraction();  // without 0 and 1
 ValueType<std::array<double, 2>> betas();
 ValueType<std::string> text();
+ValueType<std::string> field_template();
+ValueType<Json> text_or_texts();
 ValueType<std::string> one_of(std::vector<std::string> choices);
 ValueType<Seconds> duration();
 ValueType<Interval> interval();
 ValueType<MemoryAmount> memory_amount();
 ValueType<std::filesystem::path> path();
+// Relative only for a hub name.
+ValueType<std::filesystem::path> model();
 ValueType<Paths> paths();
 ValueType<Json> table(std::string expected);
 ValueType<Json> list(std::string expected, std::function<bool(const Json&)> is_item);

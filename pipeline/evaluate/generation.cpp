@@ -2,18 +2,37 @@
 
 #include <ATen/ATen.h>
 
+#include "data/chat/chat_template.h"
 #include "models/language_model.h"
 
 namespace trainyard {
+namespace {
+
+std::vector<data::Token> encode_chat(const data::Tokenizer& tokenizer, const Prompt& prompt) {
+  if (tokenizer.conventions().chat_template.empty()) {
+    throw std::invalid_argument(
+        "--chat: the model has no chat template; leave the flag out, or tune it on examples first");
+  }
+  std::vector<data::Message> messages{{"user", prompt.text}};
+  if (prompt.system) messages.insert(messages.begin(), {"system", *prompt.system});
+  const std::vector<data::Token> tokens = tokenizer.encode(
+      data::ChatTemplate(tokenizer, /*knows_date=*/true).render(messages, /*awaits_response=*/true),
+      data::TextKind::kMarkup);
+  return tokens.empty() ? tokenizer.encode_prompt("") : tokens;
+}
+
+}  // namespace
 
 Generated generate(const models::LanguageModel& model, const data::Tokenizer& tokenizer,
-                   const std::string& prompt, const SamplingOptions& options,
-                   const TextSink& sink) {
-  const std::int64_t context = model.spec().context;
-  std::vector<data::Token> tokens{tokenizer.end_of_text()};
-  tokenizer.encode(prompt, tokens);
+                   const Prompt& prompt, const SamplingOptions& options, const TextSink& sink) {
+  std::vector<data::Token> tokens =
+      prompt.is_chat ? encode_chat(tokenizer, prompt) : tokenizer.encode_prompt(prompt.text);
+  const std::int64_t context =
+      std::min(model.spec().context, std::ssize(tokens) + options.max_tokens);
   data::TextStream stream(tokenizer);
-  for (const data::Token token : tokens) stream.push(token);
+  if (!prompt.is_chat && !prompt.text.empty()) {
+    for (const data::Token token : tokens) stream.push(token);
+  }
 
   Generated generated;
   const auto emit = [&](const std::string& text) {
@@ -30,7 +49,7 @@ Generated generate(const models::LanguageModel& model, const data::Tokenizer& to
     const data::Token token =
         sample_token({logits.const_data_ptr<float>(), static_cast<std::size_t>(tokenizer.size())},
                      options, position);
-    generated.ended = token == tokenizer.end_of_text();
+    generated.ended = tokenizer.stops_at(token);
     if (generated.ended) break;
     tokens.push_back(token);
     generated.tokens.push_back(token);

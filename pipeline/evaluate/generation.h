@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,12 @@ namespace models {
 class LanguageModel;
 }
 
+struct Prompt {
+  std::string text;
+  bool is_chat = false;  // a user's message for the chat template, else text to continue
+  std::optional<std::string> system;
+};
+
 struct Generated {
   std::string text;  // without the prompt
   std::vector<data::Token> tokens;
@@ -21,10 +28,8 @@ struct Generated {
 
 using TextSink = std::function<void(const std::string&)>;
 
-// Continues a document that starts with the prompt. Past the context, the model goes on from the
-// latest half of it. `sink` gets the text as it comes.
+// Past the context, the model goes on from the latest half of it. `sink` gets the text as it comes.
 Generated generate(const models::LanguageModel& model, const data::Tokenizer& tokenizer,
-                   const std::string& prompt, const SamplingOptions& options,
-                   const TextSink& sink = {});
+                   const Prompt& prompt, const SamplingOptions& options, const TextSink& sink = {});
 
 }  // namespace trainyard

@@ -1,6 +1,7 @@
 #include "pipeline/evaluate/scoring.h"
 
 #include <ATen/ATen.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -13,11 +14,11 @@ namespace trainyard {
 namespace {
 
 // Lowers `at_once` for as long as memory runs out.
-void add_windows(Score& score, const models::LanguageModel& model, const data::Windows& windows,
-                 std::span<const std::int64_t> chosen, std::size_t& at_once) {
+void add_rows(Score& score, const models::LanguageModel& model, const data::Rows& rows,
+              std::span<const std::int64_t> chosen, std::size_t& at_once) {
   while (!chosen.empty()) {
     const std::span part = chosen.first(std::min(at_once, chosen.size()));
-    const data::Batch batch = windows.batch({part.begin(), part.end()});
+    const data::Batch batch = rows.batch({part.begin(), part.end()});
     const auto add = [&] { score.nats += summed_loss(model, batch); };
     if (part.size() == 1) {
       add();
@@ -52,27 +53,30 @@ double summed_loss(const models::LanguageModel& model, const data::Batch& batch)
       .item<double>();
 }
 
-Score score_stream(const models::LanguageModel& model, const data::TokenStream& stream,
-                   std::int64_t rows, distributed::Group& group, std::int64_t about_tokens) {
-  const std::int64_t length = model.spec().context;
-  const data::Windows windows(stream, length);
-  const std::int64_t count = ((std::min(about_tokens, stream.size()) - 1) / length) + 1;
+data::Rows rows_with_targets(const data::TokenStream& stream, std::int64_t context) {
+  data::Rows rows(stream, context);
+  if (rows.count() > 0) return rows;
+  throw std::invalid_argument(fmt::format(
+      "none of the {} examples of a split has a response that starts within the context of {} "
+      "tokens; raise model.context, shorten the prompts, or give more examples",
+      stream.facts().documents, context));
+}
+
+Score score_rows(const models::LanguageModel& model, const data::Rows& rows, std::int64_t at_once,
+                 distributed::Group& group, std::int64_t about_tokens) {
+  const std::vector<std::int64_t> chosen = rows.spread(about_tokens);
+  const std::int64_t count = std::ssize(chosen);
   Score score;
-  auto at_once = static_cast<std::size_t>(rows);
+  auto fitting = static_cast<std::size_t>(at_once);
   // Whole batches are dealt out, so that their rounding does not depend on the number of ranks.
-  for (std::int64_t first = group.rank() * rows; first < count; first += group.size() * rows) {
+  for (std::int64_t first = group.rank() * at_once; first < count;
+       first += group.size() * at_once) {
     const distributed::Scope computing = group.during(distributed::Activity::kComputing);
-    std::vector<std::int64_t> chosen;
-    for (std::int64_t index = first; index < std::min(first + rows, count); ++index) {
-      chosen.push_back(index * windows.count() / count);
-    }
-    add_windows(score, model, windows, chosen, at_once);
+    add_rows(score, model, rows, std::span(chosen).subspan(first, std::min(at_once, count - first)),
+             fitting);
   }
   const std::vector<double> sums = group.sum({score.nats, static_cast<double>(score.tokens)});
-  score = {.nats = sums[0], .tokens = std::llround(sums[1])};
-  score.bytes = static_cast<double>(stream.facts().bytes) *
-                (static_cast<double>(score.tokens) / static_cast<double>(stream.size()));
-  return score;
+  return {sums[0], std::llround(sums[1]), sums[1] * rows.bytes_per_target()};
 }
 
 }  // namespace trainyard

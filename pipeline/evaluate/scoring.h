@@ -24,10 +24,13 @@ struct Score {
 
 double summed_loss(const models::LanguageModel& model, const data::Batch& batch);
 
-// Scores each token of the stream once, `rows` windows at a time. If it has more than
-// `about_tokens`, only evenly spaced windows that cover so many. The ranks share the work.
-Score score_stream(const models::LanguageModel& model, const data::TokenStream& stream,
-                   std::int64_t rows, distributed::Group& group,
-                   std::int64_t about_tokens = std::numeric_limits<std::int64_t>::max());
+// Refuses examples of which none has a target inside the context.
+data::Rows rows_with_targets(const data::TokenStream& stream, std::int64_t context);
+
+// Scores each target once, `at_once` rows at a time. If there are more than `about_tokens`, only
+// evenly spaced rows that cover so many. The ranks share the work.
+Score score_rows(const models::LanguageModel& model, const data::Rows& rows, std::int64_t at_once,
+                 distributed::Group& group,
+                 std::int64_t about_tokens = std::numeric_limits<std::int64_t>::max());
 
 }  // namespace trainyard

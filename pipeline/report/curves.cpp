@@ -9,14 +9,14 @@
 namespace trainyard::report {
 namespace {
 
-using Row = std::array<double, 4>;
+using CurveRow = std::array<double, 4>;
 
 // More digits would only make the page larger.
 double shortened(double value) {
   return std::strtod(fmt::format("{:.5g}", value).c_str(), nullptr);
 }
 
-Json thinned(const std::vector<Row>& rows, std::size_t points) {
+Json thinned(const std::vector<CurveRow>& rows, std::size_t points) {
   Json kept = Json::array();
   const std::size_t stride = (rows.size() + points - 1) / points;
   for (std::size_t first = 0; first < rows.size(); first += stride) {
@@ -24,7 +24,7 @@ Json thinned(const std::vector<Row>& rows, std::size_t points) {
     double mean = 0;
     for (std::size_t at = first; at < end; ++at)
       mean += rows[at][3] / static_cast<double>(end - first);
-    const Row& last = rows[end - 1];
+    const CurveRow& last = rows[end - 1];
     kept.push_back(
         {std::llround(last[0]), std::llround(last[1]), shortened(last[2]), shortened(mean)});
   }
@@ -38,7 +38,7 @@ Json read_curves(const std::filesystem::path& run_dir, std::size_t points) {
   Json curves = Json::object();
   for (const char* metric : {"train.loss", "validation.loss", "validation.bits_per_byte",
                              "train.lr", "train.grad_norm", "train.tokens_per_s"}) {
-    std::vector<Row> rows;
+    std::vector<CurveRow> rows;
     for (Json& line : lines) {
       if (line.contains(metric) && line[metric].is_number() && line["train.tokens"].is_number() &&
           line["train.seconds"].is_number()) {

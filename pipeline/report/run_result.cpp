@@ -1,6 +1,7 @@
 #include "pipeline/report/run_result.h"
 
 #include "data/storage/content_hash.h"
+#include "data/tokenizer/codec.h"
 #include "pipeline/config/sources.h"
 #include "pipeline/run/metrics_log.h"
 #include "pipeline/run/run_folder.h"
@@ -39,8 +40,8 @@ void read_settings(const RunFolder& run, RunResult& result) {
   Json without_seed = result.identity;
   without_seed.erase("run.seed");
   result.group = without_seed.dump() + manifest.launch.dump();
-  if (std::filesystem::exists(run.tokenizer_file()))
-    result.tokenizer = data::hash_file(run.tokenizer_file());
+  const std::filesystem::path tokenizer = run.tokenizer() / data::kTokenizerJsonFile;
+  if (std::filesystem::exists(tokenizer)) result.tokenizer = data::hash_file(tokenizer);
   if (!std::filesystem::exists(run.config_file())) return;
   const std::vector<Source> sources = read_config_file(run.config_file());
   for (const Assignment& assignment : sources.back().assignments)

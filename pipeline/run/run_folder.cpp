@@ -11,13 +11,13 @@
 namespace trainyard {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Manifest, identity, token_hashes, folder, from,
-                                                launch, first_processes, job)
+                                                pretrained, launch, first_processes, job)
 
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr data::StoredFormat kFormat{"trainyard-run", 1};
+constexpr data::StoredFormat kRunFormat{"trainyard-run", 1};
 constexpr const char* kManifestFile = "manifest.json";
 
 }  // namespace
@@ -45,7 +45,7 @@ std::optional<Manifest> RunFolder::read_manifest() const {
   const std::string damaged =
       shown(path_ / kManifestFile) + ": is damaged, or not Trainyard's" + way_on;
   try {
-    auto manifest = data::read_stored_json(path_ / kManifestFile, kFormat).get<Manifest>();
+    auto manifest = data::read_stored_json(path_ / kManifestFile, kRunFormat).get<Manifest>();
     if (!manifest.identity.is_object()) throw std::invalid_argument(damaged);
     return manifest;
   } catch (const data::DamagedFile&) {
@@ -56,7 +56,7 @@ std::optional<Manifest> RunFolder::read_manifest() const {
 }
 
 void RunFolder::write_manifest(const Manifest& manifest) const {
-  data::write_stored_json(path_ / kManifestFile, kFormat, manifest);
+  data::write_stored_json(path_ / kManifestFile, kRunFormat, manifest);
 }
 
 fs::path RunFolder::moved_along(const fs::path& stored, const Manifest& manifest) const {

@@ -15,6 +15,7 @@ struct Manifest {
   nlohmann::json token_hashes;  // by split
   std::string folder;           // where the run lay when config.toml was written
   std::string from;             // train.from at that time
+  std::string pretrained;       // and model.pretrained
   nlohmann::json launch;        // versions, hardware and placement of the latest launch
   int first_processes = 1;      // what --batch-size-per-gpu is multiplied by
   std::string job;              // that started the run, if its launcher named one
@@ -29,7 +30,7 @@ class RunFolder {
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] std::filesystem::path config_file() const { return path_ / "config.toml"; }
-  [[nodiscard]] std::filesystem::path tokenizer_file() const { return path_ / "tokenizer.model"; }
+  [[nodiscard]] std::filesystem::path tokenizer() const { return path_ / "tokenizer"; }
   [[nodiscard]] std::filesystem::path log_file() const { return path_ / "train.log"; }
   [[nodiscard]] std::filesystem::path checkpoints() const { return path_ / "checkpoints"; }
   [[nodiscard]] std::filesystem::path model() const { return path_ / "model"; }

@@ -15,7 +15,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Status, {{Status::kRunning, "running"},
 
 namespace {
 
-constexpr data::StoredFormat kFormat{"trainyard-summary", 1};
+constexpr data::StoredFormat kSummaryFormat{"trainyard-summary", 1};
 
 }  // namespace
 
@@ -33,12 +33,12 @@ void Summary::write(const std::filesystem::path& folder) const {
   nlohmann::json numbers = metrics;
   numbers["step"] = step;
   data::write_atomically(folder / "metrics.txt", open_metrics({{.values = numbers}}));
-  data::write_stored_json(folder / "summary.json", kFormat, json());
+  data::write_stored_json(folder / "summary.json", kSummaryFormat, json());
 }
 
 std::optional<Summary> Summary::read(const std::filesystem::path& folder) {
   try {
-    nlohmann::json fields = data::read_stored_json(folder / "summary.json", kFormat);
+    nlohmann::json fields = data::read_stored_json(folder / "summary.json", kSummaryFormat);
     return Summary{.status = fields.at("status"),
                    .step = fields.at("step"),
                    .reason = fields.value("reason", ""),

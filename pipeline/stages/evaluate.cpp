@@ -6,8 +6,10 @@
 #include <stdexcept>
 
 #include "data/storage/stored_json.h"
+#include "data/text/regex.h"
 #include "models/folder/model_folder.h"
 #include "pipeline/evaluate/generation.h"
+#include "pipeline/stages/identity.h"
 #include "pipeline/stages/loaded_model.h"
 #include "pipeline/stages/model_lookup.h"
 #include "pipeline/stages/orders.h"
@@ -20,23 +22,44 @@ namespace fs = std::filesystem;
 
 constexpr data::StoredFormat kEvaluationFormat{"trainyard-evaluation", 1};
 
-void add_evaluation(Summary& summary, const Config& config, const LoadedModel& loaded,
-                    const data::TokenStream& validation, distributed::Group& group) {
-  give_order(group, Order::kScore, {{"model", loaded.folder}, {"tokens", validation.folder()}});
-  summary.metrics.update(loaded.score(validation, group));
-
-  summary.samples = Json::array();
+Json samples_of(const Config& config, const LoadedModel& loaded, bool has_validation) {
   const EvaluateSettings& settings = config.evaluate;
-  if (*settings.sample_tokens > 0) {
-    const Generated sample = generate(*loaded.model, loaded.tokenizer, *settings.sample_prompt,
-                                      {.max_tokens = *settings.sample_tokens});
-    summary.samples.push_back({{"prompt", *settings.sample_prompt}, {"text", sample.text}});
+  const Prompt prompt{
+      *settings.sample_prompt,
+      config.tunes_on_examples() && !loaded.tokenizer.conventions().chat_template.empty()};
+  const bool needs_prompt = prompt.is_chat || !has_validation;
+  if (*settings.sample_tokens == 0 || (needs_prompt && prompt.text.empty())) return Json::array();
+  const Generated sample =
+      generate(*loaded.model, loaded.tokenizer, prompt, {.max_tokens = *settings.sample_tokens});
+  return Json::array(
+      {{{"prompt", prompt.text + (prompt.is_chat ? "\n" : "")}, {"text", sample.text}}});
+}
+
+// In place of what an earlier evaluation has left, whose tasks may have been others.
+void add_evaluation(Summary& summary, const fs::path& folder, const Config& config,
+                    const LoadedModel& loaded, const ScoringOrder& order,
+                    distributed::Group& group) {
+  give_order(group, Order::kScore, order);
+  Scores scores = loaded.score(order, config, group);
+  for (const auto& [name, value] : summary.metrics.items()) {
+    if (name.starts_with("train.")) scores.metrics[name] = value;
   }
-  summary.evaluation = config.values(Effect::kEvaluation);
+  summary.metrics = scores.metrics;
+  summary.samples = samples_of(config, loaded, !order.validation.empty());
+  fs::remove_all(folder / "items");
+  for (const tasks::TaskResult& task : scores.tasks) task.write_items(folder);
+}
+
+std::optional<Preparation> validation_data(const Config& config) {
+  const DataSettings& data = config.data;
+  if (!config.tasks.empty() && !data.train.has_value() && !data.validation.has_value())
+    return std::nullopt;
+  return std::optional<Preparation>(std::in_place, config, /*validation_only=*/true);
 }
 
 // runs/a/checkpoints/step-000100 is "a-step-000100", and runs/a/model is "a-model".
 std::string short_name(const fs::path& model) {
+  if (model.is_relative()) return data::replace_all(model.string(), "/", "--");
   fs::path run = model.parent_path();
   if (run.filename() == "checkpoints") run = run.parent_path();
   const std::string name = model.filename();
@@ -76,9 +99,14 @@ Summary evaluate_run(Experiment& experiment, const hardware::Machine& machine) {
   spdlog::info(
       "evaluate: scoring {} tokens, as {}", data.validation.size(),
       summary.evaluation.is_null() ? "this model has no scores yet" : "[evaluate] has changed");
-  add_evaluation(summary, config,
-                 LoadedModel(experiment.folder().model(), machine, config.evaluate.precision),
-                 data.validation, machine.group());
+  const Json identity = evaluation_identity(config);
+  const fs::path model = experiment.folder().model();
+  add_evaluation(
+      summary, experiment.folder().path(), config,
+      LoadedModel(model, machine, config.evaluate.precision),
+      {model, data.validation.folder(), experiment.model_spec(data.tokenizer.size()).context},
+      machine.group());
+  summary.evaluation = identity;
   experiment.conclude(summary);
   return summary;
 }
@@ -87,43 +115,60 @@ ModelEvaluation::ModelEvaluation(const Config& config, const fs::path& model,
                                  const std::optional<fs::path>& out)
     : config_(config),
       named_(model),
-      model_(find_model(model)),
       out_(out.value_or(fs::path(config.run_dir().string() + "-eval") / short_name(model))),
-      preparation_(config, /*validation_only=*/true) {
-  // Relative, so that a project which has moved still knows its own.
+      preparation_(validation_data(config)),
+      identity_(evaluation_identity(config)),
+      model_(find_model(model)) {
   const std::optional<fs::path> earlier = model_scored_in(out_);
-  if (!out && earlier && *earlier != named_.lexically_relative(out_)) {
+  if (!out && earlier && *earlier != name_in_manifest()) {
     throw std::invalid_argument(
         shown(out_) +
         ": holds the scores of another model of this name; choose a folder with --out");
   }
 }
 
+// Relative, so that a project which has moved still knows its own.
+fs::path ModelEvaluation::name_in_manifest() const {
+  return named_.is_relative() ? named_ : named_.lexically_relative(out_);
+}
+
 Json ModelEvaluation::describe_plan() {
-  tokenizer_of_model(model_.path());
-  return {
-      {"model", model_.path()},
-      {"out", out_},
-      {"parameters", models::LanguageModel(models::read_model_spec(model_.path())).table().count()},
-      {"data",
-       {{"validation", {{"bytes", preparation_.corpus().text_bytes(data::Split::kValidation)}}}}}};
+  const models::ModelSpec spec =
+      spec_for_tokenizer(model_.path(), data::Tokenizer::load(model_.path()));
+  models::check_weights(model_.path());
+  Json plan{{"model", model_.path()},
+            {"out", out_},
+            {"parameters", models::LanguageModel(spec).table().count()}};
+  if (preparation_)
+    plan["data"]["validation"]["bytes"] =
+        preparation_->corpus().text_bytes(data::Split::kValidation);
+  for (const TaskSettings& task : config_.tasks)
+    plan["tasks"][task.name]["items"] = tasks::Task(task).items.size();
+  return plan;
 }
 
 Summary ModelEvaluation::run(const hardware::Machine& machine) {
   const LoadedModel loaded(model_.path(), machine, config_.evaluate.precision);
-  const data::TokenStream validation =
-      preparation_.tokens(data::Split::kValidation, loaded.tokenizer);
-  spdlog::info("evaluate: scoring {} tokens with {}", validation.size(), shown(loaded.folder));
-  Summary summary{.status = Status::kFinished};
+  // A model is compared with what is tuned from it on the same windows.
+  ScoringOrder order{.model = loaded.folder,
+                     .validation_context = config_.model.pretrained.has_value()
+                                               ? config_.model.context.value_or(kPretrainedContext)
+                                               : loaded.model->spec().context};
+  Json manifest{{"model", name_in_manifest()}, {"launch", machine.describe()}};
+  if (preparation_) {
+    const data::TokenStream validation =
+        preparation_->tokens(data::Split::kValidation, loaded.tokenizer);
+    spdlog::info("evaluate: scoring {} tokens with {}", validation.size(), shown(named_));
+    order.validation = validation.folder();
+    manifest["token_hash"] = validation.facts().hash;
+  }
+  Summary summary{.status = Status::kFinished, .evaluation = identity_};
   if (is_checkpoint(loaded.folder))
     summary.step = CheckpointRecord::read(loaded.folder).progress.step;
-  add_evaluation(summary, config_, loaded, validation, machine.group());
-
   fs::create_directories(out_);
-  data::write_stored_json(out_ / "manifest.json", kEvaluationFormat,
-                          {{"model", named_.lexically_relative(out_)},
-                           {"token_hash", validation.facts().hash},
-                           {"launch", machine.describe()}});
+  data::write_stored_json(out_ / "manifest.json", kEvaluationFormat, manifest);
+  fs::remove(out_ / "summary.json");  // it may be another model's
+  add_evaluation(summary, out_, config_, loaded, order, machine.group());
   summary.write(out_);
   return summary;
 }

@@ -12,10 +12,10 @@ Summary require_trained(const Experiment& experiment);
 // Adds scores and a sample of text to a finished run's summary, unless they are up to date.
 Summary evaluate_run(Experiment& experiment, const hardware::Machine& machine);
 
-// Any model on a config's validation text, with the model's own tokenizer.
+// Any model on a config's validation text and tasks, with the model's own tokenizer.
 class ModelEvaluation {
  public:
-  // `model` is as the user named it. Without `out`, <run.dir>-eval/<model>.
+  // `model` comes from resolve_model(). Without `out`, <run.dir>-eval/<model>.
   ModelEvaluation(const Config& config, const std::filesystem::path& model,
                   const std::optional<std::filesystem::path>& out);
 
@@ -24,11 +24,14 @@ class ModelEvaluation {
   Summary run(const hardware::Machine& machine);
 
  private:
+  [[nodiscard]] std::filesystem::path name_in_manifest() const;
+
   const Config& config_;
   std::filesystem::path named_;
-  HeldFolder model_;
   std::filesystem::path out_;
-  Preparation preparation_;
+  std::optional<Preparation> preparation_;  // none if there are only tasks
+  Json identity_;
+  HeldFolder model_;  // last, so that other faults show before a download
 };
 
 }  // namespace trainyard

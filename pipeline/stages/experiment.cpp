@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "models/folder/model_config.h"
 #include "pipeline/report/formats.h"
 #include "pipeline/run/console.h"
 #include "pipeline/stages/identity.h"
@@ -37,16 +38,45 @@ Experiment::Experiment(const Config& config, bool restart, distributed::Membersh
       preparation_(config),
       manifest_(manifest_to_follow(folder_, restart_)),
       identity_(identity_of(config, preparation_.corpus())) {
+  identity_[config.model.pretrained.key] = pretrained_fingerprint();
   identity_[config.train.from.key] = source_fingerprint();
 }
 
 // A requeued job does not look at its source again: that may have moved on, or be gone.
+bool Experiment::is_earlier_source(const fs::path& now, const std::string& earlier) const {
+  return !earlier.empty() && (earlier == now || folder_.moved_along(earlier, *manifest_) == now ||
+                              (now.is_absolute() && !fs::exists(now)));
+}
+
+std::optional<fs::path> Experiment::own_weights() const {
+  if (!manifest_) return std::nullopt;
+  if (fs::exists(folder_.model() / models::kConfigFile)) return folder_.model();
+  return CheckpointShelf(folder_.checkpoints()).newest();
+}
+
+Json Experiment::pretrained_fingerprint() {
+  const Path& named = config_.model.pretrained;
+  if (!named.has_value()) return nullptr;
+  return own_weights() && is_earlier_source(*named, manifest_->pretrained)
+             ? manifest_->identity.value(named.key, Json())
+             : Json(preparation_.pretrained().fingerprint());
+}
+
+models::ModelSpec Experiment::model_spec(std::int64_t vocabulary) {
+  if (!config_.model.pretrained.has_value()) return config_.model_spec(vocabulary);
+  const std::optional<fs::path> own = own_weights();
+  try {
+    if (own) return pretrained_spec(config_, *own);
+  } catch (const std::invalid_argument& damage) {
+    spdlog::debug("taking the shape from model.pretrained, as {}", damage.what());
+  }
+  return pretrained_spec(config_, preparation_.pretrained().folder());
+}
+
 Json Experiment::source_fingerprint() const {
   const Path& from = config_.train.from;
   if (!from.has_value()) return nullptr;
-  if (manifest_ && !manifest_->from.empty() &&
-      (manifest_->from == *from || folder_.moved_along(manifest_->from, *manifest_) == *from ||
-       !fs::exists(*from))) {
+  if (manifest_ && is_earlier_source(*from, manifest_->from)) {
     return manifest_->identity.value(from.key, Json());
   }
   return CheckpointRecord::read(source_checkpoint()).checksums.value("model.safetensors", Json());
@@ -71,6 +101,7 @@ fs::path Experiment::source_checkpoint() const {
 
 void Experiment::release_source() {
   if (source_) source_->release();
+  preparation_.release_pretrained();
 }
 
 void Experiment::check() const {
@@ -88,12 +119,12 @@ void Experiment::check() const {
 }
 
 std::optional<data::Tokenizer> Experiment::fixed_tokenizer() const {
-  const fs::path own = folder_.tokenizer_file();
+  const fs::path own = folder_.tokenizer();
   if (manifest_ && fs::exists(own) &&
       changes_between(config_, manifest_->identity, identity_).empty()) {
     return data::Tokenizer::load(own);
   }
-  if (config_.train.from.has_value()) return tokenizer_of_model(source_checkpoint());
+  if (config_.train.from.has_value()) return data::Tokenizer::load(source_checkpoint());
   return std::nullopt;
 }
 
@@ -118,11 +149,15 @@ const PreparedData& Experiment::open() {
                  .job = member_.job};
   } else if (manifest_->token_hashes != token_hashes) {
     throw std::invalid_argument(fmt::format(
-        "{}: the data now gives other tokens than this run trained on; restore its {}. {}",
-        shown(folder_.path()), data::kTokenizerFile, kWaysOn));
+        "{}: the data now gives other tokens than this run trained on; restore its {}/. {}",
+        shown(folder_.path()), folder_.tokenizer().filename().string(), kWaysOn));
   }
   write_settings();
-  if (!fs::exists(folder_.tokenizer_file())) data.tokenizer.save(folder_.tokenizer_file());
+  if (!fs::exists(folder_.tokenizer())) {
+    data::StagedFolder staged(folder_.tokenizer());
+    data.tokenizer.save(staged.path());
+    staged.commit();
+  }
   log_to_file(folder_.log_file());
   return data;
 }
@@ -149,6 +184,7 @@ void Experiment::write_settings() {
   Manifest& manifest = manifest_.value();
   manifest.folder = folder_.path();
   manifest.from = config_.train.from.value_or({});
+  manifest.pretrained = config_.model.pretrained.value_or({});
   folder_.write_manifest(manifest);
   write_stored_config(folder_, config_, earlier_precision());
 }

@@ -34,6 +34,8 @@ class Experiment {
   // Where train.from starts this run; checked against the config, and held until it is released.
   [[nodiscard]] std::filesystem::path source_checkpoint() const;
   void release_source();
+  // What is trained, for a tokenizer of that size.
+  [[nodiscard]] models::ModelSpec model_spec(std::int64_t vocabulary);
   // "auto" until training has first started.
   [[nodiscard]] std::string earlier_precision() const;
 
@@ -44,7 +46,12 @@ class Experiment {
   [[nodiscard]] Preparation& preparation() { return preparation_; }
 
  private:
+  // Whether `now` is the source that the run has started from, or is gone.
+  [[nodiscard]] bool is_earlier_source(const std::filesystem::path& now,
+                                       const std::string& earlier) const;
+  [[nodiscard]] std::optional<std::filesystem::path> own_weights() const;
   [[nodiscard]] Json source_fingerprint() const;
+  Json pretrained_fingerprint();
   void write_settings();
 
   const Config& config_;

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "data/storage/content_hash.h"
 #include "data/tokenizer/tokenizer.h"
 #include "pipeline/config/toml_text.h"
+#include "pipeline/evaluate/tasks/task.h"
 #include "pipeline/train/checkpoint_record.h"
 
 namespace trainyard {
@@ -19,14 +21,25 @@ Json identity_of(const Config& config, data::Corpus& corpus) {
       config.tokenizer.path.has_value()
           ? Json(data::Tokenizer::load(*config.tokenizer.path).fingerprint())
           : Json();
+  const Path& chat_template = config.data.chat_template;
+  identity[chat_template.key] =
+      chat_template.has_value() ? Json(data::hash_file(*chat_template)) : Json();
   identity[config.train.from.key] = nullptr;
+  identity[config.model.pretrained.key] = nullptr;
   return identity;
 }
 
-std::int64_t vocabulary_of(const Config& config) {
-  const TokenizerSettings& tokenizer = config.tokenizer;
-  return tokenizer.path.has_value() ? data::Tokenizer::load(*tokenizer.path).size()
-                                    : *tokenizer.vocab_size;
+Json evaluation_identity(const Config& config) {
+  for (const TaskSettings& settings : config.tasks) const tasks::Task checked(settings);
+  Json identity = Json::object();
+  for (const AnySetting* setting : config.all()) {
+    if (setting->effect != Effect::kEvaluation || !setting->has_value()) continue;
+    const bool is_file =
+        setting->holds_paths() && std::filesystem::exists(setting->value.get<std::string>());
+    identity[setting->key] =
+        is_file ? Json(data::hash_file(setting->value.get<std::string>())) : setting->value;
+  }
+  return identity;
 }
 
 std::vector<Change> changes_between(const Config& config, const Json& earlier, const Json& now) {

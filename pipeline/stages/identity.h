@@ -10,11 +10,12 @@
 // settings with their derived values, and a fingerprint of the bytes for each input.
 namespace trainyard {
 
-// train.from is left null: its fingerprint is for the caller to give.
+// train.from and model.pretrained are left null: their fingerprints are for the caller to give.
 Json identity_of(const Config& config, data::Corpus& corpus);
 
-// Of a tokenizer that is given by its path, else the size to be trained.
-std::int64_t vocabulary_of(const Config& config);
+// The same for the scores: the settings under [evaluate], with the tasks' files by their content.
+// It reads the tasks, so it finds what is wrong with them.
+Json evaluation_identity(const Config& config);
 
 struct Change {
   std::string key;

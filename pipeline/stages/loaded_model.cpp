@@ -1,32 +1,43 @@
 #include "pipeline/stages/loaded_model.h"
 
-#include <fmt/format.h>
-
-#include <stdexcept>
+#include <spdlog/spdlog.h>
 
 #include "models/folder/model_folder.h"
+#include "pipeline/evaluate/likelihood.h"
 #include "pipeline/evaluate/scoring.h"
-#include "pipeline/stages/model_lookup.h"
+#include "pipeline/stages/pretrained.h"
 
 namespace trainyard {
 
 LoadedModel::LoadedModel(const std::filesystem::path& folder, const hardware::Machine& machine,
                          const Text& precision)
-    : folder(folder),
-      tokenizer(tokenizer_of_model(folder)),
-      model(models::load_for_inference(folder, machine.placement(machine.precision(precision)))) {
-  if (tokenizer.size() > model->spec().vocabulary) {
-    throw std::invalid_argument(
-        fmt::format("{}: the tokenizer has {} tokens, but the model only {}; they "
-                    "do not belong together",
-                    shown(folder), tokenizer.size(), model->spec().vocabulary));
-  }
+    : folder(folder), tokenizer(data::Tokenizer::load(folder)) {
+  spec_for_tokenizer(folder, tokenizer);
+  model = models::load_for_inference(folder, machine.placement(machine.precision(precision)));
 }
 
-Json LoadedModel::score(const data::TokenStream& validation, distributed::Group& group) const {
-  const std::int64_t tokens_at_once = model->table().placement().device.is_cuda() ? 16384 : 2048;
-  const std::int64_t rows = std::max<std::int64_t>(1, tokens_at_once / model->spec().context);
-  return score_stream(*model, validation, rows, group).metrics("validation");
+Scores LoadedModel::score(const ScoringOrder& order, const Config& config,
+                          distributed::Group& group) const {
+  const std::int64_t positions = model->spec().positions();
+  const auto within_model = [&](std::int64_t usual) {
+    return std::min(positions, config.evaluate.context.value_or(usual));
+  };
+  Scores scores;
+  if (!order.validation.empty()) {
+    const data::TokenStream stream(order.validation);
+    const data::Rows rows = rows_with_targets(stream, within_model(order.validation_context));
+    const std::int64_t at_once =
+        std::max<std::int64_t>(1, tokens_to_score_at_once(*model) / rows.length());
+    scores.metrics = score_rows(*model, rows, at_once, group).metrics("validation");
+  }
+  for (const TaskSettings& settings : config.tasks) {
+    const tasks::Task task(settings);
+    spdlog::info("evaluate: {}, {} items", task.name, task.items.size());
+    scores.tasks.emplace_back(task, score_requests(*model, tasks::requests_of(task, tokenizer),
+                                                   within_model(positions), group, task.name));
+    scores.metrics.update(scores.tasks.back().metrics);
+  }
+  return scores;
 }
 
 }  // namespace trainyard

@@ -56,16 +56,10 @@ HeldFolder find_and_hold(fs::path (*find)(const fs::path&), const fs::path& name
 
 }  // namespace
 
-HeldFolder find_model(const fs::path& named) { return find_and_hold(model_in, named); }
+HeldFolder find_model(const fs::path& named, ModelParts parts) {
+  return find_and_hold(model_in, named.is_relative() ? download_model(named, parts) : named);
+}
 
 HeldFolder find_checkpoint(const fs::path& named) { return find_and_hold(checkpoint_in, named); }
-
-data::Tokenizer tokenizer_of_model(const fs::path& folder) {
-  if (!fs::exists(folder / data::kTokenizerFile)) {
-    refuse(folder,
-           "has no tokenizer.model; only models with a SentencePiece tokenizer are supported");
-  }
-  return data::Tokenizer::load(folder / data::kTokenizerFile);
-}
 
 }  // namespace trainyard

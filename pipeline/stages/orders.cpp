@@ -9,12 +9,12 @@
 namespace trainyard {
 namespace {
 
-void require_shared(const Json& folder) {
-  if (std::filesystem::exists(folder.get<std::string>())) return;
+void require_shared(const std::string& folder) {
+  if (folder.empty() || std::filesystem::exists(folder)) return;
   throw std::invalid_argument(fmt::format(
-      "cannot see {}; all hosts need the run folder and the cache on a shared file system, at "
+      "cannot see {}; all hosts need the run folder and the caches on a shared file system, at "
       "the same path",
-      folder.get<std::string>()));
+      folder));
 }
 
 }  // namespace
@@ -30,13 +30,14 @@ int follow_orders(const Config& config, const hardware::Machine& machine) {
     switch (message.at("order").get<Order>()) {
       case Order::kTrain:
         require_shared(details.at("train"));
+        require_shared(details.at("pretrained"));
         carry_out(details.get<TrainingOrder>(), config, machine);
         break;
       case Order::kScore:
         require_shared(details.at("model"));
-        require_shared(details.at("tokens"));
+        require_shared(details.at("validation"));
         LoadedModel(details["model"].get<std::string>(), machine, config.evaluate.precision)
-            .score(data::TokenStream(details["tokens"].get<std::string>()), machine.group());
+            .score(details, config, machine.group());
         break;
       case Order::kBench:
         benchmark(config, machine, /*dry_run=*/false);

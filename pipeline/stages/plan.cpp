@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "data/loader.h"
 #include "data/storage/stored_json.h"
 #include "models/folder/model_folder.h"
+#include "pipeline/evaluate/scoring.h"
+#include "pipeline/evaluate/tasks/task.h"
+#include "pipeline/stages/identity.h"
 #include "pipeline/train/memory_plan.h"
 #include "pipeline/train/schedule.h"
 
@@ -27,8 +29,16 @@ std::optional<data::TokenStream> known_tokens(Experiment& experiment, Split spli
 
 models::ModelSpec spec_of(Experiment& experiment) {
   const std::optional<data::Tokenizer> tokenizer = known_tokenizer(experiment);
-  return experiment.config().model_spec(tokenizer ? tokenizer->size()
-                                                  : *experiment.config().tokenizer.vocab_size);
+  const models::ModelSpec spec = experiment.model_spec(
+      tokenizer ? tokenizer->size() : *experiment.config().tokenizer.vocab_size);
+  if (!experiment.config().tunes_on_examples()) return spec;
+  std::int64_t longest = 0;
+  for (const Split split : {Split::kTrain, Split::kValidation}) {
+    const std::optional<data::TokenStream> tokens = known_tokens(experiment, split);
+    longest = std::max(longest,
+                       tokens ? rows_with_targets(*tokens, spec.context).length() : spec.context);
+  }
+  return spec.for_at_most(longest);
 }
 
 std::optional<fs::path> own_checkpoint(const Experiment& experiment) {
@@ -56,10 +66,11 @@ std::optional<Position> source_position(const Experiment& experiment) {
 // Empty for a length in epochs over data that is not tokenized yet.
 std::optional<Schedule> known_schedule(Experiment& experiment, Position start) {
   const Config& config = experiment.config();
-  if (!config.train.epochs.has_value()) return Schedule(config, 0, start);
+  const std::int64_t context = spec_of(experiment).context;
+  if (!config.train.epochs.has_value()) return Schedule(config, {0, context}, start);
   const std::optional<data::TokenStream> train = known_tokens(experiment, Split::kTrain);
   if (!train) return std::nullopt;
-  return Schedule(config, data::Windows(*train, *config.model.context).count(), start);
+  return Schedule(config, {data::Rows(*train, context).count(), context}, start);
 }
 
 std::string plan_prepare(Experiment& experiment) {
@@ -77,13 +88,18 @@ std::string plan_train(const Experiment& experiment) {
     return "resume from " + shown(*own);
   if (experiment.config().train.from.has_value())
     return "start from " + shown(experiment.source_checkpoint());
+  if (const Path& pretrained = experiment.config().model.pretrained; pretrained.has_value())
+    return "start from " + shown(*pretrained);
   return "start from random weights";
 }
 
 std::string plan_evaluate(const Experiment& experiment) {
   const std::optional<Summary> ended = ended_training(experiment);
-  return ended && is_evaluated(experiment.config(), *ended) ? "up to date"
-                                                            : "score the validation split";
+  if (ended && is_evaluated(experiment.config(), *ended)) return "up to date";
+  std::string plan = "score the validation split";
+  for (const TaskSettings& task : experiment.config().tasks)
+    plan += fmt::format(", {} ({} items)", task.name, tasks::Task(task).items.size());
+  return plan;
 }
 
 Json forecast_memory(Experiment& experiment, const hardware::Machine& machine) {
@@ -107,7 +123,7 @@ std::optional<Summary> ended_training(const Experiment& experiment) {
 }
 
 bool is_evaluated(const Config& config, const Summary& summary) {
-  return summary.evaluation == config.values(Effect::kEvaluation);
+  return summary.evaluation == evaluation_identity(config);
 }
 
 void check_training_can_start(Experiment& experiment, const hardware::Machine& machine) {
@@ -163,7 +179,9 @@ Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,
        {"precision", machine->precision(config.train.precision, experiment.earlier_precision())},
        {"parameters", models::LanguageModel(spec_of(experiment)).table().count()},
        {"steps", schedule ? Json(schedule->total_steps()) : Json()},
-       {"tokens", schedule ? Json(schedule->total_samples() * *config.model.context) : Json()},
+       {"tokens", schedule && !config.tunes_on_examples()
+                      ? Json(schedule->total_samples() * spec_of(experiment).context)
+                      : Json()},
        {"settings", Json::object()}});
   for (const AnySetting* setting : config.all()) plan["settings"][setting->key] = setting->value;
   return plan;

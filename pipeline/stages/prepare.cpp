@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "data/chat/example_encoder.h"
 #include "data/corpus/file_search.h"
+#include "data/corpus/text_file.h"
 #include "pipeline/hardware/machine.h"
 #include "pipeline/run/console.h"
 
@@ -43,12 +45,17 @@ Paths files_of(const Setting<Paths>& setting, const Config& config, std::set<fs:
 }
 
 data::ReadOptions read_options(const DataSettings& settings) {
-  data::ReadOptions options{.text_field = *settings.text_field,
+  data::ReadOptions options{.unit = data::document_unit(*settings.document),
+                            .text_field = settings.text_field.value_or(""),
                             .replace_invalid_utf8 = *settings.invalid_utf8 == "replace"};
   if (*settings.format == "text") options.format = data::Format::kText;
   if (*settings.format == "jsonl") options.format = data::Format::kJsonLines;
-  if (*settings.document == "line") options.unit = data::DocumentUnit::kLine;
-  if (*settings.document == "paragraph") options.unit = data::DocumentUnit::kParagraph;
+  if (settings.prompt.has_value()) {
+    options.examples = {data::FieldTemplate(*settings.prompt),
+                        data::FieldTemplate(*settings.response)};
+  } else if (settings.messages_field.has_value()) {
+    options.examples = {.messages_field = *settings.messages_field};
+  }
   return options;
 }
 
@@ -79,10 +86,12 @@ data::CorpusSpec corpus_spec(const Config& config, bool validation_only) {
 
 Json describe_stream(const data::TokenStream& stream) {
   const data::StreamFacts& facts = stream.facts();
-  return {{"documents", facts.documents},
-          {"bytes", facts.bytes},
-          {"tokens", facts.tokens},
-          {"folder", stream.folder()}};
+  Json fields{{"documents", facts.documents},
+              {"bytes", facts.bytes},
+              {"tokens", facts.tokens},
+              {"folder", stream.folder()}};
+  if (stream.holds_examples()) fields["targets"] = facts.targets;
+  return fields;
 }
 
 }  // namespace
@@ -95,10 +104,13 @@ Json PreparedData::describe() const {
 
 Preparation::Preparation(const Config& config, bool validation_only)
     : config_(config), corpus_(corpus_spec(config, validation_only)), cache_(config.cache_dir()) {
+  if (const Path& path = config.data.chat_template; path.has_value() && !fs::is_regular_file(*path))
+    path.refuse(shown(*path) + " is not a file; name one that holds the Jinja template");
   if (validation_only) return;
-  if (const Path& path = config.tokenizer.path; path.has_value() && !fs::is_regular_file(*path)) {
+  if (const Path& path = config.tokenizer.path; path.has_value() && !fs::exists(*path)) {
     path.refuse(shown(*path) +
-                " is not a file; name a SentencePiece model, or set vocab_size to train one");
+                " does not exist; name a SentencePiece model or a tokenizer.json, or set "
+                "vocab_size to train one");
   }
   if (config.data.validation.has_value() &&
       corpus_.content_hash(Split::kTrain) == corpus_.content_hash(Split::kValidation)) {
@@ -112,13 +124,37 @@ data::TokenizerRecipe Preparation::recipe() const {
   return {*config_.tokenizer.vocab_size, *config_.tokenizer.sample_bytes};
 }
 
+Pretrained& Preparation::pretrained() {
+  return pretrained_ ? *pretrained_ : pretrained_.emplace(config_);
+}
+
+void Preparation::release_pretrained() {
+  if (pretrained_) pretrained_->release();
+}
+
+std::optional<data::Tokenizer> Preparation::given_tokenizer() {
+  if (config_.model.pretrained.has_value()) return pretrained().tokenizer();
+  if (config_.tokenizer.path.has_value()) return data::Tokenizer::load(*config_.tokenizer.path);
+  return std::nullopt;
+}
+
 std::optional<data::Tokenizer> Preparation::existing_tokenizer() {
-  const Path& path = config_.tokenizer.path;
-  return path.has_value() ? data::Tokenizer::load(*path) : cache_.find_tokenizer(corpus_, recipe());
+  const std::optional<data::Tokenizer> given = given_tokenizer();
+  return given ? given : cache_.find_tokenizer(corpus_, recipe());
+}
+
+data::Tokenizer Preparation::for_data(const data::Tokenizer& tokenizer) const {
+  if (!corpus_.example_format()) return tokenizer;
+  const Path& file = config_.data.chat_template;
+  if (!file.has_value()) return data::for_tuning(tokenizer, *corpus_.example_format());
+  std::string source;
+  data::TextFile(shown(*file), false).read_blocks([&](std::string_view block) { source += block; });
+  if (data::is_blank(source)) file.refuse(shown(*file) + " is empty");
+  return tokenizer.with_chat_template(source);
 }
 
 data::Tokenizer Preparation::tokenizer() {
-  if (config_.tokenizer.path.has_value()) return data::Tokenizer::load(*config_.tokenizer.path);
+  if (const std::optional<data::Tokenizer> given = given_tokenizer()) return *given;
   if (!existing_tokenizer()) corpus_.text_bytes(Split::kValidation);  // checks it before the wait
   try {
     return cache_.tokenizer(corpus_, recipe());
@@ -129,13 +165,13 @@ data::Tokenizer Preparation::tokenizer() {
 
 std::optional<data::TokenStream> Preparation::existing_tokens(Split split,
                                                               const data::Tokenizer& tokenizer) {
-  return cache_.find_tokens(corpus_, split, tokenizer);
+  return cache_.find_tokens(corpus_, split, for_data(tokenizer));
 }
 
 data::TokenStream Preparation::tokens(Split split, const data::Tokenizer& tokenizer) {
   constexpr std::int64_t kBytesWorthABar = 1 << 22;
   std::optional<ProgressBar> bar;
-  return cache_.tokens(corpus_, split, tokenizer, hardware::thread_count(config_),
+  return cache_.tokens(corpus_, split, for_data(tokenizer), hardware::thread_count(config_),
                        [&](std::int64_t done, std::int64_t total) {
                          if (total < kBytesWorthABar) return;
                          if (!bar) bar.emplace("tokenize", 0, static_cast<double>(total));
@@ -145,7 +181,7 @@ data::TokenStream Preparation::tokens(Split split, const data::Tokenizer& tokeni
 }
 
 PreparedData Preparation::prepare(const std::optional<data::Tokenizer>& fixed) {
-  const data::Tokenizer chosen = fixed ? *fixed : tokenizer();
+  const data::Tokenizer chosen = for_data(fixed ? *fixed : tokenizer());
   return {chosen, tokens(Split::kTrain, chosen), tokens(Split::kValidation, chosen)};
 }
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "data/cache.h"
-#include "pipeline/config/config.h"
+#include "pipeline/stages/pretrained.h"
 
 namespace trainyard {
 
@@ -23,6 +23,10 @@ class Preparation {
 
   [[nodiscard]] data::Corpus& corpus() { return corpus_; }
 
+  // Found at the first call. Only with model.pretrained.
+  Pretrained& pretrained();
+  void release_pretrained();
+
   // With `fixed`, else with the tokenizer that the config describes.
   PreparedData prepare(const std::optional<data::Tokenizer>& fixed);
   data::TokenStream tokens(data::Split split, const data::Tokenizer& tokenizer);
@@ -34,11 +38,15 @@ class Preparation {
 
  private:
   [[nodiscard]] data::TokenizerRecipe recipe() const;
+  std::optional<data::Tokenizer> given_tokenizer();
   data::Tokenizer tokenizer();
+  // With the chat template that the data calls for.
+  [[nodiscard]] data::Tokenizer for_data(const data::Tokenizer& tokenizer) const;
 
   const Config& config_;
   data::Corpus corpus_;
   data::Cache cache_;
+  std::optional<Pretrained> pretrained_;
 };
 
 }  // namespace trainyard

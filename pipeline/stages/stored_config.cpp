@@ -16,8 +16,9 @@ void follow_move(Assignment& assignment, const RunFolder& run, const Manifest& m
   };
   for (Json& stored : assignment.value) {  // a lone string too
     if (!stored.is_string() || is_there(resolve_path(run.path(), stored))) continue;
+    if (!stored.get<std::string>().starts_with('/')) continue;  // a hub name
     const fs::path moved = assignment.key == "tokenizer.path"
-                               ? run.tokenizer_file()
+                               ? run.tokenizer()
                                : run.moved_along(stored.get<std::string>(), manifest);
     if (is_there(moved)) stored = moved.string();
   }
@@ -73,10 +74,11 @@ void write_stored_config(const RunFolder& run, const Config& config, const std::
 std::vector<Source> read_stored_config(const RunFolder& run) {
   const Manifest manifest = run.read_manifest().value();
   std::vector<Source> sources = read_config_file(run.config_file());
-  const Config declared({});
+  Config declared({});
   for (Assignment& assignment : sources.back().assignments) {
+    declared.declare_task_of(assignment.key);
     const AnySetting* setting = declared.find(assignment.key);
-    if (setting != nullptr && setting->holds_paths) follow_move(assignment, run, manifest);
+    if (setting != nullptr && setting->holds_paths()) follow_move(assignment, run, manifest);
   }
   sources.back().assignments.push_back({"run.dir", run.path().string(), shown(run.path())});
   return sources;

@@ -23,7 +23,9 @@ fs::path choose_start(const Experiment& experiment) {
     spdlog::info("train: starting from {}", shown(experiment.source_checkpoint()));
     return experiment.source_checkpoint();
   }
-  spdlog::info("train: starting from random weights, as there is no checkpoint");
+  const Path& pretrained = experiment.config().model.pretrained;
+  spdlog::info("train: starting from {}, as there is no checkpoint",
+               pretrained.has_value() ? shown(*pretrained) : "random weights");
   return {};
 }
 
@@ -63,7 +65,8 @@ void announce(Experiment& experiment, const hardware::Machine& machine,
   experiment.record_launch(precision, launch);
   spdlog::info(
       "train: {} with {} parameters {}on {}, in {} with {} kernels; batches of {}, {}",
-      *config.model.architecture, short_count(static_cast<double>(learner.model.table().count())),
+      learner.model.spec().architecture,
+      short_count(static_cast<double>(learner.model.table().count())),
       machine.processes() == 1 ? "" : fmt::format("in {} processes, each ", machine.processes()),
       machine.device_name(), precision, machine.fused() ? "fused" : "reference",
       *config.train.batch_size, plan.describe());
@@ -78,8 +81,13 @@ Summary lead_training(Experiment& experiment, const PreparedData& data,
       *config.checkpoint.keep > 0) {
     start = adopt_source(experiment, start);
   }
-  const TrainingOrder order{choose_precision(experiment, machine), data.tokenizer.size(),
-                            data.train.folder(), data.validation.folder(), start};
+  const bool needs_pretrained = start.empty() && config.model.pretrained.has_value();
+  const TrainingOrder order{choose_precision(experiment, machine),
+                            data.tokenizer.size(),
+                            data.train.folder(),
+                            data.validation.folder(),
+                            start,
+                            needs_pretrained ? experiment.preparation().pretrained().folder() : ""};
   give_order(machine.group(), Order::kTrain, order);
   std::optional<Recorder> recorder;
   return carry_out(
@@ -115,8 +123,9 @@ Summary train(Experiment& experiment, const hardware::Machine& machine) {
     return *ended;
   }
   const TrainSettings& settings = experiment.config().train;
-  if (settings.from.has_value() && settings.epochs.has_value()) {
-    experiment.preparation().prepare(experiment.fixed_tokenizer());  // to know the length
+  if ((settings.from.has_value() && settings.epochs.has_value()) ||
+      experiment.config().tunes_on_examples()) {
+    experiment.preparation().prepare(experiment.fixed_tokenizer());  // to know the lengths
   }
   check_training_can_start(experiment, machine);
   const PreparedData& data = experiment.open();

@@ -20,7 +20,9 @@ Json by_full_key(const Config& config, const AnySetting& owner, const Json& tabl
   Json flat = Json::object();
   for (const auto& [name, value] : table.items()) {
     const std::string key = prefix + name;
-    if (value.is_object() && !value.empty() && key.find('.') == std::string::npos) {
+    const bool is_task_table = (key + ".").starts_with(kTasksPrefix) && task_named_in(key).empty();
+    if (value.is_object() && !value.empty() &&
+        (key.find('.') == std::string::npos || is_task_table)) {
       flat.update(by_full_key(config, owner, value, key + "."));
       continue;
     }

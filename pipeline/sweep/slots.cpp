@@ -7,7 +7,7 @@
 
 #include "pipeline/distributed/membership.h"
 #include "pipeline/hardware/host.h"
-#include "pipeline/stages/identity.h"
+#include "pipeline/stages/pretrained.h"
 #include "pipeline/train/memory_plan.h"
 
 namespace trainyard::sweep {
@@ -84,9 +84,8 @@ Demand demand_of(const Trials& trials, const std::vector<const Trial*>& chosen,
                                      .out_of(static_cast<double>(resources.smallest.memory_bytes)));
     }
     try {
-      const Json forecast = MemoryPlanner(config, config.model_spec(vocabulary_of(config)),
-                                          placement, processes, budget)
-                                .forecast();
+      const Json forecast =
+          MemoryPlanner(config, spec_from_config(config), placement, processes, budget).forecast();
       demand.processes = std::max(demand.processes, processes);
       demand.bytes =
           std::max(demand.bytes, (forecast["peak_gib"].get<double>() * kGiB) + kProcessBytes);

@@ -65,6 +65,7 @@ Trials::Trials(std::vector<Source> sources) : sources_(std::move(sources)), base
     std::erase_if(source.assignments,
                   [](const Assignment& one) { return one.key.starts_with("sweep."); });
   }
+  evaluation_identity(base_);  // a bad task is refused now, not by each trial
   std::set<std::string> ids;
   std::set<Json> tokenizers;
   for (Source& source : expand_matrix(base_)) {
@@ -75,9 +76,7 @@ Trials::Trials(std::vector<Source> sources) : sources_(std::move(sources)), base
     }
     try {
       const Json settings = identify(trial);
-      tokenizers.insert(settings.contains("tokenizer.path")
-                            ? settings["tokenizer.path"]
-                            : keys_under(settings, {"tokenizer.", "data."}));
+      tokenizers.insert(tokenizer_of(trial, settings));
     } catch (const std::invalid_argument& error) {
       trial.refuse(error);
     }
@@ -98,12 +97,15 @@ Json Trials::identify(Trial& trial) {
   }
   Inputs& inputs = inputs_of(trial, config);
   Json settings = identity_of(config, inputs.preparation.corpus());
+  if (config.model.pretrained.has_value())
+    settings[config.model.pretrained.key] = inputs.preparation.pretrained().fingerprint();
   if (inputs.source) {
     const CheckpointRecord record = CheckpointRecord::read(inputs.source->path());
     check_can_go_on_from(inputs.source->path(), config, settings);
     const Position start = record.progress.position();
     if (!config.train.epochs.has_value())
-      check_ends_after(Schedule(config, 0, start), start, config);
+      check_ends_after(Schedule(config, {0, spec_from_config(config).context}, start), start,
+                       config);
     settings[config.train.from.key] = record.checksums;
     // All start from this one, even if its run trains on.
     trial.source.assignments.push_back(
@@ -122,6 +124,13 @@ Json Trials::identify(Trial& trial) {
   settings.erase(config.run.seed.key);
   trial.group = id_of(settings);
   return settings;
+}
+
+Json Trials::tokenizer_of(const Trial& trial, const Json& settings) {
+  if (settings.contains("model.pretrained"))
+    return inputs_of(trial, config_of(trial)).preparation.pretrained().tokenizer().fingerprint();
+  return settings.contains("tokenizer.path") ? settings["tokenizer.path"]
+                                             : keys_under(settings, {"tokenizer.", "data."});
 }
 
 Config Trials::config_of(const Trial& trial) const {
@@ -152,7 +161,7 @@ Trials::Inputs& Trials::inputs_of(const Trial& trial, const Config& config) {
   Json all = Json::object();
   for (const AnySetting* setting : config.all()) all[setting->key] = setting->value;
   std::unique_ptr<Inputs>& inputs =
-      inputs_[id_of(keys_under(all, {"data.", "tokenizer.", "train.from"}))];
+      inputs_[id_of(keys_under(all, {"data.", "tokenizer.", "train.from", "model.pretrained"}))];
   if (!inputs) inputs = std::make_unique<Inputs>(*this, trial);
   return *inputs;
 }
@@ -161,7 +170,7 @@ void Trials::prepare_data(const Trial& trial) {
   Inputs& inputs = inputs_of(trial, config_of(trial));
   if (std::exchange(inputs.prepared, true)) return;
   inputs.preparation.prepare(
-      inputs.source ? std::optional(tokenizer_of_model(inputs.source->path())) : std::nullopt);
+      inputs.source ? std::optional(data::Tokenizer::load(inputs.source->path())) : std::nullopt);
 }
 
 const Trial& Trials::find(const std::string& start) const {

@@ -51,6 +51,8 @@ class Trials {
 
   Inputs& inputs_of(const Trial& trial, const Config& config);
   Json identify(Trial& trial);
+  // Equal for trials that share one. `settings` is what identify() has returned.
+  Json tokenizer_of(const Trial& trial, const Json& settings);
 
   std::vector<Source> sources_;
   Config base_;

@@ -6,7 +6,7 @@
 
 #include "data/sample_order.h"
 #include "pipeline/run/stop_request.h"
-#include "pipeline/stages/identity.h"
+#include "pipeline/stages/pretrained.h"
 #include "pipeline/train/learner.h"
 
 namespace trainyard {
@@ -62,7 +62,7 @@ Json in_gib(std::optional<std::int64_t> bytes) {
 }  // namespace
 
 Json benchmark(const Config& config, const hardware::Machine& machine, bool dry_run) {
-  const models::ModelSpec spec = config.model_spec(vocabulary_of(config));
+  const models::ModelSpec spec = spec_from_config(config);
   const std::string precision = machine.precision(config.train.precision);
   const models::Placement placement = machine.placement(precision);
   const std::int64_t parameters = models::LanguageModel(spec).table().count();

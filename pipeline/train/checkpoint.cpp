@@ -11,8 +11,9 @@ namespace {
 
 void write_model(const std::filesystem::path& folder, const models::LanguageModel& model,
                  const at::Tensor& weights, const data::Tokenizer& tokenizer) {
-  models::write_model_folder(folder, model, weights, tokenizer.end_of_text());
-  tokenizer.save(folder / data::kTokenizerFile);
+  models::write_model_folder(folder, model, weights,
+                             {tokenizer.conventions().begin, tokenizer.conventions().stops});
+  tokenizer.save(folder);
 }
 
 }  // namespace

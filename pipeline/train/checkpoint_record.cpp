@@ -21,7 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr data::StoredFormat kFormat{"trainyard-checkpoint", 1};
+constexpr data::StoredFormat kCheckpointFormat{"trainyard-checkpoint", 1};
 constexpr std::string_view kPrefix = "step-";
 
 }  // namespace
@@ -33,12 +33,12 @@ void CheckpointRecord::write(const fs::path& folder) {
   }
   nlohmann::json fields = *this;
   fields["progress_checksum"] = data::hash_text(fields["progress"].dump());
-  data::write_stored_json(folder / kRecordFile, kFormat, fields);
+  data::write_stored_json(folder / kRecordFile, kCheckpointFormat, fields);
 }
 
 CheckpointRecord CheckpointRecord::read(const fs::path& folder) {
   try {
-    nlohmann::json fields = data::read_stored_json(folder / kRecordFile, kFormat);
+    nlohmann::json fields = data::read_stored_json(folder / kRecordFile, kCheckpointFormat);
     if (fields["progress_checksum"] != data::hash_text(fields["progress"].dump())) {
       throw data::DamagedFile((folder / kRecordFile).string() + ": fails its checksum");
     }

@@ -52,7 +52,8 @@ std::unique_ptr<Learner> fit_learner(const Config& config, const models::ModelSp
     const bool has_state = hardware::within_memory([&] {
       learner = std::make_unique<Learner>(config, spec, placement, group, planner, plan);
     });
-    if (group.all(has_state) && (!on_gpu || learner->stepper.set_up(use_graphs))) {
+    if (group.all(has_state) &&
+        (!on_gpu || learner->stepper.set_up(use_graphs, config.tunes_on_examples()))) {
       warn_if_lowered(config.train, plan, group.size());
       return learner;
     }

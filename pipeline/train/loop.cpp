@@ -30,8 +30,7 @@ TrainingLoop::TrainingLoop(const TrainingJob& job, Learner& learner, Progress pr
       group_(learner.parallel.group()),
       progress_(progress),
       submitted_(progress.position()),
-      windows_(job.train, learner.model.spec().context),
-      schedule_(job.config, windows_.count(), submitted_),
+      schedule_(job.config, {job.train.count(), job.train.length()}, submitted_),
       last_step_(last_step_of(job.config.train, progress.source_step, schedule_.total_steps())),
       bar_("train", static_cast<double>(progress.step),
            static_cast<double>(schedule_.total_steps())),
@@ -71,7 +70,7 @@ void TrainingLoop::submit_next_step() {
   const std::int64_t rows = schedule_.rows_after(submitted_);
   const distributed::Share own = group_.share_of(rows);
   learner_.stepper.submit(
-      windows_.samples(*job_.config.run.seed, submitted_.samples + own.first, own.count),
+      job_.train.samples(*job_.config.run.seed, submitted_.samples + own.first, own.count),
       schedule_.learning_rate(submitted_.step + 1));
   submitted_.step += 1;
   submitted_.samples += rows;
@@ -150,8 +149,8 @@ void TrainingLoop::log(const StepResult& result) {
 }
 
 Score TrainingLoop::score() const {
-  return score_stream(learner_.model, job_.validation, learner_.scoring_rows(), group_,
-                      *job_.config.train.validation_tokens);
+  return score_rows(learner_.model, job_.validation, learner_.scoring_rows(), group_,
+                    *job_.config.train.validation_tokens);
 }
 
 // The scores stay out of metrics.jsonl, which is then that of an unbroken run.
@@ -181,10 +180,17 @@ bool TrainingLoop::is_new_best() const {
 bool TrainingLoop::weights_are_sound() const {
   constexpr double kLargestInFp16 = 65504;
   const auto [least, most] = learner_.model.table().working().aminmax();
-  const data::Batch trial = windows_.samples(*job_.config.run.seed, progress_.samples, 1);
-  return group_.all(
-      most.maximum(-least).item<double>() <= kLargestInFp16 &&
-      is_plausible(summed_loss(learner_.model, trial) / static_cast<double>(trial.target_count())));
+  // A response of a few tokens may be unlikely even for sound weights.
+  constexpr std::int64_t kExamplesToTry = 8;
+  double nats = 0;
+  std::int64_t targets = 0;
+  for (std::int64_t row = 0; row < (job_.config.tunes_on_examples() ? kExamplesToTry : 1); ++row) {
+    const data::Batch trial = job_.train.samples(*job_.config.run.seed, progress_.samples + row, 1);
+    nats += summed_loss(learner_.model, trial);
+    targets += trial.target_count();
+  }
+  return group_.all(most.maximum(-least).item<double>() <= kLargestInFp16 &&
+                    is_plausible(nats / static_cast<double>(targets)));
 }
 
 void TrainingLoop::save(bool on_shelf) {
@@ -232,15 +238,20 @@ bool TrainingLoop::is_plausible(double loss) const {
 }
 
 Summary TrainingLoop::summary(Status status, std::string reason) const {
-  return {.status = status,
-          .step = progress_.step,
-          .reason = std::move(reason),
-          .metrics = {{"train.loss", progress_.loss},
-                      {"train.tokens", progress_.tokens},
-                      {"train.seconds", progress_.seconds},
-                      {"train.tokens_per_s", tokens_per_second(progress_)},
-                      {"train.peak_gib", progress_.peak_gib},
-                      {"train.skipped_steps", progress_.skipped_steps}}};
+  Summary summary{.status = status,
+                  .step = progress_.step,
+                  .reason = std::move(reason),
+                  .metrics = {{"train.loss", progress_.loss},
+                              {"train.tokens", progress_.tokens},
+                              {"train.seconds", progress_.seconds},
+                              {"train.tokens_per_s", tokens_per_second(progress_)},
+                              {"train.peak_gib", progress_.peak_gib},
+                              {"train.skipped_steps", progress_.skipped_steps}}};
+  if (job_.config.tunes_on_examples()) {
+    summary.metrics.update({{"train.truncated_examples", job_.train.examples_cut_short()},
+                            {"train.skipped_examples", job_.train.examples_left_out()}});
+  }
+  return summary;
 }
 
 }  // namespace trainyard

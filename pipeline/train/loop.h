@@ -13,8 +13,8 @@ namespace trainyard {
 
 struct TrainingJob {
   const Config& config;
-  const data::TokenStream& train;
-  const data::TokenStream& validation;
+  const data::Rows& train;
+  const data::Rows& validation;
   const StopRequest& stop;
   Recorder* recorder;  // null on all ranks but the leader
 };
@@ -58,7 +58,6 @@ class TrainingLoop {
   distributed::Group& group_;
   Progress progress_;   // of the steps whose outcome is known
   Position submitted_;  // up to Stepper::kStepsAhead further
-  data::Windows windows_;
   Schedule schedule_;
   std::int64_t last_step_;  // of this launch
   ProgressBar bar_;

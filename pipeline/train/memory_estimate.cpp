@@ -45,7 +45,7 @@ double MemoryEstimate::scoring_bytes() const {
 // feed-forward layer before and after its activation.
 double MemoryEstimate::values_per_block_and_token() const {
   const std::int64_t feed_forward = models::architecture_of(spec_).gates_feed_forward ? 3 : 2;
-  return static_cast<double>((6 * spec_.width) + (2 * spec_.kv_width()) +
+  return static_cast<double>((4 * spec_.width) + (2 * (spec_.query_width() + spec_.kv_width())) +
                              (feed_forward * spec_.ffn_width));
 }
 
@@ -57,7 +57,7 @@ double MemoryEstimate::activation_bytes(double values) const {
 double MemoryEstimate::logit_bytes(std::int64_t rows) const {
   const std::int64_t logits =
       std::min(rows * spec_.context * spec_.vocabulary,
-               ops::logits_per_chunk(placement_.backend, placement_.device));
+               ops::logits_per_chunk(placement_.backend, placement_.device, spec_.vocabulary));
   return static_cast<double>(logits) *
          (placement_.backend == ops::Backend::kFused ? element_bytes_ : 16);
 }

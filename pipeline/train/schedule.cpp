@@ -16,7 +16,7 @@ std::int64_t share_of(std::int64_t count, double share) {
 
 }  // namespace
 
-Schedule::Schedule(const Config& config, std::int64_t windows, Position start)
+Schedule::Schedule(const Config& config, Epoch epoch, Position start)
     : batch_size_(*config.train.batch_size),
       shape_(*config.optimizer.schedule),
       peak_(*config.optimizer.lr),
@@ -27,8 +27,8 @@ Schedule::Schedule(const Config& config, std::int64_t windows, Position start)
     total_samples_ = start.samples + ((total_steps_ - start.step) * batch_size_);
   } else {
     total_samples_ = train.tokens.has_value()
-                         ? ceil_div(*train.tokens, *config.model.context)
-                         : std::max<std::int64_t>(1, share_of(windows, *train.epochs));
+                         ? ceil_div(*train.tokens, epoch.context)
+                         : std::max<std::int64_t>(1, share_of(epoch.samples, *train.epochs));
     total_steps_ = start.step + ceil_div(total_samples_ - start.samples, batch_size_);
   }
 

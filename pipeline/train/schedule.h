@@ -15,11 +15,16 @@ struct Position {
   std::int64_t warmup_steps = 0;  // a longer run that starts here must not warm up again
 };
 
+struct Epoch {
+  std::int64_t samples = 0;
+  std::int64_t context = 0;  // the tokens of each
+};
+
 // The samples and the learning rate of each step. Steps count from 1.
 class Schedule {
  public:
-  // `windows` is the size of an epoch. Each position of one run gives the same schedule.
-  Schedule(const Config& config, std::int64_t windows, Position start);
+  // Each position of one run gives the same schedule.
+  Schedule(const Config& config, Epoch epoch, Position start);
 
   [[nodiscard]] std::int64_t total_steps() const { return total_steps_; }
   [[nodiscard]] std::int64_t total_samples() const { return total_samples_; }

@@ -25,11 +25,18 @@ Stepper::Stepper(models::LanguageModel& model, Optimizer& optimizer,
       plan_(plan),
       micro_batch_(plan.micro_batch_size, model.spec().context, model.table().placement().device) {}
 
-bool Stepper::set_up(bool use_graphs) {
+bool Stepper::set_up(bool use_graphs, bool rows_vary) {
+  constexpr std::int64_t kMultiple = 16;
   const Scope computing = group_.during(Activity::kComputing);
-  const data::Batch masked(1, model_.spec().context);
-  micro_batch_.fill(masked, 0, plan_.micro_batch_size);
-  pass_();
+  const std::int64_t context = model_.spec().context;
+  const data::Batch masked(1, context);
+  for (std::int64_t parts = 1; parts <= (rows_vary ? 8 : 1); parts *= 2) {
+    const std::int64_t length =
+        std::min(context, ((context - 1) / (parts * kMultiple) + 1) * kMultiple);
+    if (!lengths_.insert(length).second) continue;
+    micro_batch_.fill(masked, 0, plan_.micro_batch_size, length);
+    run_pass(/*reduces=*/false);
+  }
   if (group_.any(ran_out_)) return false;
 
   // The libraries load kernels and connect on first use, which a graph cannot hold.
@@ -42,13 +49,23 @@ bool Stepper::set_up(bool use_graphs) {
 }
 
 void Stepper::capture_graphs() {
-  std::vector<hardware::Work> works{update_, last_pass_};
-  if (group_.size() > 1) works.push_back(pass_);  // else the last is like any other
+  std::vector<std::pair<std::int64_t, bool>> kinds;
+  std::vector<hardware::Work> works{update_};
+  // The longest first, whose memory the others can use.
+  for (auto length = lengths_.rbegin(); length != lengths_.rend(); ++length) {
+    if (group_.size() > 1) kinds.emplace_back(*length, true);
+    kinds.emplace_back(*length, false);
+  }
+  for (const auto& kind : kinds) {
+    works.emplace_back([this, kind] {
+      micro_batch_.reshape(plan_.micro_batch_size, kind.first);
+      run_pass(kind.second);
+    });
+  }
   works = hardware::capture_graphs(works);
   update_ = works[0];
-  last_pass_ = works[1];
-  pass_ = works.back();
-  uses_graphs_ = true;
+  for (std::size_t index = 0; index < kinds.size(); ++index)
+    graphs_[kinds[index]] = works[index + 1];
 }
 
 void Stepper::submit(const data::Batch& own_rows, double learning_rate) {
@@ -81,16 +98,24 @@ bool Stepper::accumulate(const data::Batch& own_rows) {
   for (std::int64_t first = 0; first == 0 || first < own_rows.rows; first += size) {
     const Scope computing = group_.during(Activity::kComputing);
     const std::int64_t left = own_rows.rows - first;
-    micro_batch_.fill(own_rows, first,
-                      uses_graphs_ ? size : std::clamp<std::int64_t>(left, 1, size));
-    (left <= size ? last_pass_ : pass_)();
+    const std::int64_t used = own_rows.used_length(first, size);
+    const std::int64_t length = lengths_.empty() ? used : *lengths_.lower_bound(used);
+    const bool reduces = left <= size && group_.size() > 1;
+    if (uses_graphs()) {
+      micro_batch_.fill(own_rows, first, size, length);
+      graphs_.at({length, reduces})();
+    } else {
+      micro_batch_.fill(own_rows, first, std::clamp<std::int64_t>(left, 1, size), length);
+      run_pass(reduces);
+    }
   }
-  return uses_graphs_ || !group_.any(ran_out_);  // graphs allocate nothing
+  return uses_graphs() || !group_.any(ran_out_);  // graphs allocate nothing
 }
 
-void Stepper::run_pass(bool last) {
-  models::Backward backward{.recompute_blocks = plan_.recompute};
-  if (last && group_.size() > 1) {
+void Stepper::run_pass(bool reduces) {
+  models::Backward backward{.recompute_blocks = plan_.recompute,
+                            .dropout_keys = micro_batch_.dropout_keys()};
+  if (reduces) {
     backward.ready = [this](std::size_t bucket) { parallel_.reduce_down_to(bucket); };
   }
   ran_out_ =
@@ -98,7 +123,7 @@ void Stepper::run_pass(bool last) {
         optimizer_.add_losses(model_.accumulate_gradients(
             micro_batch_.inputs(), micro_batch_.targets(), optimizer_.gradient_scale(), backward));
       });
-  if (last) parallel_.finish_reductions();
+  if (reduces) parallel_.finish_reductions();
 }
 
 std::optional<StepResult> Stepper::finish_beyond(std::size_t in_flight) {

@@ -3,7 +3,9 @@
 #include <c10/core/Event.h>
 
 #include <deque>
+#include <map>
 #include <optional>
+#include <set>
 
 #include "pipeline/train/memory_plan.h"
 #include "pipeline/train/micro_batch.h"
@@ -29,8 +31,9 @@ class Stepper {
           distributed::DistributedDataParallel& parallel, MemoryPlanner planner, MemoryPlan plan);
 
   // On a GPU, while the weights are still zero: tries the plan, and takes all the memory that the
-  // graphs will need. False if any rank has too little.
-  [[nodiscard]] bool set_up(bool use_graphs);
+  // graphs will need. False if any rank has too little. With `rows_vary`, a micro-batch is padded
+  // to the next of a few lengths, and not to the context.
+  [[nodiscard]] bool set_up(bool use_graphs, bool rows_vary);
 
   // `own_rows` is this rank's part of the batch, and may be empty. If a rank runs out of memory,
   // all take the step again with a smaller plan.
@@ -39,7 +42,7 @@ class Stepper {
   std::optional<StepResult> finish_beyond(std::size_t in_flight);
 
   [[nodiscard]] const MemoryPlan& plan() const { return plan_; }
-  [[nodiscard]] bool uses_graphs() const { return uses_graphs_; }
+  [[nodiscard]] bool uses_graphs() const { return !graphs_.empty(); }
 
  private:
   struct Pending {
@@ -49,7 +52,7 @@ class Stepper {
   };
 
   [[nodiscard]] bool accumulate(const data::Batch& own_rows);
-  void run_pass(bool last);
+  void run_pass(bool reduces);
   void capture_graphs();
 
   models::LanguageModel& model_;
@@ -59,10 +62,10 @@ class Stepper {
   MemoryPlanner planner_;
   MemoryPlan plan_;
   MicroBatch micro_batch_;
-  bool ran_out_ = false;  // of memory, on this rank and in this step
-  bool uses_graphs_ = false;
-  hardware::Work pass_ = [this] { run_pass(false); };
-  hardware::Work last_pass_ = [this] { run_pass(true); };
+  bool ran_out_ = false;            // of memory, on this rank and in this step
+  std::set<std::int64_t> lengths_;  // of micro-batches on a GPU; a CPU takes any
+  std::map<std::pair<std::int64_t, bool>, hardware::Work>
+      graphs_;  // by length, and whether it reduces
   hardware::Work update_ = [this] { optimizer_.update(); };
   std::deque<Pending> pending_;
 };

@@ -12,10 +12,11 @@ struct TrainingOrder {
   std::int64_t vocabulary = 0;
   std::string train;  // folders of shards
   std::string validation;
-  std::string checkpoint;  // empty for random weights
+  std::string checkpoint;  // empty at the start
+  std::string pretrained;  // its folder, at the start
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainingOrder, precision, vocabulary, train, validation,
-                                   checkpoint)
+                                   checkpoint, pretrained)
 
 // The leader's part, called once all ranks have their weights.
 using BeginRecord = std::function<Recorder&(const Learner&, const Progress&)>;

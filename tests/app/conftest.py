@@ -1,10 +1,14 @@
 import functools
 import json
+import os
 import subprocess
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+# No test reaches the real hub, whatever name it gives.
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+pytest.register_assert_rewrite("support", "published")
 from support import ROOT, TRAINYARD, Project  # noqa: E402
 from sweeps import HOSTILE, write_sweep  # noqa: E402
 
@@ -50,6 +54,14 @@ def hostile(tmp_path_factory):
     project.sweep_dir = write_sweep(project, lines)
     project.run("sweep", "s.toml", "--steps=5")
     return project
+
+
+@pytest.fixture(scope="session")
+def published(tmp_path_factory):
+    """From a kind of published.KINDS to the folder of such a model. Tests only read it."""
+    from published import save_model
+
+    return functools.cache(lambda kind: save_model(kind, tmp_path_factory.mktemp(kind)))
 
 
 @pytest.fixture

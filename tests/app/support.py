@@ -198,7 +198,7 @@ def read_shards(folder):
     return tokens, starts
 
 
-def train_sentencepiece(file, size, **options):
+def train_sentencepiece(file, size, model_type="bpe", **options):
     """A tokenizer from SentencePiece's own trainer. Past 1,000 tokens, <N> fills it up."""
     import sentencepiece
 
@@ -207,7 +207,7 @@ def train_sentencepiece(file, size, **options):
             sentence_iterator=iter(PROSE.splitlines()),
             model_writer=output,
             vocab_size=size,
-            model_type="bpe",
+            model_type=model_type,
             user_defined_symbols=[f"<{index}>" for index in range(size - 1000)],
             minloglevel=2,
             **options,

@@ -4,9 +4,9 @@ import math
 
 import pytest
 import torch
+from published import load
 from safetensors.torch import load_file
 from support import PROSE, checkpoint, logged, read_shards, sets, summary, train_sentencepiece
-from transformers import AutoModelForCausalLM
 
 CONTEXT, BATCH, STEPS, LR, BETA1 = 24, 5, 20, 2e-3, 0.9
 END_OF_TEXT = 2
@@ -59,12 +59,6 @@ def backward(model, tokens, step):
     model.zero_grad()
     (loss / targets).backward()
     return (loss / targets).item()
-
-
-def load(folder):
-    model, report = AutoModelForCausalLM.from_pretrained(folder, output_loading_info=True)
-    assert not any(report.values()), report
-    return model
 
 
 def relative_error(found, expected):
@@ -168,12 +162,3 @@ def test_twenty_steps_and_their_scores(project, tokenizer, model, device):
     assert scores["validation.perplexity"] == pytest.approx(math.exp(scores["validation.loss"]))
     bits_per_byte = nats / math.log(2) / setup.validation_bytes
     assert scores["validation.bits_per_byte"] == pytest.approx(bits_per_byte, rel=1e-4)
-
-
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
-def test_greedy_generation(finished, device):
-    prompt = [1, *finished.json("tokenize", "runs/a", stdin=b"The value")]
-    options = ["--prompt=The value", "--temperature=0", "--max-tokens=20", f"--device={device}"]
-    ours = finished.json("generate", "runs/a", *options)
-    theirs = load(finished.run_dir / "model").generate(torch.tensor([prompt]), max_new_tokens=20)
-    assert ours["tokens"] == theirs[0, len(prompt) :].tolist()

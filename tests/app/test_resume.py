@@ -141,7 +141,8 @@ def test_a_lost_cache_is_rebuilt_with_the_runs_tokenizer(finished, copy):
 def test_other_tokens_are_refused(copy):
     rewind(copy.run_dir, 30)
     copy.run("prepare", "a.toml", "--set=tokenizer.vocab_size=450", "--set=data.cache_dir=other")
-    shutil.copy(next(copy.path.glob("other/*/tokenizer.model")), copy.run_dir)
+    other = next(copy.path.glob("other/tokenizer-*"))
+    shutil.copytree(other, copy.run_dir / "tokenizer", dirs_exist_ok=True)
     assert "other tokens" in copy.run("run", "a.toml", code=2).stderr
     assert checkpoint_steps(copy.run_dir) == [10, 20, 30]
 

@@ -14,7 +14,7 @@ def test_what_a_run_leaves(finished):
     run_dir = finished.run_dir
     assert {path.name for path in run_dir.iterdir()} == {
         *("config.toml", "manifest.json", "metrics.jsonl", "metrics.txt", "summary.json"),
-        *("train.log", "tokenizer.model", "tensorboard", "checkpoints", "model", ".lock"),
+        *("train.log", "tokenizer", "tensorboard", "checkpoints", "model", ".lock"),
         "report.html",
     }
     assert [line["step"] for line in logged(run_dir)] == list(range(1, 61))

@@ -65,6 +65,8 @@ TEST_F(Documents, JsonLines) {
   const std::string records =
       "\uFEFF{\"body\": \"a\\nb \\ud83d\\ude00\"}\r\n\n{\"body\": \"\"}\n{\"id\": 1, \"body\": "
       "\"c\"}";
+  EXPECT_THAT(read("a.json", " [\r\n{\"text\": \"],\\\"\", \"n\": [1, {}]},{\"text\":\n\"b\"} ]\n"),
+              ElementsAre("],\"", "b"));
   EXPECT_THAT(read("a.JSONL", records, {.text_field = "body"}), ElementsAre("a\nb 😀", "c"));
   EXPECT_THAT(read("a.data", "{\"text\": \"x\"}", {.format = Format::kJsonLines}),
               ElementsAre("x"));
@@ -100,8 +102,10 @@ TEST_F(Documents, ErrorsGiveFileLineCauseAndFix) {
   EXPECT_THAT(reading("a.jsonl", "{\"body\": \"a\", \"id\": 1}"),
               Refuses("a.jsonl:1:", "text_field", "body, id"));
   EXPECT_THAT(reading("a.jsonl", "{\"text\": 3}"), Refuses("a.jsonl:1:", "must be a string"));
-  EXPECT_THAT(reading("a.json", "[{\"text\": \"a\"}]"),
-              Refuses("a.json:1:", "array", "one whole object"));
+  EXPECT_THAT(reading("a.json", "[{\"text\": \"a\"},\n {\"text\": \"b"),
+              Refuses("a.json:2:", "not closed"));
+  EXPECT_THAT(reading("a.json", "[{\"text\": \"a\"},\n\n 3]"), Refuses("a.json:3:", "JSON number"));
+  EXPECT_THAT(reading("a.json", "[{\"text\": \"a\"}]\n[]"), Refuses("a.json:2:", "more after"));
   EXPECT_THAT(reading("a.csv", "text\nhello"), Refuses("a.csv", "data.format"));
 }
 

@@ -77,7 +77,7 @@ TEST(Windows, MakeEachTokenATargetOnceAfterTheTokenBeforeIt) {
     std::vector<Token> document(size - 1);
     std::iota(document.begin(), document.end(), kEnd + 1);
     const TokenStream stream = stream_of({}, document, 100);
-    const Windows windows(stream, 8);
+    const Rows windows(stream, 8);
     std::vector<std::int64_t> all(windows.count());
     std::iota(all.begin(), all.end(), 0);
     const Batch batch = windows.batch(all);
@@ -91,6 +91,29 @@ TEST(Windows, MakeEachTokenATargetOnceAfterTheTokenBeforeIt) {
     EXPECT_EQ(targets, all_of(stream));
     EXPECT_EQ(batch.target_count(), size);
   }
+}
+
+TEST(Examples, KeepTheirMasksAcrossShardsAndComeLongestFirst) {
+  const TempFolder folder;
+  TokenStreamWriter writer(folder.path(), 100, kEnd, /*shard_tokens=*/4);
+  const auto add = [&](const std::vector<Token>& tokens, const std::vector<std::uint8_t>& mask) {
+    writer.add_example(tokens, mask, 1);
+  };
+  add({10, 11, 0}, {0, 1, 1});
+  add({20, 21, 22, 23, 24, 25, 26}, {0, 0, 0, 0, 0, 1, 1});
+  add({30, 31, 32, 33, 34, 35}, {0, 1, 0, 1, 1, 1});
+  writer.finish();
+  const TokenStream stream(folder.path());
+  EXPECT_TRUE(stream.is_intact());
+
+  const Rows rows(stream, 4);
+  EXPECT_EQ(rows.examples_left_out(), 1);
+  EXPECT_EQ(rows.examples_cut_short(), 1);
+  const Batch batch = rows.samples(1, 0, 2);
+  EXPECT_EQ(batch.inputs, (std::vector<Token>{30, 31, 32, 33, 10, 11, 0, 0}));
+  EXPECT_EQ(batch.targets, (std::vector<Token>{31, -1, 33, 34, 11, 0, -1, -1}));
+  EXPECT_EQ(batch.used_length(1, 1), 2);
+  EXPECT_EQ(rows.batch({0}).length, 2);
 }
 
 std::vector<std::int64_t> epoch_of(std::uint64_t seed, std::int64_t windows, std::int64_t epoch) {

@@ -60,8 +60,9 @@ TEST(Tokenizer, AnUnsuitableVocabularyGetsTheSizeThatWouldDo) {
 }
 
 TEST(Tokenizer, AnotherKindOfFileIsRefused) {
-  EXPECT_THAT([] { Tokenizer("{\"version\": 1}", "t.json"); },
-              Refuses("t.json", "not a SentencePiece model"));
+  TempFolder folder;
+  EXPECT_THAT([&] { Tokenizer::load(folder.write("t.model", "{\"version\": 1}")); },
+              Refuses("t.model", "not a SentencePiece model"));
 }
 
 }  // namespace

@@ -11,7 +11,8 @@ Schedule schedule_of(const std::vector<std::string>& settings, Position start = 
   return {Config({overrides({"optimizer.lr=2", "optimizer.warmup_steps=10", "train.steps=110",
                              "train.batch_size=8"}),
                   overrides(settings)}),
-          /*windows=*/50, start};
+          {.samples = 50, .context = 128},
+          start};
 }
 
 TEST(Schedule, LearningRates) {

@@ -39,6 +39,20 @@ TEST_P(Steps, GradientDoesNotDependOnTheSplitIntoMicroBatches) {
   }
 }
 
+TEST_P(Steps, RowsOfManyLengthsWithDropoutMatchTheReference) {
+  models::ModelSpec spec = awkward_spec("llama");
+  spec.context = 300;
+  spec.dropout = 0.1;
+  data::Batch batch = batch_with(spec, {300, 200, 150, 90, 70, 40, 9, 3, 1});
+  std::iota(batch.dropout_keys.begin(), batch.dropout_keys.end(), 1);
+  const auto reference = make_learner(spec, {}, {"train.micro_batch_size=9"});
+  const auto learner = learner_for(spec, {"train.micro_batch_size=2", "data.messages_field=m"});
+  const double expected = step(*reference, batch, 0).loss;
+  EXPECT_NEAR(step(*learner, batch, 0).loss, expected, op_tolerance(type()) * expected);
+  EXPECT_TRUE(Close(first_moments(*learner).cpu(), first_moments(*reference),
+                    type() == at::kFloat ? 1e-4 : 3e-2));
+}
+
 TEST_P(Steps, SmallUpdatesReachNormWeightsAndSurviveACheckpoint) {
   const models::ModelSpec spec = awkward_spec("llama");
   const auto learner = learner_for(spec, {"train.micro_batch_size=2"});
@@ -72,7 +86,7 @@ TEST_P(Steps, NoSampledTokenLiesOutsideTheTokenizer) {
   std::vector<data::Token> tokens;
   for (std::uint64_t seed = 0; seed < 4; ++seed) {
     const SamplingOptions options{.max_tokens = 50, .temperature = 1, .top_p = 1, .seed = seed};
-    const Generated generated = generate(learner->model, tokenizer, "", options);
+    const Generated generated = generate(learner->model, tokenizer, {}, options);
     tokens.insert(tokens.end(), generated.tokens.begin(), generated.tokens.end());
   }
   EXPECT_GT(tokens.size(), 100);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -24,5 +25,17 @@ class Utf8Stream {
 inline bool continues_character(char byte) {
   return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U;
 }
+
+// Removes the first character from valid UTF-8 that has one.
+inline std::string_view take_character(std::string_view& text) {
+  std::size_t bytes = 1;
+  while (bytes < text.size() && continues_character(text[bytes])) ++bytes;
+  const std::string_view character = text.substr(0, bytes);
+  text.remove_prefix(bytes);
+  return character;
+}
+
+std::int64_t count_characters(std::string_view text);
+std::string utf8_of(char32_t code_point);
 
 }  // namespace trainyard::data

@@ -1,4 +1,4 @@
-#include "data/corpus/utf8.h"
+#include "data/text/utf8.h"
 
 #include <algorithm>
 
@@ -56,6 +56,22 @@ Utf8Stream::Text Utf8Stream::push(std::string_view bytes, bool last) {
   result.text += input.substr(copied, at - copied);
   waiting_.erase(0, at);
   return result;
+}
+
+std::int64_t count_characters(std::string_view text) {
+  return std::ssize(text) - std::ranges::count_if(text, continues_character);
+}
+
+std::string utf8_of(char32_t code_point) {
+  if (code_point < 0x80) return {static_cast<char>(code_point)};
+  std::string bytes;
+  unsigned room = 0x40;  // of the first byte; each further one takes a bit from it
+  do {
+    bytes.insert(bytes.begin(), static_cast<char>(0x80U | (code_point & 0x3FU)));
+    code_point >>= 6U;
+    room >>= 1U;
+  } while (code_point >= room);
+  return static_cast<char>((0x100 - (2 * room)) | code_point) + bytes;
 }
 
 }  // namespace trainyard::data

@@ -1,0 +1,43 @@
+#include "data/corpus/field_template.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "data/corpus/records.h"
+
+namespace trainyard::data {
+
+FieldTemplate::FieldTemplate(std::string_view source) : source_(source) {
+  while (!source.empty()) {
+    const bool is_escape = source.starts_with("{{") || source.starts_with("}}");
+    if (is_escape || (source[0] != '{' && source[0] != '}')) {
+      if (parts_.empty() || parts_.back().is_field) parts_.emplace_back();
+      parts_.back().text += source[0];
+      source.remove_prefix(is_escape ? 2 : 1);
+      continue;
+    }
+    const std::size_t close = source.find_first_of("{}", 1);
+    if (source[0] == '}' || close == std::string_view::npos || source[close] != '}' || close == 1)
+      throw std::invalid_argument("a brace must be part of a {field}, or be doubled");
+    parts_.push_back({std::string(source.substr(1, close - 1)), true});
+    source.remove_prefix(close + 1);
+  }
+}
+
+std::string FieldTemplate::fill(const Record& record, std::string_view setting) const {
+  std::string text;
+  for (const Part& part : parts_) {
+    if (!part.is_field) {
+      text += part.text;
+    } else if (const nlohmann::json& value = record.field(part.text, setting); value.is_number()) {
+      text += value.dump();
+    } else if (!value.is_null()) {
+      text += record.text(part.text, setting);
+    }
+  }
+  return text;
+}
+
+bool FieldTemplate::has_field() const { return std::ranges::any_of(parts_, &Part::is_field); }
+
+}  // namespace trainyard::data

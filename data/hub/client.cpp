@@ -1,0 +1,154 @@
+#include "data/hub/client.h"
+
+#include <openssl/evp.h>
+#include <spdlog/spdlog.h>
+
+#include <charconv>
+#include <cstdlib>
+#include <thread>
+
+#include "data/storage/files.h"
+#include "data/text/white_space.h"
+
+namespace trainyard::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kSha1Digits = 40;
+constexpr std::size_t kSha256Digits = 64;
+
+bool is_hex(const std::string& text, std::size_t digits) {
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+std::string digest_of(const fs::path& path, bool as_git_blob) {
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  EVP_DigestInit(hash.get(), as_git_blob ? EVP_sha1() : EVP_sha256());
+  const std::string header = fmt::format("blob {}", fs::file_size(path));
+  if (as_git_blob) EVP_DigestUpdate(hash.get(), header.c_str(), header.size() + 1);
+  data::File file = data::File::for_reading(path);
+  for (std::string block = file.read_block(); !block.empty(); block = file.read_block())
+    EVP_DigestUpdate(hash.get(), block.data(), block.size());
+  std::vector<unsigned char> digest(EVP_MD_CTX_size(hash.get()));
+  EVP_DigestFinal(hash.get(), digest.data(), nullptr);
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+// An attempt that has made headway does not count, so that a large file gets over a bad link.
+template <class Work>
+auto with_retries(int attempts, Work work, const std::function<bool()>& made_headway = {}) {
+  for (int failures = 0;;) {
+    try {
+      return work();
+    } catch (const NetworkFailure& failure) {
+      failures = made_headway && made_headway() ? 1 : failures + 1;
+      if (failures == attempts) throw;
+      spdlog::warn("{}; trying again", failure.what());
+      std::this_thread::sleep_for(std::chrono::milliseconds(250) * (1 << failures));
+    }
+  }
+}
+
+void refuse_failures(const Response& response, bool has_token) {
+  const int status = response.status;
+  if (status == 408 || status == 429 || status >= 500)
+    throw NetworkFailure(fmt::format("the server answers with status {}", status));
+  if (status < 400) return;
+  const char* advice = has_token ? "check the name, and that HF_TOKEN gives access to it"
+                                 : "check the name; a private or gated model needs HF_TOKEN";
+  throw std::invalid_argument(fmt::format("the hub answers with status {}; {}", status, advice));
+}
+
+}  // namespace
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+fs::path home() {
+  std::string named = environment("HF_HOME");
+  if (named.starts_with("~/")) named.replace(0, 1, environment("HOME"));
+  if (!named.empty()) return named;
+  const fs::path caches = environment("XDG_CACHE_HOME");
+  return (caches.empty() ? fs::path(environment("HOME")) / ".cache" : caches) / "huggingface";
+}
+
+Client::Client() : endpoint_(environment("HF_ENDPOINT")), token_(environment("HF_TOKEN")) {
+  if (endpoint_.empty()) endpoint_ = "https://huggingface.co";
+  while (endpoint_.ends_with('/')) endpoint_.pop_back();
+  if (!endpoint_.starts_with("https://") && !endpoint_.starts_with("http://"))
+    throw std::invalid_argument("HF_ENDPOINT must start with https:// or http://");
+  if (token_.empty() && fs::is_regular_file(home() / "token"))
+    token_ = data::read_file(home() / "token");
+  token_ = std::string(data::trim(token_));
+}
+
+Response Client::follow(Request request) const {
+  constexpr int kMostRedirects = 10;
+  for (int hop = 0; hop < kMostRedirects; ++hop) {
+    request.token = have_same_origin(request.url, endpoint_) ? token_ : "";
+    Response response = send(request);
+    const bool describes_file = !request.sink && !response.header("x-linked-etag").empty();
+    if (response.redirect.empty() || describes_file) return response;
+    request.url = response.redirect;
+  }
+  throw NetworkFailure("the server redirects in a circle");
+}
+
+std::optional<RemoteFile> Client::describe(const std::string& path, int attempts) const {
+  RemoteFile file{.url = endpoint_ + "/" + path};
+  const Response response = with_retries(attempts, [&] {
+    Response answer = follow({.url = file.url});
+    if (answer.status != 404) refuse_failures(answer, !token_.empty());
+    return answer;
+  });
+  if (response.status == 404) return std::nullopt;
+  const auto either = [&](const char* linked, const char* plain) {
+    return response.header(response.headers.contains(linked) ? linked : plain);
+  };
+  file.commit = response.header("x-repo-commit");
+  file.digest = either("x-linked-etag", "etag");
+  if (file.digest.starts_with("W/")) file.digest.erase(0, 2);
+  std::erase(file.digest, '"');
+  const std::string size = either("x-linked-size", "content-length");
+  const bool has_size =
+      std::from_chars(size.data(), size.data() + size.size(), file.bytes).ec == std::errc();
+  // Both become names in the cache.
+  if (!has_size || !is_hex(file.commit, kSha1Digits) ||
+      !(is_hex(file.digest, kSha1Digits) || is_hex(file.digest, kSha256Digits))) {
+    throw NetworkFailure("the answer lacks the commit, checksum or size that a model hub gives");
+  }
+  return file;
+}
+
+void Client::download(const RemoteFile& file, const fs::path& partial,
+                      const std::function<void(std::int64_t)>& progress) const {
+  data::File output = data::File::for_appending(partial);
+  auto done = static_cast<std::int64_t>(fs::file_size(partial));
+  const auto start_over = [&] { fs::resize_file(partial, done = 0); };
+  const auto attempt = [&] {
+    bool is_first = true;
+    const auto sink = [&](std::string_view bytes, int status) {
+      if (std::exchange(is_first, false) && status == 200) start_over();  // it ignores ranges
+      output.append(bytes);
+      progress(done += std::ssize(bytes));
+      if (done > file.bytes) throw NetworkFailure("more arrives than the file has");
+    };
+    if (done > file.bytes) start_over();
+    if (done < file.bytes)
+      refuse_failures(follow({.url = file.url, .from = done, .sink = sink}), !token_.empty());
+    if (done < file.bytes) throw NetworkFailure("the transfer ends early");
+    if (digest_of(partial, file.digest.size() == kSha1Digits) == file.digest) return;
+    start_over();
+    throw NetworkFailure("what has arrived does not match its checksum");
+  };
+  std::int64_t furthest = done;
+  with_retries(kAttempts, attempt, [&] {
+    return done < file.bytes && done > std::exchange(furthest, std::max(furthest, done));
+  });
+  output.sync();
+}
+
+}  // namespace trainyard::hub

@@ -1,0 +1,125 @@
+#include "data/hub/repository.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "data/storage/file_lock.h"
+#include "data/text/regex.h"
+#include "data/text/white_space.h"
+
+namespace trainyard::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool matches(const char* pattern, const std::string& text) {
+  const bool is_ascii = std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
+  return is_ascii && !text.empty() && data::Regex(pattern).replace(text, "").empty();
+}
+
+bool is_commit(const std::string& revision) { return matches(R"(\A[0-9a-f]{40})", revision); }
+
+bool offline_is_asked_for() {
+  return matches(R"((?i)\A(1|true|yes|on))", environment("HF_HUB_OFFLINE"));
+}
+
+fs::path cache_of(const std::string& model) {
+  const fs::path named = environment("HF_HUB_CACHE");
+  return fs::absolute(named.empty() ? home() / "hub" : named) /
+         ("models--" + data::replace_all(model, "/", "--"));
+}
+
+}  // namespace
+
+bool is_hub_name(const std::string& text) {
+  return matches(R"(\A(?<part>\w[\w.-]{0,95})(/(?&part))?(@(?&part)(/(?&part))*)?)", text);
+}
+
+Repository::Repository(const std::string& name, Progress progress)
+    : model_(name.substr(0, name.find('@'))),
+      revision_(name == model_ ? "main" : name.substr(model_.size() + 1)),
+      progress_(std::move(progress)),
+      cache_(cache_of(model_)),
+      offline_(offline_is_asked_for()) {
+  find_commit();
+}
+
+void Repository::find_commit() {
+  const fs::path reference = cache_ / "refs" / revision_;
+  if (fs::is_regular_file(reference)) commit_ = data::trim(data::read_file(reference));
+  if (is_commit(revision_)) commit_ = revision_;
+  const bool is_cached = is_commit(commit_) && fs::exists(folder() / "config.json");
+  if (offline_ && !is_cached)
+    throw std::invalid_argument("it is not in the cache, and HF_HUB_OFFLINE forbids a download");
+  if (offline_) return;
+  try {
+    const std::optional<RemoteFile> config =
+        client_.describe(path_of("config.json", revision_), is_cached ? 1 : Client::kAttempts);
+    if (!config) {
+      throw std::invalid_argument(client_.endpoint() +
+                                  " has no such model or revision, or it has no config.json");
+    }
+    commit_ = config->commit;
+  } catch (const NetworkFailure& failure) {
+    if (!is_cached) throw;
+    spdlog::warn("cannot reach {} ({}); using the cached {}", client_.endpoint(), failure.what(),
+                 model_);
+    offline_ = true;
+  }
+}
+
+std::string Repository::path_of(const std::string& file, const std::string& revision) const {
+  return fmt::format("{}/resolve/{}/{}", model_, url_escaped(revision), url_escaped(file));
+}
+
+bool Repository::fetch(const std::string& file) {
+  if (fs::exists(folder() / file)) return true;
+  const fs::path absence = cache_ / ".no_exist" / commit_ / file;
+  if (offline_ || fs::exists(absence)) return false;
+  const std::optional<RemoteFile> remote =
+      client_.describe(path_of(file, commit_), Client::kAttempts);
+  if (remote) {
+    store(*remote, file);
+    return true;
+  }
+  std::error_code read_only;  // then the hub is asked again next time
+  fs::create_directories(absence.parent_path(), read_only);
+  const std::ofstream empty_file(absence);
+  return false;
+}
+
+void Repository::store(const RemoteFile& remote, const std::string& file) const {
+  const fs::path blob = cache_ / "blobs" / remote.digest;
+  const fs::path locks = cache_.parent_path() / ".locks" / cache_.filename();
+  for (const fs::path& needed : {blob.parent_path(), locks, folder()})
+    fs::create_directories(needed);
+  // Our lock and huggingface_hub's do not see each other, so each has a partial file of its own.
+  data::FileLock lock(locks / (remote.digest + ".trainyard.lock"));
+  if (!lock.try_lock()) {
+    spdlog::info("waiting for another process that is downloading {}", file);
+    lock.lock();
+  }
+  if (!fs::exists(blob)) {
+    const fs::path partial = blob.string() + ".trainyard.incomplete";
+    client_.download(remote, partial,
+                     [&](std::int64_t done) { progress_(file, done, remote.bytes); });
+    fs::rename(partial, blob);
+  }
+  if (fs::exists(folder() / file)) return;
+  fs::remove(folder() / file);  // a link whose blob is gone
+  std::error_code no_links;
+  fs::create_symlink(blob.lexically_relative(folder()), folder() / file, no_links);
+  if (no_links) fs::rename(blob, folder() / file);
+}
+
+void Repository::remember() const {
+  const fs::path reference = cache_ / "refs" / revision_;
+  if (is_commit(revision_) || (fs::exists(reference) && data::read_file(reference) == commit_))
+    return;
+  fs::create_directories(reference.parent_path());
+  data::write_atomically(reference, commit_);
+}
+
+}  // namespace trainyard::hub

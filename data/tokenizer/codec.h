@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace trainyard::data {
+
+using Token = std::int32_t;
+
+constexpr const char* kSentencePieceFile = "tokenizer.model";
+constexpr const char* kTokenizerJsonFile = "tokenizer.json";
+
+enum class TextKind : std::uint8_t {
+  kWhole,
+  kContinued,  // a later piece of a document: no leading space is added
+  kMarkup,     // from a chat template: special tokens are spelled out in it
+};
+
+// The way from text to ids and back, for one kind of tokenizer file. Threads may share one.
+class Codec {
+ public:
+  virtual ~Codec() = default;
+
+  // Appends the tokens of valid UTF-8.
+  virtual void encode(std::string_view text, TextKind kind, std::vector<Token>& tokens) const = 0;
+  // By name, the files that hold it. One is tokenizer.json.
+  [[nodiscard]] virtual std::map<std::string, std::string> files() const = 0;
+
+  std::string source;                    // the file that it was read from
+  std::vector<std::string> names;        // by id, as the file spells them
+  std::vector<std::string> bytes;        // by id, what each decodes to
+  bool drops_leading_space = false;      // in decoding
+  std::optional<Token> automatic_begin;  // what the model expects before each text
+  std::optional<Token> declared_begin;   // by the file itself
+  std::optional<Token> declared_end;
+};
+
+}  // namespace trainyard::data

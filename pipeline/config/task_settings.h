@@ -1,0 +1,56 @@
+#pragma once
+
+#include "pipeline/config/settings.h"
+
+namespace trainyard {
+
+constexpr std::string_view kTasksPrefix = "evaluate.tasks.";
+
+// clang-format off
+// The keys of one table [evaluate.tasks.NAME].
+struct TaskSettings {
+  // Refuses a key that is missing or that the kind has no use for, and unsets the latter's default.
+  void check();
+  // The metrics that can rank models, with the task's name.
+  [[nodiscard]] std::vector<std::string> scores() const;
+  [[nodiscard]] std::string key(const char* last) const { return std::string(kTasksPrefix) + name + "." + last; }
+
+  SettingList& all;
+  std::string name;
+  Text kind{all, key("kind"), kEvaluation, types::one_of({"perplexity", "multiple_choice", "last_word"}),
+      nullptr, "How the task is scored."};
+  Path path{all, key("path"), kEvaluation, types::path(), nullptr,
+      "The items: JSON Lines or a JSON array; for perplexity and last_word, also plain text."};
+  Whole limit{all, key("limit"), kEvaluation, types::whole(1), nullptr,
+      "Scores only the first so many items."};
+  Text text_field{all, key("text_field"), kEvaluation, types::text(), "text",
+      "The field that holds the text (perplexity, last_word)."};
+  Text document{all, key("document"), kEvaluation, types::one_of({"file", "line", "paragraph"}), nullptr,
+      "What one item is, in plain text. By default the file for perplexity, a line for last_word."};
+  Text prompt{all, key("prompt"), kEvaluation, types::field_template(), nullptr,
+      "The text before the choices (multiple_choice)."};
+  Setting<Json> choices{all, key("choices"), kEvaluation, types::text_or_texts(), "choices",
+      "A field that holds the list of choices, or a list of fields."};
+  Text answer{all, key("answer"), kEvaluation, types::text(), "answer",
+      "The field that holds the right choice."};
+  Path labels{all, key("labels"), kEvaluation, types::path(), nullptr,
+      "A file with each item's answer on a line, in place of answer."};
+  Text answer_kind{all, key("answer_kind"), kEvaluation, types::one_of({"auto", "index", "letter", "text"}),
+      "auto", "An index from 0, a letter from A, or the choice itself. auto: what fits all items."};
+  Setting<Json> choice_labels{all, key("choice_labels"), kEvaluation, types::text_or_texts(), nullptr,
+      "What the answers call the choices, in place of answer_kind: a list, or a field that holds one."};
+  Whole fewshot{all, key("fewshot"), kEvaluation, types::whole(0, 1000), 0,
+      "Solved examples before each item: the first of fewshot_path, else the first other items."};
+  Path fewshot_path{all, key("fewshot_path"), kEvaluation, types::path(), nullptr,
+      "A file of the same form as path, for the examples."};
+  Path fewshot_labels{all, key("fewshot_labels"), kEvaluation, types::path(), nullptr,
+      "The labels of fewshot_path."};
+  Text cleanup{all, key("cleanup"), kEvaluation, types::one_of({"none", "hellaswag", "wikitext"}), "none",
+      "Tidies the text as lm-evaluation-harness does for that data set."};
+};
+// clang-format on
+
+// NAME of "evaluate.tasks.NAME.key"; empty for any other key.
+std::string task_named_in(std::string_view key);
+
+}  // namespace trainyard

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "data/tokenizer/tokenizer.h"
+#include "pipeline/evaluate/tasks/task.h"
+
+namespace trainyard::tasks {
+
+// How likely are the tokens from `first_target` on, after those before them?
+struct Request {
+  std::vector<data::Token> tokens;
+  std::size_t first_target = 1;
+};
+
+struct Likelihood {
+  double log = 0;
+  bool greedy = true;  // each target was the model's first choice
+  std::int64_t tokens = 0;
+};
+
+// Context and continuation are encoded together, as lm-evaluation-harness does.
+Request encode_request(const data::Tokenizer& tokenizer, std::string_view context,
+                       std::string_view continuation);
+// For each continuation of each item, in order.
+std::vector<Request> requests_of(const Task& task, const data::Tokenizer& tokenizer);
+
+}  // namespace trainyard::tasks

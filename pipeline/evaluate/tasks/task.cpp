@@ -1,0 +1,101 @@
+#include "pipeline/evaluate/tasks/task.h"
+
+#include <fmt/format.h>
+
+#include "data/corpus/documents.h"
+#include "data/text/regex.h"
+#include "data/text/white_space.h"
+#include "pipeline/config/sources.h"
+#include "pipeline/evaluate/tasks/cleanup.h"
+#include "pipeline/evaluate/tasks/multiple_choice.h"
+
+namespace trainyard::tasks {
+namespace {
+
+Kind kind_of(const std::string& name) {
+  if (name == "perplexity") return Kind::kPerplexity;
+  return name == "last_word" ? Kind::kLastWord : Kind::kMultipleChoice;
+}
+
+std::vector<std::string> read_texts(const TaskSettings& settings, const Path& path) {
+  const bool whole_file = *settings.kind == "perplexity";
+  const data::ReadOptions options{
+      .unit = data::document_unit(settings.document.value_or(whole_file ? "file" : "line")),
+      .text_field = *settings.text_field,
+      .text_field_setting = settings.text_field.key};
+  std::vector<std::string> texts;
+  data::read_documents(shown(*path), options, [&](const data::Piece& piece) {
+    (piece.starts_document ? texts.emplace_back() : texts.back()) += piece.text;
+  });
+  return texts;
+}
+
+// As the harness counts: one more than there are gaps, also at the ends.
+std::int64_t count_words(const std::string& text) {
+  static const data::Regex gap(R"(\s+)");
+  std::int64_t words = 1;
+  gap.for_each_match(text, [&](std::string_view, std::string_view) { ++words; });
+  return words;
+}
+
+std::vector<Item> read_items(const TaskSettings& settings, const Path& path, const Path& labels) {
+  for (const Path* file : {&path, &labels}) {
+    if (file->has_value() && !std::filesystem::is_regular_file(**file))
+      file->refuse(shown(**file) + " is not a file; a path in a config is relative to that config");
+  }
+  const Kind kind = kind_of(*settings.kind);
+  if (kind == Kind::kMultipleChoice) return read_multiple_choice(settings, path, labels);
+  std::vector<Item> items;
+  for (const std::string& raw : read_texts(settings, path)) {
+    const std::string text = clean_up(raw, *settings.cleanup);
+    const std::size_t space = text.rfind(' ');
+    if (kind == Kind::kPerplexity) {
+      items.push_back(
+          {.continuations = {text}, .bytes = std::ssize(raw), .words = count_words(raw)});
+    } else if (space == std::string::npos || space + 1 == text.size()) {
+      path.refuse(fmt::format("item {} of {} does not end in a space and a word; mend or remove it",
+                              items.size() + 1, shown(*path)));
+    } else {
+      items.push_back({text.substr(0, space), {text.substr(space)}});
+    }
+  }
+  return items;
+}
+
+// One space between question and answer, unless the question ends in white space of its own.
+std::string solved(const Item& example, Kind kind) {
+  std::string_view answer = example.continuations[example.answer];
+  if (kind == Kind::kMultipleChoice && (data::trim_end(example.context) != example.context ||
+                                        data::trim_start(answer) != answer.substr(1))) {
+    answer.remove_prefix(1);
+  }
+  return fmt::format("{}{}\n\n", example.context, answer);
+}
+
+}  // namespace
+
+Task::Task(const TaskSettings& settings)
+    : name(settings.name),
+      kind(kind_of(*settings.kind)),
+      items(read_items(settings, settings.path, settings.labels)) {
+  if (items.empty()) settings.path.refuse(shown(*settings.path) + " holds no items");
+  const auto shots = static_cast<std::size_t>(settings.fewshot.value_or(0));
+  const bool has_own_examples = settings.fewshot_path.has_value();
+  std::vector<Item> examples;
+  if (shots > 0) {
+    examples = has_own_examples
+                   ? read_items(settings, settings.fewshot_path, settings.fewshot_labels)
+                   : items;
+    const std::size_t usable = examples.size() - (has_own_examples ? 0 : 1);
+    if (usable < shots) settings.fewshot.refuse(fmt::format("there are only {} examples", usable));
+  }
+  items.resize(std::min<std::int64_t>(std::ssize(items), settings.limit.value_or(types::kHuge)));
+  for (std::size_t index = 0; index < items.size(); ++index) {
+    std::string before;
+    for (std::size_t shot = 0; shot < shots; ++shot)
+      before += solved(examples[shot + (!has_own_examples && shot >= index ? 1 : 0)], kind);
+    items[index].context.insert(0, before);
+  }
+}
+
+}  // namespace trainyard::tasks

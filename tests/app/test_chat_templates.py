@@ -1,0 +1,123 @@
+"""Chat templates against transformers, which runs the real Jinja."""
+
+import json
+from pathlib import Path
+
+import h5py
+import pytest
+from support import sets
+from transformers import AutoTokenizer
+
+CHAT = [
+    {"role": "system", "content": " Be brief. "},
+    {"role": "user", "content": "Is {{ this }} é?\n"},
+    {"role": "assistant", "content": "Yes, it is."},
+    {"role": "user", "content": "Why?"},
+    {"role": "assistant", "content": "No idea."},
+]
+TEMPLATES = {
+    "headers": """\
+{{- bos_token }}
+{#- The date is optional. -#}
+{%- if not day is defined %}{% if strftime_now is undefined or true %}
+  {%- set day = "1 Jan" %}{% endif %}
+{%- endif %}
+{%- if tools is not none %}{{ tools | tojson(indent=2) }}{% endif %}
+{%- if messages[0]['role'] == 'system' %}
+    {%- set system = messages[0].content | trim %}
+    {%- set messages = messages[1:] %}
+{%- endif %}
+{{- day ~ ': ' ~ system | default('none') + '<|eot|>' }}
+{%- for message in messages if not (message.role == 'tool' or 'tool_calls' in message) %}
+    {{- '[' + message.role.upper() + ']\\n\\n' + message['content'] | trim + '<|eot|>\\n' }}
+{%- endfor %}
+{%- if add_generation_prompt %}{{ "[ASSISTANT]\\n\\n" }}{% endif %}
+""",
+    "blocks on their own lines": """\
+{% for message in messages %}
+    {% if message.role not in ['user', 'system'] %}
+bot:
+{% generation %}{{ message.content + eos_token }}{% endgeneration %}
+
+    {% elif loop.first %}
+  {{ message.content.strip(' .') }} {{ loop.index }}
+    {% else %}
+{{ message.get('name', 'you') | capitalize }} {{ loop.index0 % 2 == 1 }}
+{{ message.content[-3:][::-1] }}
+    {% endif %}
+    {% if loop.last and add_generation_prompt %}
+bot:
+    {% endif %}
+{% endfor %}
+""",
+    "namespaces": """\
+{% set ns = namespace(turns=0) %}{% set kept = 'outer' %}
+{% set names = {'user': 'U', 'assistant': 'A'} %}
+{% for i in range(messages | length) %}
+{% set kept = 'inner' %}
+{% if messages[i].role == 'system' %}{% continue %}{% endif %}
+{% set ns.turns = ns.turns + 1 %}
+{{- names[messages[i].role] }}{{ ns.turns * 3 // 2 - -1 }}
+{{ messages[i].content.split(' ') | join('_') | replace('?', '!') }}
+{{- eos_token if messages[i].role.startswith('a') else ' ' }}
+{%- endfor %}
+{% if add_generation_prompt and kept == 'outer' %}A{{ (ns.turns + 1) * 3 // 2 + 1 }}
+{% endif %}""",
+}
+
+
+def prepare(project, model, template, chat=CHAT, code=0):
+    project.write("chat.jinja", template)
+    for name in ("train.jsonl", "valid.jsonl"):
+        project.write(name, json.dumps({"messages": chat}))
+    settings = {
+        "model.pretrained": str(model),
+        "data.train": "train.jsonl",
+        "data.validation": "valid.jsonl",
+        "data.messages_field": "messages",
+        "data.chat_template": "chat.jinja",
+    }
+    return project.json("prepare", "a.toml", *sets(settings), code=code)
+
+
+@pytest.mark.parametrize("kind", ["smollm2", "llama2", "llama3"])
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_tokens_are_theirs_and_the_responses_are_the_targets(project, published, kind, name):
+    folder = prepare(project, published(kind), TEMPLATES[name])["train"]["folder"]
+    with h5py.File(Path(folder) / "shard-00000.h5") as shard:
+        tokens, is_target = shard["tokens"][:], shard["is_target"][:]
+    tokenizer = AutoTokenizer.from_pretrained(published(kind))
+    theirs = tokenizer.apply_chat_template(CHAT, chat_template=TEMPLATES[name]).input_ids
+    assert tokens.tolist() == theirs[: len(tokens)]
+    assert tokenizer.decode(theirs[len(tokens) :]).strip() == ""
+    end = "<|eot|>" if name == "headers" else "</s>"
+    learned = tokenizer.decode(tokens[is_target == 1]).replace("_", " ")
+    assert learned == f"Yes, it is.{end}No idea.{end}"
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        ("{% macro m() %}{% endmacro %}", '"macro" is misplaced or not supported'),
+        ("{{ messages | tojson }}", "tojson is not supported"),
+        ("{% if true %}", "ends inside a block"),
+        ("{{ 'open }}", "not closed"),
+        ("{{ raise_exception('no system role') }}", "train.jsonl:1: the chat template: it refuses"),
+        ("{{ messages | length }}", "rewrites earlier text"),
+        ("{{ strftime_now('%Y') }}", "today's date"),
+        ("{{ " + "(" * 5000 + " }}", "too long"),
+        ("{% if 1 %}" * 5000, "too deep"),
+        (
+            "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}",
+            "too long",
+        ),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_what_is_not_supported_is_refused_by_name(project, published, template, message):
+    assert message in prepare(project, published("gpt2"), template, code=2)["error"]
+
+
+def test_a_chat_needs_a_response(project, published):
+    error = prepare(project, published("gpt2"), TEMPLATES["headers"], CHAT[:2], code=2)["error"]
+    assert "nothing to learn" in error
