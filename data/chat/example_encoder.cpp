@@ -4,6 +4,26 @@
 #include <stdexcept>
 
 namespace trainyard::data {
+namespace {
+
+// How many of a text's tokens lie wholly in its `start`, whose end alone may split otherwise.
+std::int64_t count_within(const Tokenizer& tokenizer, std::span<const Token> tokens,
+                          std::string_view start) {
+  const std::vector<Token> alone = tokenizer.encode(start, TextKind::kMarkup);
+  const std::size_t shared = std::ranges::mismatch(tokens, alone).in1 - tokens.begin();
+  const std::size_t bytes_left = tokenizer.decode(std::span(alone).subspan(shared)).size();
+  const auto bytes_up_to = [&](std::size_t end) {
+    return tokenizer.decode(tokens.first(end).subspan(shared)).size();
+  };
+  std::size_t count = shared;
+  while (count < tokens.size() && bytes_up_to(count) < bytes_left &&
+         bytes_up_to(count + 1) <= bytes_left) {
+    ++count;
+  }
+  return static_cast<std::int64_t>(count);
+}
+
+}  // namespace
 
 Tokenizer for_tuning(const Tokenizer& tokenizer, const ExampleFormat& format) {
   const bool adds_begin = tokenizer.adds_begin();
@@ -56,8 +76,7 @@ EncodedExample ExampleEncoder::encode(const Example& example) const {
   EncodedExample encoded{.tokens = tokenizer_.encode(rendered.text, TextKind::kMarkup)};
   std::vector<Token>& tokens = encoded.tokens;
   const auto tokens_before = [&](std::size_t byte) {
-    const auto start = tokenizer_.encode(rendered.text.substr(0, byte), TextKind::kMarkup);
-    return std::ranges::mismatch(tokens, start).in1 - tokens.begin();
+    return count_within(tokenizer_, tokens, std::string_view(rendered.text).substr(0, byte));
   };
   encoded.is_target.resize(tokens.size());
   std::int64_t end = 0;

@@ -107,6 +107,8 @@ def save_model(kind, folder):
     for parameter in model.parameters():  # so that norms and biases count, and attention is sharp
         parameter.data += torch.randn_like(parameter) * 0.2
     model.get_output_embeddings().weight.data[len(tokenizer) :] = 0
+    if kind.startswith("llama2"):  # decoders differ on bytes that form no character
+        model.get_output_embeddings().weight.data[1 + 0x80 : 1 + 0x100] = 0
     model.to(saving.get("dtype", torch.float32))
     model.save_pretrained(folder, max_shard_size=saving.get("max_shard_size", "1GB"))
     tokenizer.save_pretrained(folder)

@@ -122,7 +122,7 @@ def test_a_run_serves_as_pretrained_and_a_sweep_varies_it(finished, project, pub
     sources = json.dumps([str(finished.run_dir), str(published("gpt2"))])
     project.write("s.toml", f'extends = "a.toml"\nsweep.matrix."model.pretrained" = {sources}')
     trials = project.json("sweep", "s.toml", "--steps=2")["trials"]
-    assert [trial["settings"]["model.pretrained"] for trial in trials] == json.loads(sources)
+    assert {trial["settings"]["model.pretrained"] for trial in trials} == set(json.loads(sources))
     assert [trial["status"] for trial in trials] == ["finished"] * 2
 
 

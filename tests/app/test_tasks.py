@@ -73,7 +73,7 @@ def test_last_word(finished, project, device):
     texts = [line.strip() for line in LINES[:8]]
     for prompt in ("The value of", "If the", "is called in"):  # passages that it gets right
         words = project.json("generate", model, "--prompt", prompt, *options)["text"].split(" ")
-        texts.append(" ".join([prompt + words[0], *words[1:2]]))
+        texts.append(" ".join([prompt + words[0], *words[1:2]]).rstrip())
     path = write_lines(project, "t.jsonl", [{"text": text} for text in texts])
     metrics = assert_agree(
         project, model, {"kind": "last_word", "path": path}, f"--device={device}"

@@ -119,7 +119,8 @@ def test_the_result_answers_and_stops_here_and_in_transformers(project, publishe
 
 def test_a_model_can_learn_examples_from_scratch(project):
     project.write("train.json", json.dumps(records(300)))
-    settings = {"data.train": "train.json", "data.prompt": "{word}:", "data.response": " {answer}"}
+    settings = {"data.prompt": "{filler} {word}:", "data.response": " {answer}"}
+    settings |= {"data.train": "train.json", "model.context": 256}
     project.run("run", "a.toml", *sets(settings), "--set=tokenizer.vocab_size=300", "--lr=2e-2")
     assert summary(project.run_dir)["metrics"]["validation.loss"] < losses(project.run_dir)[0] / 2
     assert AutoTokenizer.from_pretrained(project.run_dir / "model").chat_template

@@ -37,7 +37,7 @@ TEST(Schedule, EpochsAndTokensEndWithAShortBatch) {
   EXPECT_EQ(epochs.total_steps(), 10);
   EXPECT_EQ(epochs.rows_after({8, 64}), 8);
   EXPECT_EQ(epochs.rows_after({9, 72}), 3);
-  EXPECT_EQ(schedule_of({"train.tokens=1025", "model.context=64"}).total_samples(), 17);
+  EXPECT_EQ(schedule_of({"train.tokens=2049"}).total_samples(), 17);
 }
 
 TEST(Schedule, GoesOnFromAnotherRunsPlaceWithAnotherBatchSize) {

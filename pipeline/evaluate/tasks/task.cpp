@@ -4,7 +4,6 @@
 
 #include "data/corpus/documents.h"
 #include "data/text/regex.h"
-#include "data/text/white_space.h"
 #include "pipeline/config/sources.h"
 #include "pipeline/evaluate/tasks/cleanup.h"
 #include "pipeline/evaluate/tasks/multiple_choice.h"
@@ -62,14 +61,8 @@ std::vector<Item> read_items(const TaskSettings& settings, const Path& path, con
   return items;
 }
 
-// One space between question and answer, unless the question ends in white space of its own.
-std::string solved(const Item& example, Kind kind) {
-  std::string_view answer = example.continuations[example.answer];
-  if (kind == Kind::kMultipleChoice && (data::trim_end(example.context) != example.context ||
-                                        data::trim_start(answer) != answer.substr(1))) {
-    answer.remove_prefix(1);
-  }
-  return fmt::format("{}{}\n\n", example.context, answer);
+std::string solved(const Item& example) {
+  return example.context + example.continuations[example.answer] + "\n\n";
 }
 
 }  // namespace
@@ -93,7 +86,7 @@ Task::Task(const TaskSettings& settings)
   for (std::size_t index = 0; index < items.size(); ++index) {
     std::string before;
     for (std::size_t shot = 0; shot < shots; ++shot)
-      before += solved(examples[shot + (!has_own_examples && shot >= index ? 1 : 0)], kind);
+      before += solved(examples[shot + (!has_own_examples && shot >= index ? 1 : 0)]);
     items[index].context.insert(0, before);
   }
 }
