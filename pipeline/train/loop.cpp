@@ -90,8 +90,9 @@ void TrainingLoop::record_beyond(std::size_t in_flight) {
   while (const std::optional<StepResult> result = learner_.stepper.finish_beyond(in_flight)) {
     count(*result);
     if (progress_.bad_steps_in_a_row >= *job_.config.train.divergence_steps) {
-      divergence_ = fmt::format("{} steps in a row were not finite or far worse than guessing",
-                                progress_.bad_steps_in_a_row);
+      divergence_ = fmt::format(
+          "{} steps in a row were not finite, had no gradient, or were far worse than guessing",
+          progress_.bad_steps_in_a_row);
     }
     log(*result);
     if (divergence_) return;
@@ -112,8 +113,10 @@ void TrainingLoop::count(const StepResult& result) {
   }
   if (std::isfinite(result.state.loss)) progress_.loss = result.state.loss;
   progress_.skipped_steps += skipped ? 1 : 0;
-  progress_.bad_steps_in_a_row =
-      skipped || !is_plausible(result.state.loss) ? progress_.bad_steps_in_a_row + 1 : 0;
+  // Activations that overflow in a norm leave a model that guesses evenly and learns nothing.
+  const bool is_dead = result.state.gradient_norm == 0 && result.state.loss > 1;
+  const bool is_bad = skipped || is_dead || !is_plausible(result.state.loss);
+  progress_.bad_steps_in_a_row = is_bad ? progress_.bad_steps_in_a_row + 1 : 0;
   validation_loss_ = nullptr;
 }
 

@@ -64,8 +64,8 @@ class Stepper {
   MicroBatch micro_batch_;
   bool ran_out_ = false;            // of memory, on this rank and in this step
   std::set<std::int64_t> lengths_;  // of micro-batches on a GPU; a CPU takes any
-  std::map<std::pair<std::int64_t, bool>, hardware::Work>
-      graphs_;  // by length, and whether it reduces
+  // By length, and by whether the pass reduces.
+  std::map<std::pair<std::int64_t, bool>, hardware::Work> graphs_;
   hardware::Work update_ = [this] { optimizer_.update(); };
   std::deque<Pending> pending_;
 };
