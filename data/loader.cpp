@@ -67,7 +67,7 @@ Rows::Extent Rows::extent_of(std::int64_t row) const {
 }
 
 Batch Rows::batch(const std::vector<std::int64_t>& rows) const {
-  std::int64_t longest = stream_->holds_examples() ? 1 : length_;
+  std::int64_t longest = 1;
   for (const std::int64_t row : rows) longest = std::max(longest, extent_of(row).length);
   Batch batch(std::ssize(rows), longest);
   std::vector<Token> tokens;

@@ -1,6 +1,7 @@
 """Runs clang-tidy on the given files, with the build's precompiled headers made again by Clang.
 
-The libraries' headers would otherwise take most of the time. Their functions' bodies are skipped.
+The libraries' headers would otherwise take most of the time. Their functions' bodies are skipped,
+and a file that is compiled in a batch is checked with that batch.
 """
 
 import hashlib
@@ -27,11 +28,9 @@ def flags_and_header(command: str) -> tuple[Flags, str | None]:
     return (*shlex.split(parts[1]), *FOR_CLANG), parts[2] and shlex.split(parts[2])[0]
 
 
-def sources_of(file: str) -> list[str]:
-    """Each file of a batch is checked alone, which also shows that it includes what it needs."""
-    if "/Unity/" not in file:
-        return [file]
-    return re.findall(r'#include "(.+)"', Path(file).read_text())
+def sources_of(unit: str) -> set[str]:
+    is_batch = "/Unity/" in unit
+    return set(re.findall(r'#include "(.+)"', Path(unit).read_text()) if is_batch else [unit])
 
 
 def precompiled(flags: Flags, header: str) -> str:
@@ -46,24 +45,39 @@ def run_all(commands: list[list[str]]) -> bool:
 def main(files: list[str]) -> int:
     FOLDER.mkdir(exist_ok=True)
     wanted = {str(Path(file).resolve()) for file in files}
-    entries, headers = [], set()
+    units, entries, headers = [], [], set()
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        if "cmake_pch" in entry["file"] or entry["file"].endswith(".cu"):
+        unit = entry["file"]
+        if "cmake_pch" in unit or unit.endswith(".cu"):
             continue
         flags, header = flags_and_header(entry.pop("command"))
-        for source in sources_of(entry["file"]):
-            use_header = []
-            if header and source in wanted:
+        use_header = []
+        if wanted & sources_of(unit):
+            wanted -= sources_of(unit)
+            units.append(unit)
+            if header:
                 headers.add((flags, header))
                 use_header = ["-include-pch", precompiled(flags, header)]
-            arguments = ["clang++", *flags, *use_header, source]
-            entries.append(entry | {"file": source, "arguments": arguments})
+        entries.append(entry | {"arguments": ["clang++", *flags, *use_header, unit]})
     (FOLDER / "compile_commands.json").write_text(json.dumps(entries))
 
-    make = ["clang++-22", "-Xclang=-skip-function-bodies", "-xc++-header", os.devnull, "-include"]
+    make = [
+        "clang++-22",
+        "-Wno-ignored-gch",
+        "-Xclang=-skip-function-bodies",
+        "-xc++-header",
+        os.devnull,
+        "-include",
+    ]
     ready = run_all([[*make, header, *f, "-o", precompiled(f, header)] for f, header in headers])
-    tidy = ["clang-tidy-22", "-p", str(FOLDER), "--quiet"]
-    return 0 if ready and run_all([[*tidy, file] for file in files]) else 1
+    tidy = [
+        "clang-tidy-22",
+        "-p",
+        str(FOLDER),
+        "--quiet",
+        f"--config-file={BUILD.parent}/.clang-tidy",
+    ]
+    return 0 if ready and run_all([[*tidy, unit] for unit in [*units, *wanted]]) else 1
 
 
 if __name__ == "__main__":

@@ -43,12 +43,18 @@ ChatTemplate::ChatTemplate(const Tokenizer& tokenizer, bool knows_date)
       })),
       begin_(tokenizer.name_of(tokenizer.conventions().begin)),
       end_(tokenizer.name_of(tokenizer.end_of_text())),
-      knows_date_(knows_date) {}
+      knows_date_(knows_date) {
+  const Conventions& conventions = tokenizer.conventions();
+  if (conventions.padding) padding_ = tokenizer.name_of(*conventions.padding);
+  if (conventions.chat_template.find("unk_token") != std::string::npos)
+    throw std::invalid_argument("the chat template: unk_token is not supported");
+}
 
 std::string ChatTemplate::render(std::span<const Message> messages, bool awaits_response) const {
   Value variables{{"messages", Value::array()}, {"add_generation_prompt", awaits_response},
                   {"bos_token", begin_},        {"eos_token", end_},
                   {"tools", nullptr},           {"documents", nullptr}};
+  if (padding_) variables["pad_token"] = *padding_;
   if (knows_date_) variables["strftime_now"] = true;
   for (const Message& message : messages)
     variables["messages"].push_back({{"role", message.role}, {"content", message.content}});
@@ -69,7 +75,7 @@ std::string chat_template_from(const FieldTemplate& prompt, const FieldTemplate&
   return opening(adds_begin) + "{% for message in messages %}{% if message.role == 'user' %}" +
          printing(prompt) + "{% elif message.role == 'assistant' %}" + printing(response) +
          "{{ eos_token }}{% else %}"
-         "{{ raise_exception('the model was tuned on user and assistant messages only') }}"
+         "{{ raise_exception('the model was tuned without system messages; leave that one out') }}"
          "{% endif %}{% endfor %}";
 }
 

@@ -26,6 +26,7 @@ class ChatTemplate {
   std::shared_ptr<const jinja::Template> template_;
   std::string begin_;
   std::string end_;
+  std::optional<std::string> padding_;
   bool knows_date_;
 };
 

@@ -1,7 +1,10 @@
 #include "data/chat/example_encoder.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 namespace trainyard::data {
 namespace {
@@ -44,13 +47,6 @@ ExampleEncoder::ExampleEncoder(const Tokenizer& tokenizer, const ExampleFormat& 
 // A response is what its message adds to the text that awaited it, so any template will do.
 ExampleEncoder::Rendered ExampleEncoder::render(std::span<const Message> messages) const {
   Rendered rendered;
-  if (!chat_) {
-    if (tokenizer_.adds_begin()) rendered.text = tokenizer_.name_of(tokenizer_.conventions().begin);
-    const std::size_t begin = (rendered.text += messages[0].content).size();
-    rendered.text += messages[1].content + tokenizer_.name_of(tokenizer_.end_of_text());
-    rendered.responses.emplace_back(begin, rendered.text.size());
-    return rendered;
-  }
   for (std::size_t turn = 0; turn < messages.size(); ++turn) {
     if (messages[turn].role != kAssistant) continue;
     const std::string before = chat_->render(messages.first(turn), /*awaits_response=*/true);
@@ -66,34 +62,75 @@ ExampleEncoder::Rendered ExampleEncoder::render(std::span<const Message> message
   return rendered;
 }
 
-EncodedExample ExampleEncoder::encode(const Example& example) const {
-  Rendered rendered;
-  try {
-    rendered = render(example.messages);
-  } catch (const std::invalid_argument& error) {
-    throw std::invalid_argument(example.origin + ": " + error.what());
+// Jinja prints nothing for a misspelled name, or for a role that it has no case for.
+void ExampleEncoder::check_all_are_printed(std::vector<Message> messages,
+                                           const std::string& text) const {
+  for (Message& message : messages) {
+    if (message.role == "system") continue;  // some models have no use for it
+    const std::string content = std::exchange(message.content, "x" + message.content + "x");
+    const bool shows = chat_->render(messages, /*awaits_response=*/false) != text;
+    message.content = content;
+    if (shows) continue;
+    throw std::invalid_argument(fmt::format(
+        R"(the chat template leaves out a message with the role "{}"; mend that, or data.chat_template)",
+        message.role));
   }
-  EncodedExample encoded{.tokens = tokenizer_.encode(rendered.text, TextKind::kMarkup)};
+}
+
+EncodedExample ExampleEncoder::encode_pair(const std::string& prompt,
+                                           const std::string& response) const {
+  const std::string start =
+      (tokenizer_.adds_begin() ? tokenizer_.name_of(tokenizer_.conventions().begin) : "") + prompt;
+  const std::vector<Token> alone = tokenizer_.encode(start, TextKind::kMarkup);
+  EncodedExample encoded{.tokens = tokenizer_.encode(start + response, TextKind::kMarkup)};
+  if (std::ranges::mismatch(alone, encoded.tokens).in1 != alone.end()) {
+    encoded.tokens = alone;
+    tokenizer_.encode(response, encoded.tokens, TextKind::kContinued);
+  }
+  encoded.is_target.resize(alone.size(), 0);
+  encoded.is_target.resize(encoded.tokens.size(), 1);
+  return encoded;
+}
+
+EncodedExample ExampleEncoder::encode_chat(const std::vector<Message>& messages) const {
+  const Rendered rendered = render(messages);
+  check_all_are_printed(messages, rendered.text);
+  const std::string_view text = rendered.text;
+  const std::string& end_name = tokenizer_.name_of(tokenizer_.end_of_text());
+  EncodedExample encoded{.tokens = tokenizer_.encode(text, TextKind::kMarkup)};
   std::vector<Token>& tokens = encoded.tokens;
-  const auto tokens_before = [&](std::size_t byte) {
-    return count_within(tokenizer_, tokens, std::string_view(rendered.text).substr(0, byte));
-  };
   encoded.is_target.resize(tokens.size());
   std::int64_t end = 0;
   for (const auto& [first_byte, end_byte] : rendered.responses) {
-    const std::int64_t first = tokens_before(first_byte);
-    end = std::max(first, tokens_before(end_byte));
+    const std::int64_t first = count_within(tokenizer_, tokens, text.substr(0, first_byte));
+    end = std::max(first, count_within(tokenizer_, tokens, text.substr(0, end_byte)));
     // Generation has stopped before what a template puts after the closing token.
-    for (std::int64_t at = end; at > first; --at) {
-      if (!tokenizer_.stops_at(tokens[at - 1])) continue;
-      end = at;
-      break;
+    std::int64_t closed = end;
+    while (closed > first && !tokenizer_.stops_at(tokens[closed - 1])) --closed;
+    if (closed > first) {
+      end = closed;
+    } else if (text.substr(0, end_byte).find(end_name, first_byte) != std::string_view::npos) {
+      throw std::invalid_argument(fmt::format(
+          R"(the tokenizer spells {} out after a response; make it an added token with "normalized": false in tokenizer.json)",
+          end_name));
     }
     std::fill(encoded.is_target.begin() + first, encoded.is_target.begin() + end, 1);
   }
   tokens.resize(end);
   encoded.is_target.resize(end);
-  if (end == 0 || encoded.is_target.back() == 0 || !tokenizer_.stops_at(tokens.back())) {
+  return encoded;
+}
+
+EncodedExample ExampleEncoder::encode(const Example& example) const {
+  const std::vector<Message>& messages = example.messages;
+  EncodedExample encoded;
+  try {
+    encoded = chat_ ? encode_chat(messages) : encode_pair(messages[0].content, messages[1].content);
+  } catch (const std::invalid_argument& error) {
+    throw std::invalid_argument(example.origin + ": " + error.what());
+  }
+  std::vector<Token>& tokens = encoded.tokens;
+  if (tokens.empty() || encoded.is_target.back() == 0 || !tokenizer_.stops_at(tokens.back())) {
     tokens.push_back(tokenizer_.end_of_text());
     encoded.is_target.push_back(1);
   }
@@ -101,7 +138,7 @@ EncodedExample ExampleEncoder::encode(const Example& example) const {
     tokens.insert(tokens.begin(), tokenizer_.conventions().begin);
     encoded.is_target.insert(encoded.is_target.begin(), 0);
   }
-  for (const Message& message : example.messages) {
+  for (const Message& message : messages) {
     if (message.role == kAssistant) encoded.response_bytes += std::ssize(message.content);
   }
   return encoded;

@@ -13,8 +13,7 @@ struct EncodedExample {
 // The tokenizer with the chat template that a model tuned on this format is to be used with.
 Tokenizer for_tuning(const Tokenizer& tokenizer, const ExampleFormat& format);
 
-// Encodes an example as one text. The targets are its responses, each with the token that ends it;
-// a token that reaches into a response belongs to it.
+// The targets of an example are its responses, each with the token that ends it.
 class ExampleEncoder {
  public:
   ExampleEncoder(const Tokenizer& tokenizer, const ExampleFormat& format);
@@ -28,7 +27,13 @@ class ExampleEncoder {
     std::vector<std::pair<std::size_t, std::size_t>> responses;  // from byte to byte
   };
 
+  // The prompt keeps the tokens that generation will give it.
+  [[nodiscard]] EncodedExample encode_pair(const std::string& prompt,
+                                           const std::string& response) const;
+  // As one text, like transformers. A token that reaches into a response belongs to it.
+  [[nodiscard]] EncodedExample encode_chat(const std::vector<Message>& messages) const;
   [[nodiscard]] Rendered render(std::span<const Message> messages) const;
+  void check_all_are_printed(std::vector<Message> messages, const std::string& text) const;
 
   Tokenizer tokenizer_;
   std::optional<ChatTemplate> chat_;  // none for prompts and responses

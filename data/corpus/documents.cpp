@@ -72,8 +72,8 @@ Format format_of(const fs::path& file, const ReadOptions& options) {
     return Format::kJsonLines;
   if (extension == ".csv" || extension == ".tsv" || extension == ".parquet") {
     throw std::invalid_argument(
-        fmt::format("{}: tables are not read; convert it to JSON Lines, or set data.format = "
-                    "\"text\" to train on it as it is",
+        fmt::format("{}: tables are not read; convert it to JSON Lines. To train on it as it is, "
+                    "set data.format = \"text\"",
                     file.string()));
   }
   return Format::kText;

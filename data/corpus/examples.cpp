@@ -2,14 +2,16 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "data/corpus/records.h"
 
 namespace trainyard::data {
 
 Example ExampleFormat::read(const Record& record) const {
   if (prompt) {
+    for (const FieldTemplate::Part& part : response->parts()) {
+      if (part.is_field && record.field(part.text, "data.response").is_null())
+        record.refuse(fmt::format(R"(the response "{}" is null; mend or remove it)", part.text));
+    }
     return {{{"user", prompt->fill(record, "data.prompt")},
              {kAssistant, response->fill(record, "data.response")}},
             record.origin};
@@ -22,16 +24,16 @@ Example ExampleFormat::read(const Record& record) const {
     };
     if (!messages.is_array() || !has("role") || !has("content")) {
       record.refuse(fmt::format(
-          R"("{}" must be a list of objects with the strings "role" and "content"; item {} is not)",
-          messages_field, example.messages.size() + 1));
+          R"("{}" must be a list of objects with the strings "role" and "content"; item {} has no string "{}")",
+          messages_field, example.messages.size() + 1, has("role") ? "content" : "role"));
     }
     if (!message.value("tool_calls", nlohmann::json()).empty())
       record.refuse("tool_calls are not supported; write the call into the message's content");
     example.messages.push_back({message["role"], message["content"]});
   }
-  if (std::ranges::count(example.messages, kAssistant, &Message::role) == 0) {
+  if (example.messages.empty() || example.messages.back().role != kAssistant) {
     record.refuse(
-        R"(no message has the role "assistant", so there is nothing to learn; mend or remove it)");
+        R"(the last message must have the role "assistant", as there is nothing to learn after that; mend or remove it)");
   }
   return example;
 }

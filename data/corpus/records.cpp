@@ -102,8 +102,12 @@ const Json& Record::field(const std::string& name, std::string_view setting) con
   if (const Json* found = find(fields, name)) return *found;
   std::vector<std::string> names;
   for (const auto& [known, value] : fields.items()) names.push_back(known);
-  refuse(fmt::format("no field \"{}\"; mend the record, or make {} name one of: {}", name, setting,
-                     fmt::join(names, ", ")));
+  const char* other_way =
+      setting == "data.text_field"
+          ? ". To tune, set data.prompt and data.response, or data.messages_field"
+          : "";
+  refuse(fmt::format("no field \"{}\"; mend the record, or make {} name one of: {}{}", name,
+                     setting, fmt::join(names, ", "), other_way));
 }
 
 const std::string& Record::text(const std::string& name, std::string_view setting) const {

@@ -90,7 +90,8 @@ Response Client::follow(Request request) const {
   for (int hop = 0; hop < kMostRedirects; ++hop) {
     request.token = have_same_origin(request.url, endpoint_) ? token_ : "";
     Response response = send(request);
-    const bool describes_file = !request.sink && !response.header("x-linked-etag").empty();
+    // A redirect to a small file has its etag too, but not its size.
+    const bool describes_file = !request.sink && response.headers.contains("x-linked-size");
     if (response.redirect.empty() || describes_file) return response;
     request.url = response.redirect;
   }

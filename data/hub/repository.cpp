@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "data/storage/file_lock.h"
 #include "data/text/regex.h"
@@ -76,18 +75,12 @@ std::string Repository::path_of(const std::string& file, const std::string& revi
 
 bool Repository::fetch(const std::string& file) {
   if (fs::exists(folder() / file)) return true;
-  const fs::path absence = cache_ / ".no_exist" / commit_ / file;
-  if (offline_ || fs::exists(absence)) return false;
+  // huggingface_hub's note. We write none, since a mirror's 404 need not be the hub's.
+  if (offline_ || fs::exists(cache_ / ".no_exist" / commit_ / file)) return false;
   const std::optional<RemoteFile> remote =
       client_.describe(path_of(file, commit_), Client::kAttempts);
-  if (remote) {
-    store(*remote, file);
-    return true;
-  }
-  std::error_code read_only;  // then the hub is asked again next time
-  fs::create_directories(absence.parent_path(), read_only);
-  const std::ofstream empty_file(absence);
-  return false;
+  if (remote) store(*remote, file);
+  return remote.has_value();
 }
 
 void Repository::store(const RemoteFile& remote, const std::string& file) const {

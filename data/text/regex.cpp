@@ -71,13 +71,13 @@ void Regex::for_each_match(std::string_view text, const Visitor& visit) const {
 std::string Regex::replace(std::string_view text, std::string_view before, bool keep_group,
                            std::string_view after) const {
   std::string result;
-  const char* copied = text.data();
+  const char* copied = text.begin();
   for_each_match(text, [&](std::string_view match, std::string_view group) {
-    result.append(copied, match.data()).append(before);
+    result.append(copied, match.begin()).append(before);
     if (keep_group) result.append(group).append(after);
-    copied = match.data() + match.size();
+    copied = match.end();
   });
-  return result.append(copied, text.data() + text.size());
+  return result.append(copied, text.end());
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {

@@ -20,6 +20,7 @@ using Json = nlohmann::json;
 
 constexpr const char* kSettingsFile = "tokenizer_config.json";
 constexpr const char* kGenerationFile = "generation_config.json";
+constexpr const char* kAddedTokensFile = "added_tokens.json";
 // Holds the hash of a tokenizer.json that was made from the tokenizer.model beside it.
 constexpr const char* kExportField = "sentencepiece_export";
 
@@ -46,6 +47,24 @@ class Surroundings {
         special_tokens_(read("special_tokens_map.json")) {}
 
   [[nodiscard]] const Json& settings() const { return settings_; }
+
+  // Refuses what transformers would apply on top of the tokenizer's own file.
+  void check_adds_nothing(const Codec& codec) const {
+    for (const char* option : {"add_eos_token", "split_special_tokens"}) {
+      if (settings_.value(option, Json()) == true)
+        refuse(kSettingsFile, fmt::format("{} is not supported; set it to false", option));
+    }
+    const auto require = [&](const char* file, const Json& name) {
+      if (name.is_string() && find(name, codec)) return;
+      refuse(file, fmt::format("the added token {} is not in the tokenizer's own file; write a "
+                               "tokenizer.json with save_pretrained of transformers' tokenizer",
+                               name.dump()));
+    };
+    for (const Json& added : settings_.value("added_tokens_decoder", Json()))
+      require(kSettingsFile, added.contains("content") ? added["content"] : added);
+    const Json older = read(kAddedTokensFile);
+    for (const auto& [name, id] : older.items()) require(kAddedTokensFile, name);
+  }
 
   [[nodiscard]] Conventions conventions(const Codec& codec, const fs::path& origin) const {
     const std::vector<Token> stops = ids_in("eos_token_id", codec);
@@ -159,6 +178,7 @@ Tokenizer Tokenizer::load(const fs::path& file_or_folder) {
     return sentencepiece_codec(std::move(content),
                                settings.value("add_bos_token", Json(!settings.empty())) == true);
   });
+  around.check_adds_nothing(*codec);
   return {codec, around.conventions(*codec, file)};
 }
 

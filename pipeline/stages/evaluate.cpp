@@ -150,10 +150,11 @@ Json ModelEvaluation::describe_plan() {
 Summary ModelEvaluation::run(const hardware::Machine& machine) {
   const LoadedModel loaded(model_.path(), machine, config_.evaluate.precision);
   // A model is compared with what is tuned from it on the same windows.
-  ScoringOrder order{.model = loaded.folder,
-                     .validation_context = config_.model.pretrained.has_value()
-                                               ? config_.model.context.value_or(kPretrainedContext)
-                                               : loaded.model->spec().context};
+  ScoringOrder order{
+      .model = loaded.folder,
+      .validation_context = config_.model.pretrained.has_value() || config_.model.context.given()
+                                ? config_.model.context.value_or(kPretrainedContext)
+                                : loaded.model->spec().context};
   Json manifest{{"model", name_in_manifest()}, {"launch", machine.describe()}};
   if (preparation_) {
     const data::TokenStream validation =

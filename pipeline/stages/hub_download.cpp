@@ -39,9 +39,9 @@ std::filesystem::path fetch(const std::string& name, ModelParts parts) {
   // What is not supported shows before the long download.
   repository.fetch(models::kConfigFile);
   if (parts == ModelParts::kAll) models::read_model_spec(repository.folder());
-  for (const char* file :
-       {data::kTokenizerJsonFile, "tokenizer_config.json", "special_tokens_map.json",
-        "generation_config.json", "chat_template.jinja", data::kSentencePieceFile}) {
+  for (const char* file : {data::kTokenizerJsonFile, "tokenizer_config.json",
+                           "special_tokens_map.json", "added_tokens.json", "generation_config.json",
+                           "chat_template.jinja", data::kSentencePieceFile}) {
     repository.fetch(file);
   }
   data::Tokenizer::load(repository.folder());

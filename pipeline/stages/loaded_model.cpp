@@ -2,12 +2,27 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "models/folder/model_folder.h"
 #include "pipeline/evaluate/likelihood.h"
 #include "pipeline/evaluate/scoring.h"
 #include "pipeline/stages/pretrained.h"
 
 namespace trainyard {
+namespace {
+
+void warn_of_cut_prompts(const tasks::Task& task, const std::vector<tasks::Request>& requests,
+                         std::int64_t context) {
+  const std::int64_t cut = std::ranges::count_if(requests, [&](const tasks::Request& request) {
+    return std::ssize(request.tokens) > context + 1;
+  });
+  if (cut == 0 || task.kind == tasks::Kind::kPerplexity) return;
+  spdlog::warn("{}: {} of {} texts lose their start to the context of {} tokens", task.name, cut,
+               requests.size(), context);
+}
+
+}  // namespace
 
 LoadedModel::LoadedModel(const std::filesystem::path& folder, const hardware::Machine& machine,
                          const Text& precision)
@@ -33,8 +48,10 @@ Scores LoadedModel::score(const ScoringOrder& order, const Config& config,
   for (const TaskSettings& settings : config.tasks) {
     const tasks::Task task(settings);
     spdlog::info("evaluate: {}, {} items", task.name, task.items.size());
-    scores.tasks.emplace_back(task, score_requests(*model, tasks::requests_of(task, tokenizer),
-                                                   within_model(positions), group, task.name));
+    const std::vector<tasks::Request> requests = tasks::requests_of(task, tokenizer);
+    const std::int64_t context = within_model(positions);
+    warn_of_cut_prompts(task, requests, context);
+    scores.tasks.emplace_back(task, score_requests(*model, requests, context, group, task.name));
     scores.metrics.update(scores.tasks.back().metrics);
   }
   return scores;

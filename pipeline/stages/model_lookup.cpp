@@ -57,6 +57,8 @@ HeldFolder find_and_hold(fs::path (*find)(const fs::path&), const fs::path& name
 }  // namespace
 
 HeldFolder find_model(const fs::path& named, ModelParts parts) {
+  if (named.string().find("/https:/") != std::string::npos)
+    throw std::invalid_argument("a model is not named by its URL; write owner/model");
   return find_and_hold(model_in, named.is_relative() ? download_model(named, parts) : named);
 }
 

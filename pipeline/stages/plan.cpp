@@ -29,7 +29,7 @@ std::optional<data::TokenStream> known_tokens(Experiment& experiment, Split spli
 
 models::ModelSpec spec_of(Experiment& experiment) {
   const std::optional<data::Tokenizer> tokenizer = known_tokenizer(experiment);
-  const models::ModelSpec spec = experiment.model_spec(
+  models::ModelSpec spec = experiment.model_spec(
       tokenizer ? tokenizer->size() : *experiment.config().tokenizer.vocab_size);
   if (!experiment.config().tunes_on_examples()) return spec;
   std::int64_t longest = 0;

@@ -71,9 +71,10 @@ data::CorpusSpec corpus_spec(const Config& config, bool validation_only) {
   if (validation_only && settings.validation.has_value()) return spec;
 
   if (!settings.train.has_value()) {
-    settings.train.refuse(
-        fmt::format("is not set; in {}, name your text under [data], as in train = [\"corpus/\"]",
-                    config.files().empty() ? "the config" : shown(config.files().back())));
+    settings.train.refuse(fmt::format(
+        "is not set; in {}, name your text under [data], as in train = [\"corpus/\"]{}",
+        config.files().empty() ? "the config" : shown(config.files().back()),
+        config.tasks.empty() ? "" : ". To score its tasks alone, use evaluate --model"));
   }
   spec.train_files = files_of(settings.train, config, taken);
   if (spec.train_files.empty()) {

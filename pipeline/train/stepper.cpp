@@ -98,9 +98,12 @@ bool Stepper::accumulate(const data::Batch& own_rows) {
   for (std::int64_t first = 0; first == 0 || first < own_rows.rows; first += size) {
     const Scope computing = group_.during(Activity::kComputing);
     const std::int64_t left = own_rows.rows - first;
-    const std::int64_t used = own_rows.used_length(first, size);
-    const std::int64_t length = lengths_.empty() ? used : *lengths_.lower_bound(used);
     const bool reduces = left <= size && group_.size() > 1;
+    std::int64_t used = own_rows.used_length(first, size);
+    // NCCL calls must come from graphs that were captured together.
+    if (reduces && uses_graphs() && lengths_.size() > 1)
+      used = std::llround(group_.max({static_cast<double>(used)})[0]);
+    const std::int64_t length = lengths_.empty() ? used : *lengths_.lower_bound(used);
     if (uses_graphs()) {
       micro_batch_.fill(own_rows, first, size, length);
       graphs_.at({length, reduces})();

@@ -61,7 +61,7 @@ install_wheels() {
   ! cmp -s "$requirements" "$stamp" || return 0
   say "Installing with pip into $venv: $(xargs <"$requirements")"
   [[ -x $venv/bin/pip ]] || /usr/bin/python3 -m venv "$venv"
-  "$venv/bin/pip" install --quiet --no-cache-dir "$@" -r "$requirements" </dev/null >&2
+  "$venv/bin/pip" install --quiet --no-cache-dir --no-compile "$@" -r "$requirements" </dev/null >&2
   cp "$requirements" "$stamp"
 }
 

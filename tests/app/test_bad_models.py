@@ -90,6 +90,9 @@ FAULTS = [
     ("tokenizer.json", lambda file: file.unlink(), "neither tokenizer.json"),
     ("tokenizer_config.json", rewrite(lambda content: content[:20]), "not valid JSON"),
     ("tokenizer_config.json", update(eos_token="<nowhere>"), "<nowhere>"),
+    ("tokenizer_config.json", update(add_eos_token=True), "add_eos_token"),
+    ("tokenizer_config.json", update(added_tokens_decoder={"903": {"content": "<x>"}}), "<x>"),
+    ("added_tokens.json", lambda file: file.write_text('{"<x>": 903}'), "<x>"),
     ("generation_config.json", update(eos_token_id="2"), "eos_token_id"),
 ]
 

@@ -43,6 +43,7 @@ bot:
   {{ message.content.strip(' .') }} {{ loop.index }}
     {% else %}
 {{ message.get('name', 'you') | capitalize }} {{ loop.index0 % 2 == 1 }}
+{{ loop.previtem.role if loop.previtem is defined }}
 {{ message.content[-3:][::-1] }}
     {% endif %}
     {% if loop.last and add_generation_prompt %}
@@ -104,6 +105,12 @@ def test_tokens_are_theirs_and_the_responses_are_the_targets(project, published,
         ("{{ 'open }}", "not closed"),
         ("{{ raise_exception('no system role') }}", "train.jsonl:1: the chat template: it refuses"),
         ("{{ messages | length }}", "rewrites earlier text"),
+        ("{% for m in messages %}{{ m.contnet }}{% endfor %}", "leaves out a message"),
+        (
+            "{% set n = namespace(a=1) %}{% for i in range(60) %}{% set n.a = [n.a, n.a] %}"
+            "{% endfor %}",
+            "64 MiB",
+        ),
         ("{{ strftime_now('%Y') }}", "today's date"),
         ("{{ " + "(" * 5000 + " }}", "too long"),
         ("{% if 1 %}" * 5000, "too deep"),

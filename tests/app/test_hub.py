@@ -31,7 +31,7 @@ class Handler(BaseHTTPRequestHandler):
         hub.requests.append((self.server, self.command, self.path, dict(self.headers)))
         if self.server is hub.storage:
             return self.send_weights((hub.folder / self.path[1:]).read_bytes())
-        model, rest = self.path[1:].split("/resolve/")
+        model, rest = self.path.removeprefix("/cache")[1:].split("/resolve/")
         revision, name = map(unquote, rest.split("/"))
         if model == "tiny":
             return self.answer(307, {"Location": "/org" + self.path})
@@ -43,6 +43,9 @@ class Handler(BaseHTTPRequestHandler):
         headers = {"X-Repo-Commit": hub.commit}
         if not name.endswith(".safetensors"):
             digest = hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+            if not self.path.startswith("/cache"):
+                headers |= {"X-Linked-Etag": f'"{digest}"', "Location": "/cache" + self.path}
+                return self.answer(307, headers, b"Temporary Redirect")
             return self.answer(200, headers | {"ETag": f'"{digest}"'}, content)
         headers["X-Linked-Etag"] = f'"{hashlib.sha256(content).hexdigest()}"'
         headers["X-Linked-Size"] = len(content)

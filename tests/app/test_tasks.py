@@ -42,10 +42,10 @@ def score(project, model, task, *arguments):
     return metrics, [strict_json(line) for line in lines]
 
 
-def assert_agree(project, model, task, *arguments):
+def assert_agree(project, model, task):
     from harness import score_with_harness
 
-    metrics, items = score(project, model, task, *arguments)
+    metrics, items = score(project, model, task)
     their_metrics, their_items = score_with_harness(str(model), task, "cpu", batch_size=8)
     for item, theirs in zip(items, their_items, strict=True):
         ours = item.get("log_likelihoods") or [item["log_likelihood"]]
@@ -66,8 +66,23 @@ def test_multiple_choice(project, published, kind, options):
     assert assert_agree(project, published(kind), task)["t.items"] == options.get("limit", 12)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_last_word(finished, project, device):
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["gpt2", "llama2", "llama3"])
+def test_a_gpu_gives_the_scores_of_the_cpu(project, published, kind):
+    task = CHOICE_TASK | {"path": write_lines(project, "t.jsonl", questions())}
+    _, expected = score(project, published(kind), task)
+    _, items = score(project, published(kind), task, "--device=cuda")
+    for item, on_cpu in zip(items, expected, strict=True):
+        assert item["log_likelihoods"] == pytest.approx(on_cpu["log_likelihoods"], abs=1e-3)
+
+
+def test_an_item_is_never_its_own_example(project, published):
+    task = CHOICE_TASK | {"path": write_lines(project, "t.jsonl", questions()), "fewshot": 1}
+    expected = score(project, published("gpt2"), task)
+    assert score(project, published("gpt2"), task | {"fewshot_path": "t.jsonl"}) == expected
+
+
+def test_last_word(finished, project):
     model = finished.run_dir / "model"
     options = ["--temperature=0", "--max-tokens=6"]
     texts = [line.strip() for line in LINES[:8]]
@@ -75,9 +90,7 @@ def test_last_word(finished, project, device):
         words = project.json("generate", model, "--prompt", prompt, *options)["text"].split(" ")
         texts.append(" ".join([prompt + words[0], *words[1:2]]).rstrip())
     path = write_lines(project, "t.jsonl", [{"text": text} for text in texts])
-    metrics = assert_agree(
-        project, model, {"kind": "last_word", "path": path}, f"--device={device}"
-    )
+    metrics = assert_agree(project, model, {"kind": "last_word", "path": path})
     assert 0 < metrics["t.accuracy"] < 1
 
 
@@ -117,12 +130,14 @@ def test_answers_in_every_form(project, published):
         gold, choices = record["gold"], record["choices"]
         record |= {"letter": "abc"[gold], "text": choices[gold], "number": str(gold + 1)}
         record |= {"nested": {"text": choices, "label": list("WXYZ")}, "key": "WXYZ"[gold]}
+        record["float"] = float(gold)
     project.write("array.json", "\ufeff" + json.dumps(records, indent=2))
     project.write("labels.lst", "".join(f"{record['gold']}\r\n" for record in records))
     task = {"kind": "multiple_choice", "prompt": "{query}", "path": "array.json"}
     for form in [
         {"answer": "gold"},
         {"answer": "letter"},
+        {"answer": "float"},
         {"answer": "text"},
         {"labels": "labels.lst"},
         {"answer": "number", "choice_labels": ["1", "2", "3", "4"]},

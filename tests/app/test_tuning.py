@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import h5py
 import pytest
 import torch
 from published import load
@@ -139,6 +140,31 @@ def test_placement_and_resuming_change_nothing(project, published, dropout):
     rewind(run_dir, 10)
     project.run(*command)
     assert_same_run(run_dir, unbroken)
+
+
+@GPU
+def test_two_nccl_ranks_whose_rows_differ_in_length(project, published):
+    run_dir = write_config(project, published("gpt2"), records())
+    command = ["run", "t.toml", "--device=cuda", "--batch-size=4"]
+    command += sets({"train.precision": "fp32", "train.micro_batch_size": 1, "model.dropout": 0.1})
+    project.run(*command, "--set=run.processes=1")
+    project.run(*command, "--set=run.processes=2", "--name=spread")
+    assert_same_but_for_rounding(project.path / "runs/spread", run_dir)
+
+
+@pytest.mark.parametrize("prompt", ["{word}: ", "{word}\n\n", "{word}:"])
+def test_a_prompt_has_the_tokens_that_generation_gives_it(project, published, prompt):
+    write_config(project, published("gpt2"), records(1), prompt=prompt, response="{word}")
+    with h5py.File(project.json("prepare", "t.toml")["train"]["folder"] + "/shard-00000.h5") as f:
+        tokens, is_target = f["tokens"][:], f["is_target"][:]
+    tokenizer = AutoTokenizer.from_pretrained(published("gpt2"))
+    assert tokens[is_target == 0].tolist() == tokenizer.encode(prompt.format(word="value"))
+    assert tokenizer.decode(tokens[is_target == 1]) == "value</s>"
+
+
+def test_a_null_response_is_refused(project, published):
+    write_config(project, published("gpt2"), [records(1)[0] | {"answer": None}])
+    assert '"answer" is null' in project.refused("run", "t.toml")
 
 
 def test_dropout_is_for_training_alone(project, published):

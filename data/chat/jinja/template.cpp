@@ -21,10 +21,15 @@ namespace {
 using Statement = std::function<void(Rendering&)>;
 using Jump = Rendering::Jump;
 
-Value loop_variable(std::int64_t index, std::int64_t length) {
-  return {{"index0", index},     {"index", index + 1},          {"revindex", length - index},
-          {"first", index == 0}, {"last", index == length - 1}, {"revindex0", length - index - 1},
-          {"length", length}};
+Value loop_variable(std::int64_t index, const Values& items) {
+  const std::int64_t length = std::ssize(items);
+  Value loop{
+      {"index0", index},     {"index", index + 1},          {"revindex", length - index},
+      {"first", index == 0}, {"last", index == length - 1}, {"revindex0", length - index - 1},
+      {"length", length}};
+  if (index > 0) loop["previtem"] = items[index - 1];
+  if (index < length - 1) loop["nextitem"] = items[index + 1];
+  return loop;
 }
 
 Value frame_of(const std::vector<std::string>& names, const Value& item) {
@@ -34,12 +39,28 @@ Value frame_of(const std::vector<std::string>& names, const Value& item) {
   return frame;
 }
 
-void run_loop(Rendering& rendering, Values frames, const Statement& body) {
+void count_iteration(Rendering& rendering) {
   constexpr std::int64_t kMostIterations = 1'000'000;
-  for (std::int64_t index = 0; index < std::ssize(frames); ++index) {
-    if (++rendering.iterations > kMostIterations) throw std::invalid_argument("it loops too long");
-    frames[index]["loop"] = loop_variable(index, std::ssize(frames));
-    rendering.scopes.frames.push_back(std::move(frames[index]));
+  if (++rendering.iterations > kMostIterations) throw std::invalid_argument("it loops too long");
+}
+
+// A variable that is set from itself could grow without end.
+std::size_t checked_size(const Value& value, int depth = 0) {
+  constexpr int kDeepest = 64;
+  constexpr std::size_t kBytesOfAValue = 256;
+  if (depth > kDeepest) throw std::invalid_argument("a variable is nested too deep");
+  if (value.is_string()) return kBytesOfAValue + value.get_ref<const std::string&>().size();
+  std::size_t bytes = kBytesOfAValue;
+  if (!value.is_structured()) return bytes;
+  for (const Value& item : value) check_size(bytes += checked_size(item, depth + 1));
+  return bytes;
+}
+
+void run_loop(Rendering& rendering, const std::vector<std::string>& names, const Values& items,
+              const Statement& body) {
+  for (std::int64_t index = 0; index < std::ssize(items); ++index) {
+    rendering.scopes.frames.emplace_back(frame_of(names, items[index]))["loop"] =
+        loop_variable(index, items);
     body(rendering);
     rendering.scopes.frames.pop_back();
     if (std::exchange(rendering.jump, Jump::kNone) == Jump::kBreak) return;
@@ -133,13 +154,14 @@ class StatementParser {
     lexer_.expect("%}");
     return [=, body = block_until("endfor")](Rendering& rendering) {
       Scopes& scopes = rendering.scopes;
-      Values frames;
+      Values kept;
       for (const Value& item : items_of(items(scopes))) {
+        count_iteration(rendering);
         scopes.frames.push_back(frame_of(names, item));
-        if (!condition || is_true(condition(scopes))) frames.push_back(scopes.frames.back());
+        if (!condition || is_true(condition(scopes))) kept.push_back(item);
         scopes.frames.pop_back();
       }
-      run_loop(rendering, std::move(frames), body);
+      run_loop(rendering, names, kept, body);
     };
   }
 
@@ -150,6 +172,7 @@ class StatementParser {
     lexer_.expect("=");
     return [name, field, expression = expression_until("%}")](Rendering& rendering) {
       Value value = expression(rendering.scopes);
+      checked_size(value);
       Value* owner = field.empty() ? &rendering.scopes.frames.back() : rendering.scopes.find(name);
       if (owner == nullptr) throw std::invalid_argument(name + " is no namespace");
       (*owner)[field.empty() ? name : field] = std::move(value);

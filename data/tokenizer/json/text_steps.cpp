@@ -36,7 +36,7 @@ TextStep rewriting(std::function<std::string(Stretch)> rewrite) {
 TextStep isolating(std::string_view pattern) {
   return [regex = Regex(pattern)](Stretch stretch, const StretchSink& sink) {
     const auto pass_on = [&](const char* end) {
-      const std::string_view part(stretch.text.data(), end);
+      const std::string_view part = stretch.text.substr(0, end - stretch.text.data());
       stretch.text.remove_prefix(part.size());
       if (!part.empty()) sink({part, std::exchange(stretch.place, Place::kLater)});
     };

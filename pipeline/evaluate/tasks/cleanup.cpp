@@ -22,9 +22,9 @@ std::string detokenized(std::string text) {
   text = replace_all(text, "s '", "s'");
   text = Regex("/' [0-9]/").replace(text, "/'[0-9]/");
   for (const std::string joiner : {"-", ",", "."})
-    text = replace_all(text, " @" + joiner + "@ ", joiner);
+    text = replace_all(text, fmt::format(" @{}@ ", joiner), joiner);
   for (const std::string stop : {": ", "; ", ". ", "! ", "? ", ", "})
-    text = replace_all(text, " " + stop, stop);
+    text = replace_all(text, fmt::format(" {}", stop), stop);
   for (const std::string pair : {"()", "[]", "{}", "\"\"", "''"}) {
     const Regex enclosed(fmt::format(R"(\{0}\s*([^\{1}]*?)\s*\{1})", pair[0], pair[1]));
     text = enclosed.replace(text, pair.substr(0, 1), /*keep_group=*/true, pair.substr(1));

@@ -78,7 +78,7 @@ std::optional<std::size_t> read_answer(const Question& question, const std::stri
   const std::string answer(data::trim(as_text(question.answer)));
   for (std::size_t index = 0; index < question.choices.size(); ++index) {
     const bool fits =
-        (kind == "index" && answer == std::to_string(index)) ||
+        (kind == "index" && (answer == std::to_string(index) || question.answer == index)) ||
         (kind == "letter" && answer.size() == 1 && index < 26 &&
          std::toupper(static_cast<unsigned char>(answer[0])) == 'A' + static_cast<int>(index)) ||
         (kind == "text" && answer == data::trim(question.choices[index])) ||

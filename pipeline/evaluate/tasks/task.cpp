@@ -4,6 +4,7 @@
 
 #include "data/corpus/documents.h"
 #include "data/text/regex.h"
+#include "data/text/white_space.h"
 #include "pipeline/config/sources.h"
 #include "pipeline/evaluate/tasks/cleanup.h"
 #include "pipeline/evaluate/tasks/multiple_choice.h"
@@ -26,6 +27,10 @@ std::vector<std::string> read_texts(const TaskSettings& settings, const Path& pa
   data::read_documents(shown(*path), options, [&](const data::Piece& piece) {
     (piece.starts_document ? texts.emplace_back() : texts.back()) += piece.text;
   });
+  const bool is_plain = data::format_of(*path, options) == data::Format::kText;
+  if (is_plain && !texts.empty() && texts[0].starts_with("{\""))
+    path.refuse(
+        "holds JSON, but would be scored as plain text; give it a name that ends in .jsonl");
   return texts;
 }
 
@@ -51,7 +56,7 @@ std::vector<Item> read_items(const TaskSettings& settings, const Path& path, con
     if (kind == Kind::kPerplexity) {
       items.push_back(
           {.continuations = {text}, .bytes = std::ssize(raw), .words = count_words(raw)});
-    } else if (space == std::string::npos || space + 1 == text.size()) {
+    } else if (space == std::string::npos || data::trim_end(text) != text) {
       path.refuse(fmt::format("item {} of {} does not end in a space and a word; mend or remove it",
                               items.size() + 1, shown(*path)));
     } else {
@@ -73,7 +78,8 @@ Task::Task(const TaskSettings& settings)
       items(read_items(settings, settings.path, settings.labels)) {
   if (items.empty()) settings.path.refuse(shown(*settings.path) + " holds no items");
   const auto shots = static_cast<std::size_t>(settings.fewshot.value_or(0));
-  const bool has_own_examples = settings.fewshot_path.has_value();
+  const bool has_own_examples =
+      settings.fewshot_path.has_value() && *settings.fewshot_path != *settings.path;
   std::vector<Item> examples;
   if (shots > 0) {
     examples = has_own_examples
