@@ -14,11 +14,12 @@ function curveAxis(title, logarithmic) {
 
 function curveOf(trial) {
   const rows = trial.curves?.[find("#y").value] ?? [];
-  const isDrawable = ({ x, y }) =>
-    (x > 0 || !find("#log-x").checked) && (y > 0 || !find("#log-y").checked);
+  const column = find("#x").selectedIndex;
+  const [logX, logY] = [find("#log-x").checked, find("#log-y").checked];
+  const isDrawable = ({ x, y }) => (x > 0 || !logX) && (y > 0 || !logY);
   return {
     trial,
-    data: rows.map((row) => ({ x: row[find("#x").selectedIndex], y: row[3] })).filter(isDrawable),
+    data: rows.map((row) => ({ x: row[column], y: row[3] })).filter(isDrawable),
     borderColor: trial.colour,
     backgroundColor: trial.colour,
     borderWidth: 1.5,
