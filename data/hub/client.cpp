@@ -62,6 +62,8 @@ void refuse_failures(const Response& response, bool has_token) {
 
 }  // namespace
 
+bool is_commit(const std::string& revision) { return is_hex(revision, kSha1Digits); }
+
 std::string environment(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
@@ -117,7 +119,7 @@ std::optional<RemoteFile> Client::describe(const std::string& path, int attempts
   const bool has_size =
       std::from_chars(size.data(), size.data() + size.size(), file.bytes).ec == std::errc();
   // Both become names in the cache.
-  if (!has_size || !is_hex(file.commit, kSha1Digits) ||
+  if (!has_size || !is_commit(file.commit) ||
       !(is_hex(file.digest, kSha1Digits) || is_hex(file.digest, kSha256Digits))) {
     throw NetworkFailure("the answer lacks the commit, checksum or size that a model hub gives");
   }

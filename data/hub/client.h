@@ -42,6 +42,7 @@ class Client {
   std::string token_;
 };
 
+bool is_commit(const std::string& revision);
 // HF_HOME, or its default.
 std::filesystem::path home();
 // Empty if it is unset.

@@ -18,8 +18,6 @@ bool matches(const char* pattern, const std::string& text) {
   return is_ascii && !text.empty() && data::Regex(pattern).replace(text, "").empty();
 }
 
-bool is_commit(const std::string& revision) { return matches(R"(\A[0-9a-f]{40})", revision); }
-
 bool offline_is_asked_for() {
   return matches(R"((?i)\A(1|true|yes|on))", environment("HF_HUB_OFFLINE"));
 }
