@@ -2,13 +2,17 @@ add_executable(trainyard
   command.cpp
   command_line.cpp
   commands/bench.cpp
+  commands/deploy.cpp
+  commands/doctor.cpp
   commands/evaluate.cpp
   commands/generate.cpp
   commands/init.cpp
+  commands/nightly.cpp
   commands/prepare.cpp
   commands/report.cpp
   commands/run.cpp
   commands/settings.cpp
+  commands/stress.cpp
   commands/sweep.cpp
   commands/tokenize.cpp
   commands/train.cpp

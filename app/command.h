@@ -11,7 +11,13 @@
 
 namespace trainyard::app {
 
-enum ExitCode : std::uint8_t { kDone = 0, kFailed = 1, kBadInput = 2, kResumable = 75 };
+enum ExitCode : std::uint8_t {
+  kDone = 0,
+  kFailed = 1,
+  kBadInput = 2,
+  kGateFailed = 3,
+  kResumable = 75
+};
 
 // The command line, parsed but not yet judged.
 struct Arguments {
@@ -32,6 +38,11 @@ struct Arguments {
   std::vector<std::string> folders;
   std::optional<std::string> format;
   std::string metric;
+  bool accept = false;
+  std::optional<std::string> night;
+  std::string platform;
+  std::string burn_in = "1m";
+  bool is_worker = false;  // a child of doctor or stress
 };
 
 // What goes to stdout: the document with --json, else the text.
@@ -52,6 +63,10 @@ enum Takes : std::uint16_t {
   kFolder = 64,
   kShare = 128,
   kReport = 256,
+  kNight = 512,
+  kPlatform = 1024,
+  kCheckup = 2048,  // CONFIG if there is one, --set and --device
+  kBurnIn = 4096,
 };
 
 struct Command {
@@ -65,13 +80,17 @@ struct Command {
 const std::vector<Command>& commands();
 
 Outcome bench_command(const Arguments& arguments);
+Outcome deploy_command(const Arguments& arguments);
+Outcome doctor_command(const Arguments& arguments);
 Outcome evaluate_command(const Arguments& arguments);
 Outcome generate_command(const Arguments& arguments);
 Outcome init_command(const Arguments& arguments);
+Outcome nightly_command(const Arguments& arguments);
 Outcome prepare_command(const Arguments& arguments);
 Outcome report_command(const Arguments& arguments);
 Outcome run_command(const Arguments& arguments);
 Outcome settings_command(const Arguments& arguments);
+Outcome stress_command(const Arguments& arguments);
 Outcome sweep_command(const Arguments& arguments);
 Outcome tokenize_command(const Arguments& arguments);
 Outcome train_command(const Arguments& arguments);

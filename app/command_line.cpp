@@ -69,32 +69,58 @@ void add_sampling(CLI::App& parser, Arguments& arguments) {
 
 void add_share(CLI::App& parser, Arguments& arguments) {
   CLI::Option* trial =
-      parser.add_option("--trial", arguments.trial, "Run only this trial, to its end")
-          ->type_name("ID");
+      parser.add_option("--trial", arguments.trial, "Run only these trials, to their end")
+          ->type_name("ID,...");
   parser.add_option("--part", arguments.part, "Run only every Nth trial, from the Ith")
       ->type_name("I/N")
       ->excludes(trial);
 }
 
 void add_report(CLI::App& parser, Arguments& arguments) {
-  parser.add_option("DIR", arguments.folders, "Runs, sweeps, or folders that hold them")
+  parser
+      .add_option("DIR", arguments.folders,
+                  "Runs, sweeps, folders that hold them, or a nightly folder")
       ->required();
   parser.add_option("--format", arguments.format, "Give only this, on stdout or in --out")
-      ->check(CLI::IsMember({"text", "markdown", "json", "csv", "html"}));
+      ->check(CLI::IsMember({"text", "markdown", "json", "csv", "html", "metrics", "junit"}));
   parser
       .add_option("--out", arguments.out,
-                  "A .html, .md, .json or .csv file, or a folder for all files")
+                  "A .html, .md, .json, .csv or .xml file, or a folder for all files")
       ->type_name("PATH");
   parser.add_option("--metric", arguments.metric, "Rank by this, such as validation.loss")
       ->type_name("NAME");
+}
+
+void add_night(CLI::App& parser, Arguments& arguments) {
+  parser.add_flag("--accept", arguments.accept, "Make tonight's results the baseline");
+  parser.add_option("--night", arguments.night, "Its name in the history; by default the date")
+      ->type_name("NAME");
+}
+
+void add_platform(CLI::App& parser, Arguments& arguments) {
+  parser.add_option("PLACE", arguments.platform, "Where it is to run")
+      ->required()
+      ->check(CLI::IsMember({"gitlab", "kubernetes", "slurm", "systemd"}));
+  parser.add_option("--out", arguments.out, "For the files; by default deploy/PLACE")
+      ->type_name("DIR");
+}
+
+void add_checkup(CLI::App& parser, Arguments& arguments) {
+  parser.add_option("CONFIG", arguments.target,
+                    "A TOML file or a run folder, for its model and device");
+  add_settings(parser, arguments, /*all_short_forms=*/false);
+  parser.add_flag("--worker", arguments.is_worker)->group("");
 }
 
 void add_options(CLI::App& parser, const Command& command, Arguments& arguments) {
   const auto takes = [&](Takes group) { return (command.takes & group) != 0; };
   if (takes(kFolder))
     parser.add_option("DIR", arguments.target, "Where to write it; by default here");
+  if (takes(kPlatform)) add_platform(parser, arguments);
   if (takes(kConfig)) {
-    parser.add_option("CONFIG", arguments.target, "A TOML file, or a run folder")->required();
+    parser.add_option("CONFIG", arguments.target, "A TOML file, or a run folder")
+        ->required()
+        ->check([](const std::string& name) { return name.empty() ? "is empty" : ""; });
     add_settings(parser, arguments, /*all_short_forms=*/true);
   }
   if (takes(kModel)) {
@@ -110,6 +136,15 @@ void add_options(CLI::App& parser, const Command& command, Arguments& arguments)
         parser.add_option("--model", arguments.model, "Score this model in place of the run's");
     parser.add_option("--out", arguments.out, "For its scores; by default <run.dir>-eval/<model>")
         ->needs(model);
+  }
+  if (takes(kNight)) add_night(parser, arguments);
+  if (takes(kCheckup)) add_checkup(parser, arguments);
+  if (takes(kBurnIn)) {
+    parser
+        .add_option("--burn-in", arguments.burn_in,
+                    "How long all GPUs then work at once; 0 for not at all")
+        ->type_name("TIME")
+        ->capture_default_str();
   }
   if (takes(kShare)) add_share(parser, arguments);
   if (takes(kReport)) add_report(parser, arguments);
@@ -176,7 +211,8 @@ Invocation parse_command_line(std::vector<std::string> words) {
   parser.get_formatter()->column_width(36);
   parser.footer(
       "Exit codes: 0 done, 1 failed or diverged, 2 bad usage, config or input,\n"
-      "75 stopped early and resumable. Running a command again is always safe.");
+      "3 a quality gate failed, 75 stopped early and resumable.\n"
+      "Running a command again is always safe.");
   for (const Command& command : commands()) {
     CLI::App* subcommand = parser.add_subcommand(command.name, command.summary);
     subcommand->callback([&] { invocation.command = &command; });

@@ -45,9 +45,17 @@ bool tells_user(const Membership& member, Kind kind) {
   std::_Exit(member.rank == 0 ? print(outcome, json) : outcome.code);
 }
 
-Outcome launch_ranks(const Arguments& arguments, const Config& config, int processes) {
-  const distributed::JobResult result = distributed::launch(
-      {arguments.words, processes, static_cast<int>(*config.run.restarts), *config.run.timeout});
+Outcome launch_ranks(const Arguments& arguments, const Config& config, int processes,
+                     const distributed::Hosts& hosts) {
+  if ((*config.run.processes).has_value()) {  // it counts those of all hosts
+    if (processes % hosts.count != 0)
+      config.run.processes.refuse(fmt::format("cannot be divided between {} hosts", hosts.count));
+    processes /= hosts.count;
+  }
+  const distributed::Launch launch{arguments.words, processes,
+                                   static_cast<int>(*config.run.restarts), *config.run.timeout};
+  const distributed::JobResult result =
+      hosts.count > 1 ? distributed::launch_among(hosts, launch) : distributed::launch(launch);
   return {nullptr, result.output, static_cast<ExitCode>(result.exit_code)};
 }
 
@@ -91,8 +99,9 @@ Outcome run_as_job(const Arguments& arguments, const Config& config, const Lead&
   const Membership member = distributed::read_membership();
   const int processes = hardware::process_count(config, member);
   catch_stop_signals(/*second_interrupt_kills=*/member.launcher.empty());
-  if (processes > member.size && !arguments.dry_run)
-    return launch_ranks(arguments, config, processes);
+  const auto hosts = member.launcher.empty() ? distributed::read_hosts() : distributed::Hosts();
+  if ((processes > member.size || hosts.count > 1) && !arguments.dry_run)
+    return launch_ranks(arguments, config, processes, hosts);
 
   if (member.rank > 0) log_only_errors();
   const auto abandon = [&](const Verdict& verdict) { leave(member, arguments.json, verdict); };

@@ -141,6 +141,7 @@ std::vector<Source> command_line_sources(const Arguments& arguments) {
 }
 
 std::vector<Source> config_sources(const Arguments& arguments) {
+  if (arguments.target.empty()) return command_line_sources(arguments);
   std::vector<Source> sources =
       config_file_sources(resolve_path(fs::current_path(), arguments.target));
   sources.push_back(command_line(arguments));
@@ -151,6 +152,35 @@ std::vector<Source> config_sources(const Arguments& arguments) {
     sources.push_back(accumulation(sources, arguments.short_forms.at(kAccumulation)));
   }
   return sources;
+}
+
+Arguments without_overrides(Arguments arguments, const std::vector<std::string>& left_out) {
+  const auto is_left_out = [&](const std::string& key) {
+    return std::ranges::any_of(left_out,
+                               [&](const std::string& prefix) { return key.starts_with(prefix); });
+  };
+  std::erase_if(arguments.sets, is_left_out);
+  for (const ShortForm& form : short_forms()) {
+    if (is_left_out(form.key)) arguments.short_forms.erase(form.flag);
+  }
+  return arguments;
+}
+
+std::vector<std::string> override_words(const Arguments& arguments) {
+  std::vector<std::string> words;
+  words.reserve(arguments.sets.size() + arguments.short_forms.size());
+  for (const std::string& set : arguments.sets) words.push_back("--set=" + set);
+  for (const auto& [flag, value] : arguments.short_forms)
+    words.push_back(fmt::format("{}={}", flag, value));
+  return words;
+}
+
+std::vector<std::string> worker_words(const char* command, const Arguments& arguments) {
+  std::vector<std::string> words{command, "--worker"};
+  if (!arguments.target.empty())
+    words.push_back(resolve_path(fs::current_path(), arguments.target));
+  std::ranges::copy(override_words(arguments), std::back_inserter(words));
+  return words;
 }
 
 void warn_of_unused_overrides(const Config& config, const std::vector<std::string>& used) {

@@ -4,6 +4,7 @@
 #include "data/storage/files.h"
 #include "data/storage/stored_json.h"
 #include "pipeline/config/sources.h"
+#include "pipeline/nightly/formats.h"
 #include "pipeline/report/formats.h"
 #include "pipeline/run/run_folder.h"
 #include "pipeline/run/sweep_folder.h"
@@ -17,8 +18,11 @@ fs::path resolved(const std::string& path) { return resolve_path(fs::current_pat
 
 // Empty for all files.
 std::string format_of(const Arguments& arguments) {
-  static const std::map<std::string, std::string> by_extension{
-      {".html", "html"}, {".md", "markdown"}, {".json", "json"}, {".csv", "csv"}};
+  static const std::map<std::string, std::string> by_extension{{".html", "html"},
+                                                               {".md", "markdown"},
+                                                               {".json", "json"},
+                                                               {".csv", "csv"},
+                                                               {".xml", "junit"}};
   const auto implied = by_extension.find(fs::path(arguments.out.value_or("")).extension());
   return arguments.format.value_or(implied == by_extension.end() ? "" : implied->second);
 }
@@ -26,8 +30,55 @@ std::string format_of(const Arguments& arguments) {
 std::string spelled(const report::Ranking& ranking, const std::string& format) {
   if (format == "html") return report::as_html(ranking);
   if (format == "markdown") return report::as_markdown(ranking);
+  if (format == "junit") return report::as_junit(ranking);
+  if (format == "metrics") return report::as_gitlab_metrics(ranking);
   if (format == "csv") return report::as_csv(ranking);
   return format == "json" ? data::to_json_text(report::as_json(ranking)) : report::as_text(ranking);
+}
+
+// What is reported on: a ranking of runs, or a nightly history.
+struct Subject {
+  Json document;
+  std::function<std::string(const std::string& format)> spell;
+  std::function<void(const fs::path& folder)> write_all;
+  bool is_one_folder = false;  // whose own files the report replaces
+};
+
+Subject of_runs(const std::vector<fs::path>& folders, const std::string& metric) {
+  const auto ranking = std::make_shared<report::Ranking>(report::gather(folders), metric);
+  return {report::as_json(*ranking),
+          [=](const std::string& format) { return spelled(*ranking, format); },
+          [=](const fs::path& out) {
+            if (SweepFolder(out).holds_sweep() && !metric.empty()) {  // best.toml stays the sweep's
+              data::write_atomically(out / "report.html", report::as_html(*ranking));
+            } else {
+              report::write_files(*ranking, out);
+            }
+          },
+          folders.size() == 1 &&
+              (SweepFolder(folders[0]).holds_sweep() || RunFolder(folders[0]).holds_run())};
+}
+
+Subject of_nightly(const fs::path& path, bool is_alone) {
+  if (!is_alone) {
+    throw std::invalid_argument(
+        shown(path) + ": a nightly folder is reported alone, without other folders or --metric");
+  }
+  const auto folder = std::make_shared<nightly::NightlyFolder>(path);
+  const auto history = std::make_shared<nightly::History>(folder->history());
+  if (history->latest().empty())
+    throw std::invalid_argument(shown(path) + ": has no night yet; run `trainyard nightly` first");
+  return {nightly::as_json(*folder, history->latest()),
+          [=](const std::string& format) { return nightly::spelled(*folder, *history, format); },
+          [=](const fs::path& out) { nightly::write_files(*folder, *history, out); }, true};
+}
+
+Subject subject_of(const std::vector<fs::path>& folders, const std::string& metric) {
+  for (const fs::path& folder : folders) {
+    if (nightly::NightlyFolder(folder).holds_nightly())
+      return of_nightly(folder, folders.size() == 1 && metric.empty());
+  }
+  return of_runs(folders, metric);
 }
 
 }  // namespace
@@ -35,31 +86,27 @@ std::string spelled(const report::Ranking& ranking, const std::string& format) {
 Outcome report_command(const Arguments& arguments) {
   std::vector<fs::path> folders;
   std::ranges::transform(arguments.folders, std::back_inserter(folders), resolved);
-  const report::Ranking ranking(report::gather(folders), arguments.metric);
-  Outcome outcome{report::as_json(ranking), report::as_text(ranking)};
+  const Subject subject = subject_of(folders, arguments.metric);
   const std::string format = format_of(arguments);
-  if (!format.empty() && !arguments.out) return {outcome.document, spelled(ranking, format)};
+  if (!format.empty() && !arguments.out) return {subject.document, subject.spell(format)};
 
-  const bool is_own = folders.size() == 1 &&
-                      (SweepFolder(folders[0]).holds_sweep() || RunFolder(folders[0]).holds_run());
-  const fs::path out =
-      is_own && !arguments.out ? folders[0] : resolved(arguments.out.value_or("report"));
+  const fs::path out = subject.is_one_folder && !arguments.out
+                           ? folders[0]
+                           : resolved(arguments.out.value_or("report"));
   if (fs::exists(out) && fs::is_directory(out) != format.empty()) {
     throw std::invalid_argument(shown(out) + (format.empty()
                                                   ? ": is a file; name a folder, or a --format"
                                                   : ": is a folder; name a file"));
   }
-  outcome.text += fmt::format("\n{} {}\n", arguments.dry_run ? "Would write" : "Wrote",
-                              shown(format.empty() ? out / "report.html" : out));
+  Outcome outcome{subject.document, fmt::format("{}\n{} {}\n", subject.spell("text"),
+                                                arguments.dry_run ? "Would write" : "Wrote",
+                                                shown(format.empty() ? out / "report.html" : out))};
   if (arguments.dry_run) return outcome;
-  if (format.empty() && SweepFolder(out).holds_sweep() && !arguments.metric.empty()) {
-    data::write_atomically(out / "report.html",
-                           report::as_html(ranking));  // best.toml stays the sweep's
-  } else if (format.empty()) {
-    report::write_files(ranking, out);
+  if (format.empty()) {
+    subject.write_all(out);
   } else {
     fs::create_directories(out.parent_path());
-    data::write_atomically(out, spelled(ranking, format));
+    data::write_atomically(out, subject.spell(format));
   }
   return outcome;
 }

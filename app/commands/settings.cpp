@@ -6,7 +6,9 @@ namespace trainyard::app {
 
 Outcome settings_command(const Arguments&) {
   Config config({});
-  config.declare_task_of("evaluate.tasks.NAME.kind");
+  for (const char* key : {"evaluate.tasks.NAME.kind", "nightly.models.NAME", "deploy.env.NAME",
+                          "deploy.kubernetes.node_selector.NAME"})
+    config.declare(key);
   Json document = Json::object();
   for (const AnySetting* setting : config.all()) {
     document[setting->key] = {{"default", setting->default_value},

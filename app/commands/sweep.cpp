@@ -59,7 +59,7 @@ Outcome sweep_command(const Arguments& arguments) {
     config.run.dir.refuse("has no effect, as sweep.dir is set; use --set sweep.dir=PATH");
   }
   const std::vector<const Trial*> chosen = arguments.trial
-                                               ? std::vector{&trials.find(*arguments.trial)}
+                                               ? trials.named(*arguments.trial)
                                                : trials.part(arguments.part.value_or("1/1"));
   const SweepFolder folder(config.sweep_dir());
   folder.check();

@@ -61,7 +61,8 @@ class Search {
     return entry.is_directory() && (entry.path().filename() == "lost+found" ||
                                     fs::exists(entry.path() / "CACHEDIR.TAG", unreadable) ||
                                     is_stored_json(entry.path() / "manifest.json") ||
-                                    is_stored_json(entry.path() / "sweep.json"));
+                                    is_stored_json(entry.path() / "sweep.json") ||
+                                    is_stored_json(entry.path() / "nightly.json"));
   }
 
   std::set<fs::path> excluded_;

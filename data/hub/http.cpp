@@ -39,7 +39,8 @@ std::size_t on_body(char* bytes, std::size_t, std::size_t count, void* context) 
   auto& transfer = *static_cast<Transfer*>(context);
   try {
     const int status = transfer.status();
-    if (status == 200 || status == 206) transfer.request.sink({bytes, count}, status);
+    if (transfer.request.sink && (status == 200 || status == 206))
+      transfer.request.sink({bytes, count}, status);
     return count;
   } catch (...) {
     transfer.failure = std::current_exception();
@@ -89,7 +90,7 @@ Response send(const Request& request) {
   set_policy(curl);
   curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, message.data());
-  curl_easy_setopt(curl, CURLOPT_NOBODY, request.sink ? 0L : 1L);
+  curl_easy_setopt(curl, CURLOPT_NOBODY, request.sink || !request.json.empty() ? 0L : 1L);
   curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
@@ -99,6 +100,13 @@ Response send(const Request& request) {
   if (!request.token.empty()) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.token.c_str());
+  }
+  const std::unique_ptr<curl_slist, void (*)(curl_slist*)> json_header(
+      curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all);
+  if (!request.json.empty()) {
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, json_header.get());
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request.json.c_str());
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, 30L);
   }
   const CURLcode result = curl_easy_perform(curl);
   if (transfer.failure) std::rethrow_exception(transfer.failure);

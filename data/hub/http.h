@@ -14,8 +14,9 @@ struct Request {
   std::string url;
   std::string token;      // sent as a bearer's, unless it is empty
   std::int64_t from = 0;  // the first byte that is wanted
-  // Gets the body of a 200 or 206, with that status. Without it the request is a HEAD.
+  // Gets the body of a 200 or 206, with that status. Without it a GET becomes a HEAD.
   std::function<void(std::string_view bytes, int status)> sink;
+  std::string json;  // unless it is empty, the request is a POST of this
 };
 
 struct Response {

@@ -13,13 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool matches(const char* pattern, const std::string& text) {
-  const bool is_ascii = std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
-  return is_ascii && !text.empty() && data::Regex(pattern).replace(text, "").empty();
-}
-
 bool offline_is_asked_for() {
-  return matches(R"((?i)\A(1|true|yes|on))", environment("HF_HUB_OFFLINE"));
+  return data::Regex("(?i)1|true|yes|on").matches(environment("HF_HUB_OFFLINE"));
 }
 
 fs::path cache_of(const std::string& model) {
@@ -31,7 +26,9 @@ fs::path cache_of(const std::string& model) {
 }  // namespace
 
 bool is_hub_name(const std::string& text) {
-  return matches(R"(\A(?<part>\w[\w.-]{0,95})(/(?&part))?(@(?&part)(/(?&part))*)?)", text);
+  return data::Regex(
+             "(?<part>[A-Za-z0-9_][A-Za-z0-9_.-]{0,95})(/(?&part))?(@(?&part)(/(?&part))*)?")
+      .matches(text);
 }
 
 Repository::Repository(const std::string& name, Progress progress)

@@ -4,20 +4,24 @@
 
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "data/storage/files.h"
+#include "data/text/json_text.h"
 
 namespace trainyard::data {
 namespace {
 
 // Null unless it is an object with a format and a version.
-nlohmann::json parse_stored(const std::filesystem::path& file) {
-  if (!std::filesystem::is_regular_file(file)) return nullptr;
-  nlohmann::json fields =
-      nlohmann::json::parse(std::ifstream(file), nullptr, /*allow_exceptions=*/false);
-  const bool labelled =
-      fields.is_object() && fields["format"].is_string() && fields["version"].is_number_integer();
-  return labelled ? fields : nullptr;
+nlohmann::json parse_labelled(std::string_view text) {
+  try {
+    nlohmann::json fields = parse_json(text);
+    const bool labelled =
+        fields.is_object() && fields["format"].is_string() && fields["version"].is_number_integer();
+    return labelled ? fields : nullptr;
+  } catch (const std::invalid_argument&) {
+    return nullptr;
+  }
 }
 
 }  // namespace
@@ -34,15 +38,21 @@ void write_stored_json(const std::filesystem::path& file, StoredFormat format,
 }
 
 nlohmann::json read_stored_json(const std::filesystem::path& file, StoredFormat format) {
-  if (std::filesystem::exists(file)) File::for_reading(file);  // lacking permission is no damage
-  nlohmann::json fields = parse_stored(file);
+  // Lacking permission is no damage, so read_file's own error passes.
+  return parse_stored_json(std::filesystem::is_regular_file(file) ? read_file(file) : "", file,
+                           format);
+}
+
+nlohmann::json parse_stored_json(std::string_view text, const std::string& place,
+                                 StoredFormat format) {
+  nlohmann::json fields = parse_labelled(text);
   if (fields.is_null() || fields["format"].get<std::string>() != format.name) {
-    throw DamagedFile(file.string() + ": is missing or damaged");
+    throw DamagedFile(place + ": is missing or damaged");
   }
   if (fields["version"] > format.version) {
     throw std::invalid_argument(
         fmt::format("{}: has format version {}, but this Trainyard reads up to {}; upgrade it",
-                    file.string(), fields["version"].dump(), format.version));
+                    place, fields["version"].dump(), format.version));
   }
   return fields;
 }
@@ -51,7 +61,9 @@ bool is_stored_json(const std::filesystem::path& file) {
   constexpr std::uintmax_t kLargerThanAnyOfOurs = 1U << 20U;
   std::error_code missing;
   if (std::filesystem::file_size(file, missing) > kLargerThanAnyOfOurs) return false;
-  nlohmann::json fields = parse_stored(file);
+  std::ostringstream text;
+  text << std::ifstream(file).rdbuf();
+  nlohmann::json fields = parse_labelled(text.str());
   return !fields.is_null() && fields["format"].get<std::string>().starts_with("trainyard-");
 }
 

@@ -22,6 +22,9 @@ void write_stored_json(const std::filesystem::path& file, StoredFormat format,
 
 // Throws DamagedFile, or plain std::invalid_argument for a version from a later release.
 nlohmann::json read_stored_json(const std::filesystem::path& file, StoredFormat format);
+// The same for a text, which errors call `place`.
+nlohmann::json parse_stored_json(std::string_view text, const std::string& place,
+                                 StoredFormat format);
 
 struct DamagedFile : std::invalid_argument {
   using std::invalid_argument::invalid_argument;

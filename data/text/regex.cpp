@@ -27,6 +27,10 @@ std::string message_of(int error) {
   return reinterpret_cast<const char*>(message.data());
 }
 
+std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> new_match() {
+  return {pcre2_match_data_create(2, nullptr), pcre2_match_data_free};
+}
+
 }  // namespace
 
 Regex::Regex(std::string_view pattern) {
@@ -49,9 +53,13 @@ std::string Regex::escape(std::string_view text) {
   return escaped;
 }
 
+bool Regex::matches(std::string_view text) const {
+  return pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), 0,
+                     PCRE2_ANCHORED | PCRE2_ENDANCHORED, new_match().get(), nullptr) >= 0;
+}
+
 void Regex::for_each_match(std::string_view text, const Visitor& visit) const {
-  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> found(
-      pcre2_match_data_create(2, nullptr), pcre2_match_data_free);
+  const auto found = new_match();
   const PCRE2_SIZE* ends = pcre2_get_ovector_pointer(found.get());
   for (std::size_t at = 0; at < text.size(); at = ends[1]) {
     const auto match = [&](std::uint32_t options) {

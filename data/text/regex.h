@@ -19,6 +19,8 @@ class Regex {
   explicit Regex(std::string_view pattern);
   static std::string escape(std::string_view text);
 
+  // Whether the pattern takes the whole text. Invalid UTF-8 is no match.
+  [[nodiscard]] bool matches(std::string_view text) const;
   // Passes over empty matches.
   void for_each_match(std::string_view text, const Visitor& visit) const;
   // Each match becomes `before` alone or, with `keep_group`, before + group + after.

@@ -17,11 +17,6 @@ bool contains(const SettingList& list, const AnySetting* setting) {
   return std::ranges::find(list, setting) != list.end();
 }
 
-bool is_table(const SettingList& all, const std::string& key) {
-  return std::ranges::any_of(
-      all, [&](const AnySetting* known) { return known->key.starts_with(key + "."); });
-}
-
 void assign(AnySetting& setting, const Assignment& assignment, const fs::path& base) {
   setting.origin = assignment.origin;
   setting.base = base;
@@ -52,6 +47,7 @@ Config::Config(const std::vector<Source>& sources) {
   for (TaskSettings& task : tasks) task.check();
   check_tuning();
   check_sweep_metric();
+  nightly.check();
   if (run.time_limit.has_value() && *checkpoint.keep == 0) {
     run.time_limit.refuse("would lose all work, as checkpoint.keep is 0; remove one of the two");
   }
@@ -73,28 +69,36 @@ AnySetting& Config::require(const std::string& key, const std::string& origin) c
   std::vector<std::string> keys;
   for (const AnySetting* known : all_) keys.push_back(known->key);
   const std::string problem =
-      is_table(all_, key)
-          ? fmt::format("{} is a table; set one of its keys", key)
-          : fmt::format("unknown key {}; did you mean {}?", key, nearest_key(key, keys));
+      is_table(key) ? fmt::format("{} is a table; set one of its keys", key)
+                    : fmt::format("unknown key {}; did you mean {}?", key, nearest_key(key, keys));
   throw std::invalid_argument(
       fmt::format("{}: {} (`trainyard settings` lists all keys)", origin, problem));
 }
 
-void Config::declare_task_of(const std::string& key) {
+void Config::declare(const std::string& key) {
   const std::string name = task_named_in(key);
   if (!name.empty() && std::ranges::count(tasks, name, &TaskSettings::name) == 0)
     tasks.emplace_back(all_, name);
+  nightly.models.declare(key);
+  deploy.env.declare(key);
+  deploy.node_selector.declare(key);
+}
+
+bool Config::is_table(const std::string& key) const {
+  if (key + "." == kTasksPrefix || key == nightly.models.key || key == deploy.env.key ||
+      key == deploy.node_selector.key) {
+    return true;
+  }
+  return std::ranges::any_of(
+      all_, [&](const AnySetting* known) { return known->key.starts_with(key + "."); });
 }
 
 void Config::apply(const Source& source) {
   if (!source.file.empty()) files_.push_back(source.file);
   SettingList assigned;
   for (const Assignment& assignment : source.assignments) {
-    declare_task_of(assignment.key);
-    if (assignment.value == Json::object() &&
-        (is_table(all_, assignment.key) || assignment.key + "." == kTasksPrefix)) {
-      continue;
-    }
+    declare(assignment.key);
+    if (assignment.value == Json::object() && is_table(assignment.key)) continue;
     if ((assignment.key + ".").starts_with(kTasksPrefix) && task_named_in(assignment.key).empty()) {
       throw std::invalid_argument(
           fmt::format("{}: {}: a task is a table [evaluate.tasks.NAME] with the keys kind and path",
@@ -223,6 +227,10 @@ fs::path Config::run_dir() const {
 }
 
 fs::path Config::sweep_dir() const { return sweep.dir.value_or(run_dir().string() + "-sweep"); }
+
+fs::path Config::nightly_dir() const {
+  return nightly.dir.value_or(run_dir().string() + "-nightly");
+}
 
 fs::path Config::cache_dir() const {
   return data.cache_dir.value_or(run_dir().parent_path() / ".data");

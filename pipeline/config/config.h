@@ -4,6 +4,8 @@
 #include <string_view>
 
 #include "models/model_spec.h"
+#include "pipeline/config/deploy_settings.h"
+#include "pipeline/config/nightly_settings.h"
 #include "pipeline/config/sources.h"
 #include "pipeline/config/task_settings.h"
 
@@ -21,13 +23,14 @@ class Config {
   [[nodiscard]] AnySetting* find(std::string_view key) const;
   // Refuses an unknown key with the nearest known one.
   [[nodiscard]] AnySetting& require(const std::string& key, const std::string& origin) const;
-  // Adds the settings of the task that the key belongs to, if they are new.
-  void declare_task_of(const std::string& key);
+  // Adds the settings that a key with a name of the user's in it calls for, as of a task.
+  void declare(const std::string& key);
   // The files that it was read from, the one named by the user last.
   [[nodiscard]] const Paths& files() const { return files_; }
   [[nodiscard]] std::filesystem::path run_dir() const;
   [[nodiscard]] std::filesystem::path cache_dir() const;
   [[nodiscard]] std::filesystem::path sweep_dir() const;
+  [[nodiscard]] std::filesystem::path nightly_dir() const;
   [[nodiscard]] bool tunes_on_examples() const;
   // Without model.pretrained.
   [[nodiscard]] models::ModelSpec model_spec(std::int64_t vocabulary) const;
@@ -43,10 +46,13 @@ class Config {
   CheckpointSettings checkpoint{all_};
   EvaluateSettings evaluate{all_};
   SweepSettings sweep{all_};
+  NightlySettings nightly{all_};
+  DeploySettings deploy{all_};
   std::deque<TaskSettings> tasks;  // a deque keeps their addresses
 
  private:
   void apply(const Source& source);
+  [[nodiscard]] bool is_table(const std::string& key) const;
   void clear_what_is_replaced(const AnySetting& setting, const SettingList& in_same_source);
   // What model.pretrained brings with it.
   SettingList settings_of_pretrained();

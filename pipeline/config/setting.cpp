@@ -8,6 +8,8 @@ namespace trainyard {
 
 std::string_view name_of(Effect effect) {
   if (effect == Effect::kSweep) return "sweep";
+  if (effect == Effect::kNightly) return "nightly";
+  if (effect == Effect::kDeploy) return "deploy";
   if (effect == Effect::kPlacement) return "placement";
   return effect == Effect::kEvaluation ? "evaluation" : "result";
 }

@@ -19,7 +19,11 @@ enum class Effect : std::uint8_t {
   kEvaluation,  // the scores alone
   kPlacement,   // speed, memory, and what is written where
   kSweep,       // which runs `sweep` makes; no single run sees it
+  kNightly,     // what `nightly` checks; nor this
+  kDeploy,      // the files that `deploy` writes; nor this
 };
+
+inline bool belongs_to_run(Effect effect) { return effect < Effect::kSweep; }
 
 std::string_view name_of(Effect effect);
 

@@ -203,6 +203,8 @@ struct EvaluateSettings {
 };
 
 struct SweepSettings {
+  [[nodiscard]] bool has_trials() const { return matrix.has_value() || include.has_value() || seeds.has_value(); }
+
   SettingList& all;
   Path dir{all, "sweep.dir", kSweep, types::path(), nullptr,
       "The sweep's folder. By default the run folder's name with -sweep."};

@@ -144,7 +144,8 @@ fs::path resolve_path(const fs::path& base, const std::string& path) {
 }
 
 fs::path resolve_model(const fs::path& base, const std::string& named) {
-  const bool is_on_hub = hub::is_hub_name(named) && !fs::exists(base / *fs::path(named).begin());
+  const bool is_on_hub = hub::is_hub_name(named) && !named.starts_with("runs/") &&
+                         !fs::exists(base / *fs::path(named).begin());
   return is_on_hub ? fs::path(named) : resolve_path(base, named);
 }
 

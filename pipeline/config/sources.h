@@ -33,7 +33,7 @@ std::vector<Assignment> parse_override(const std::string& key, const std::string
 // Absolute and without a trailing slash; "~/" is the home folder.
 std::filesystem::path resolve_path(const std::filesystem::path& base, const std::string& path);
 
-// A path, as above, if it or its first folder exists, or if it is no hub name. Else `named` itself.
+// A path, as above, if its first folder exists or is runs, or if it is no hub name. Else `named`.
 std::filesystem::path resolve_model(const std::filesystem::path& base, const std::string& named);
 
 // Relative to the working directory, if it lies inside.

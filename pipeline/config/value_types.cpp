@@ -8,6 +8,7 @@
 #include <map>
 
 #include "data/corpus/field_template.h"
+#include "data/text/regex.h"
 
 namespace trainyard::types {
 namespace {
@@ -131,6 +132,22 @@ ValueType<std::string> text() {
           }};
 }
 
+ValueType<std::string> matching(std::string expected, std::string pattern) {
+  return {std::move(expected), [pattern = std::move(pattern)](const Json& value) {
+            const std::optional<std::string> given = text().parse(value);
+            return given && data::Regex(pattern).matches(*given) ? given : std::nullopt;
+          }};
+}
+
+ValueType<std::string> url() {
+  return matching("a URL that starts with https:// or http://", R"(https?://\S+)");
+}
+
+ValueType<CronSchedule> cron() {
+  return {R"(the five fields of cron, as in "30 2 * * mon-fri")",
+          [](const Json& value) { return CronSchedule::parse(text().parse(value).value_or("")); }};
+}
+
 ValueType<std::string> field_template() {
   return {"a string with a {field} in it, and other braces doubled",
           [](const Json& value) -> std::optional<std::string> {
@@ -173,6 +190,13 @@ ValueType<Interval> interval() {
 
 ValueType<MemoryAmount> memory_amount() {
   return {R"(an amount such as "11GiB", "12GB" or "50%")", parse_memory_amount};
+}
+
+ValueType<MemoryAmount> bytes() {
+  return {R"(an amount such as "16GiB" or "12GB")", [](const Json& value) {
+            const std::optional<MemoryAmount> amount = parse_memory_amount(value);
+            return amount && amount->share == 0 ? amount : std::nullopt;
+          }};
 }
 
 ValueType<std::filesystem::path> path() { return {"a path", parse_path, Names::kPaths}; }

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <variant>
 
+#include "pipeline/config/cron.h"
 #include "pipeline/config/setting.h"
 
 namespace trainyard {
@@ -37,12 +38,17 @@ ValueType<double> below_one();      // without 1
 ValueType<double> open_fraction();  // without 0 and 1
 ValueType<std::array<double, 2>> betas();
 ValueType<std::string> text();
+// The whole string must match.
+ValueType<std::string> matching(std::string expected, std::string pattern);
+ValueType<std::string> url();
+ValueType<CronSchedule> cron();
 ValueType<std::string> field_template();
 ValueType<Json> text_or_texts();
 ValueType<std::string> one_of(std::vector<std::string> choices);
 ValueType<Seconds> duration();
 ValueType<Interval> interval();
 ValueType<MemoryAmount> memory_amount();
+ValueType<MemoryAmount> bytes();  // no share
 ValueType<std::filesystem::path> path();
 // Relative only for a hub name.
 ValueType<std::filesystem::path> model();

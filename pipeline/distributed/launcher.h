@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "pipeline/distributed/membership.h"
+
 namespace trainyard::distributed {
 
 struct Launch {
@@ -21,5 +23,7 @@ struct JobResult {
 // Runs the ranks on this host, as torchrun would, and passes stop signals on to them. Throws if
 // they end without a result.
 JobResult launch(const Launch& launch);
+// This host's part of a larger job, once: only the scheduler can restart all hosts.
+JobResult launch_among(const Hosts& hosts, const Launch& launch);
 
 }  // namespace trainyard::distributed

@@ -127,4 +127,14 @@ Membership read_membership(const Environment& environment) {
   return member;
 }
 
+Hosts read_hosts(const Environment& environment) {
+  const Variables variables(environment);
+  const int count = variables.number("TRAINYARD_HOSTS", 1, INT_MAX, 1);
+  if (count > 1 && !(variables.has("TRAINYARD_HOST_INDEX") && variables.has("MASTER_ADDR"))) {
+    throw std::invalid_argument(
+        "the environment variable TRAINYARD_HOSTS needs TRAINYARD_HOST_INDEX and MASTER_ADDR too");
+  }
+  return {count, count > 1 ? variables.number("TRAINYARD_HOST_INDEX", 0, count - 1) : 0};
+}
+
 }  // namespace trainyard::distributed

@@ -37,4 +37,12 @@ std::optional<std::string> environment_variable(const char* name);
 // Throws std::invalid_argument if they are incomplete.
 Membership read_membership(const Environment& environment = environment_variable);
 
+// For a scheduler that starts one process on each host, which then launches that host's ranks.
+struct Hosts {
+  int count = 1;
+  int index = 0;
+};
+// From TRAINYARD_HOSTS and TRAINYARD_HOST_INDEX.
+Hosts read_hosts(const Environment& environment = environment_variable);
+
 }  // namespace trainyard::distributed

@@ -16,6 +16,7 @@ struct Gpu {
   std::int64_t memory_bytes = 0;
   int index = 0;  // among the visible ones
   std::string uuid;
+  std::string pci_bus_id;
 };
 
 struct GpuProbe {
@@ -32,6 +33,8 @@ GpuProbe open_gpu(int local_rank = 0);
 
 // Empty in a build without CUDA.
 std::string cuda_version();
+// The newest that the driver supports; also empty without a driver.
+std::string driver_cuda_version();
 
 std::int64_t free_gpu_bytes();
 // How much LibTorch may take for tensors; PYTORCH_CUDA_ALLOC_CONF can lower it from the start.

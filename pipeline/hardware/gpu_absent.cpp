@@ -13,6 +13,7 @@ GpuProbe open_gpu(int) {
 }
 
 std::string cuda_version() { return ""; }
+std::string driver_cuda_version() { return ""; }
 std::int64_t free_gpu_bytes() { return 0; }
 double allowed_share_of_gpu() { return 1; }
 void allow_share_of_gpu(double) {}

@@ -24,10 +24,14 @@ std::string version_text(int version) {
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
 }
 
+std::string bus_id_of(int index) {
+  std::array<char, 32> bus_id{};
+  C10_CUDA_CHECK(cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), index));
+  return bus_id.data();
+}
+
 std::string explain_no_device(cudaError_t status) {
-  int driver = 0;
-  cudaDriverGetVersion(&driver);
-  if (driver == 0 || status == cudaErrorStubLibrary) {
+  if (driver_cuda_version().empty() || status == cudaErrorStubLibrary) {
     return "the NVIDIA driver's library was not found; install the driver, or start the "
            "container with --gpus all";
   }
@@ -35,7 +39,7 @@ std::string explain_no_device(cudaError_t status) {
     return fmt::format(
         "the driver supports CUDA {} but this build needs {}; update the driver, or "
         "build with CUDA 12 (docs/install.md)",
-        version_text(driver), cuda_version());
+        driver_cuda_version(), cuda_version());
   }
   return fmt::format("CUDA reports \"{}\"; check nvidia-smi and CUDA_VISIBLE_DEVICES",
                      cudaGetErrorString(status));
@@ -77,7 +81,7 @@ std::vector<Gpu> visible_gpus() {
     const auto uuid = std::bit_cast<std::array<std::uint8_t, 16>>(properties.uuid);
     gpus.push_back({properties.name, (10 * properties.major) + properties.minor,
                     static_cast<std::int64_t>(properties.totalGlobalMem), index,
-                    fmt::format("{:02x}", fmt::join(uuid, ""))});
+                    fmt::format("{:02x}", fmt::join(uuid, "")), bus_id_of(index)});
   }
   return gpus;
 }
@@ -97,6 +101,12 @@ GpuProbe open_gpu(int local_rank) {
 }
 
 std::string cuda_version() { return version_text(CUDART_VERSION); }
+
+std::string driver_cuda_version() {
+  int version = 0;
+  cudaDriverGetVersion(&version);
+  return version == 0 ? "" : version_text(version);
+}
 
 std::int64_t free_gpu_bytes() {
   allocator::emptyCache();
@@ -124,9 +134,7 @@ std::int64_t peak_tensor_bytes() {
 }
 
 std::optional<std::int64_t> process_gpu_bytes() {
-  std::array<char, 32> bus_id{};
-  C10_CUDA_CHECK(cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), current_device()));
-  return nvml_process_bytes(bus_id.data());
+  return nvml::Card(bus_id_of(current_device())).bytes_of_this_process();
 }
 
 std::shared_ptr<void> pin_host_memory(void* memory, std::size_t bytes, int gpu_index) {

@@ -5,6 +5,8 @@
 #include <spdlog/spdlog.h>
 #include <torch/version.h>
 
+#include <sstream>
+
 #include "models/parameter_table.h"
 #include "pipeline/distributed/network.h"
 #include "pipeline/hardware/host.h"
@@ -42,6 +44,19 @@ int count_equal(const std::vector<Json>& ranks, const char* field, const Json& v
 }
 
 }  // namespace
+
+std::vector<std::string> precisions_of(int capability) {
+  if (capability >= kFirstWithBf16) return {"bf16", "fp16", "fp32"};
+  if (capability >= kFirstWithFastFp16) return {"fp16", "fp32"};
+  return {"fp32"};
+}
+
+std::string visible_name(const Gpu& gpu) {
+  std::istringstream names(distributed::environment_variable("CUDA_VISIBLE_DEVICES").value_or(""));
+  std::string name;
+  for (int index = 0; index <= gpu.index; ++index) std::getline(names, name, ',');
+  return names ? name : std::to_string(gpu.index);
+}
 
 int thread_count(const Config& config) {
   return static_cast<int>((*config.run.threads).value_or(default_threads()));
@@ -91,14 +106,14 @@ void Machine::share_with_other_ranks(const Config& config) {
           .value_or(default_threads(count_equal(ranks, "cores", own["cores"]) + absent, on_host)));
 
   if (gpu_) {
-    const int on_gpu =
+    processes_on_gpu_ =
         count_equal(ranks, "gpu", own["gpu"]) + (absent / static_cast<int>(visible_gpus().size()));
-    const bool shared = group_.any(on_gpu > 1);
+    const bool shared = group_.any(processes_on_gpu_ > 1);
     if (shared) spdlog::warn("some processes share a GPU, which is slower than one for each GPU");
     // All ranks must choose the same precision.
     gpu_->capability = static_cast<int>(group_.min(gpu_->capability));
     group_.use_gpus(shared);
-    memory_ = claim_gpu_budget(config.run, *gpu_, on_gpu, processes_ > 1);
+    memory_ = claim_gpu_budget(config.run, *gpu_, processes_on_gpu_, processes_ > 1);
   } else {
     memory_ = host_budget(on_host);
   }

@@ -26,6 +26,8 @@ class Machine {
   // The least of any rank.
   [[nodiscard]] const MemoryBudget& memory() const { return memory_; }
   [[nodiscard]] const std::optional<Gpu>& gpu() const { return gpu_; }
+  // Of this job, this one included.
+  [[nodiscard]] int processes_on_gpu() const { return processes_on_gpu_; }
   [[nodiscard]] std::string device_name() const;
   [[nodiscard]] bool fused() const { return fused_; }
 
@@ -42,10 +44,16 @@ class Machine {
   distributed::Group& group_;
   int processes_;
   std::optional<Gpu> gpu_;
+  int processes_on_gpu_ = 1;
   bool fused_ = false;
   int threads_ = 1;
   MemoryBudget memory_;
 };
+
+// Those that run well on a GPU of that capability, the best first.
+std::vector<std::string> precisions_of(int capability);
+// For CUDA_VISIBLE_DEVICES, so that a child sees this one of ours alone.
+std::string visible_name(const Gpu& gpu);
 
 // For work that one process does while the others wait.
 int thread_count(const Config& config);

@@ -46,8 +46,8 @@ MemoryBudget claim_gpu_budget(const RunSettings& settings, const Gpu& gpu, int s
     }
     lower_to((*cap).out_of(total) - budget.other_bytes, "run.max_gpu_memory is");
   }
-  if (cap.has_value() || sharers > 1)
-    allow_share_of_gpu(std::max(0.0, budget.tensor_bytes / total));
+  // Also without a cap: a plan that only just fits must leave the libraries their part.
+  allow_share_of_gpu(std::max(0.0, budget.tensor_bytes / total));
   return budget;
 }
 

@@ -18,7 +18,7 @@ struct MemoryBudget {
 
 // `sharers` counts the job's processes on the same host or GPU, this one included.
 MemoryBudget host_budget(int sharers);
-// Also makes LibTorch keep to run.max_gpu_memory, and to this process's share.
+// Also makes LibTorch keep to it.
 MemoryBudget claim_gpu_budget(const RunSettings& settings, const Gpu& gpu, int sharers,
                               bool uses_nccl);
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "data/storage/files.h"
+#include "data/text/regex.h"
+#include "pipeline/report/junit.h"
 #include "pipeline/report/table.h"
 #include "pipeline/run/open_metrics.h"
 #include "pipeline/run/run_folder.h"
@@ -130,6 +132,35 @@ std::string as_open_metrics(const Ranking& ranking) {
     one.values["step"] = run.step;
   }
   return open_metrics(all);
+}
+
+std::string as_gitlab_metrics(const Ranking& ranking) {
+  static const data::Regex unsafe(R"([^A-Za-z0-9_.+/-])");
+  std::vector<LabelledMetrics> all;
+  for (const RunResult& run : ranking.runs)
+    all.push_back({{{"trial", unsafe.replace(exact_text(run.name), "_")}}, run.metrics});
+  return open_metrics(all);
+}
+
+// In a sweep, diverged and pruned trials are results and no faults.
+std::string as_junit(const Ranking& ranking) {
+  using enum TestCase::Result;
+  std::vector<TestCase> cases;
+  for (const RunResult& run : ranking.runs) {
+    const bool is_result =
+        run.status == "pruned" || (run.status == "diverged" && ranking.has_sweep);
+    const std::string details =
+        run.is_finished()
+            ? ranking.metric + " " + cell_text(run.metrics.value(ranking.metric, Json()))
+            : run.reason;
+    cases.push_back({ranking.title, run.name,
+                     run.is_finished() ? kPassed
+                     : is_result       ? kSkipped
+                                       : kFailed,
+                     fmt::format("{} at step {}{}{}", run.status, run.step,
+                                 details.empty() ? "" : ": ", details)});
+  }
+  return junit_xml(ranking.title, cases);
 }
 
 void write_files(const Ranking& ranking, const std::filesystem::path& folder) {

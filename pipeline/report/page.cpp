@@ -2,7 +2,7 @@
 
 #include "pipeline/report/curves.h"
 #include "pipeline/report/formats.h"
-#include "pipeline/report/page_template.h"
+#include "pipeline/report/html.h"
 #include "pipeline/report/table.h"
 
 namespace trainyard::report {
@@ -39,15 +39,6 @@ Json page_data(const Ranking& ranking) {
 
 }  // namespace
 
-std::string as_html(const Ranking& ranking) {
-  std::string data;
-  // Without a "<", nothing in it can end the script element.
-  for (const char c : page_data(ranking).dump(-1, ' ', false, Json::error_handler_t::replace)) {
-    data += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
-  }
-  constexpr std::string_view kPlace = "PAGE_DATA";
-  std::string page = kPageTemplate;
-  return page.replace(page.find(kPlace), kPlace.size(), data);
-}
+std::string as_html(const Ranking& ranking) { return html_page(Page::kRuns, page_data(ranking)); }
 
 }  // namespace trainyard::report

@@ -136,9 +136,7 @@ Json ModelEvaluation::describe_plan() {
   const models::ModelSpec spec =
       spec_for_tokenizer(model_.path(), data::Tokenizer::load(model_.path()));
   models::check_weights(model_.path());
-  Json plan{{"model", model_.path()},
-            {"out", out_},
-            {"parameters", models::LanguageModel(spec).table().count()}};
+  Json plan{{"model", model_.path()}, {"out", out_}, {"parameters", parameter_count(spec)}};
   if (preparation_)
     plan["data"]["validation"]["bytes"] =
         preparation_->corpus().text_bytes(data::Split::kValidation);

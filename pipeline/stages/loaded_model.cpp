@@ -24,6 +24,10 @@ void warn_of_cut_prompts(const tasks::Task& task, const std::vector<tasks::Reque
 
 }  // namespace
 
+std::int64_t parameter_count(const models::ModelSpec& spec) {
+  return models::LanguageModel(spec).table().count();
+}
+
 LoadedModel::LoadedModel(const std::filesystem::path& folder, const hardware::Machine& machine,
                          const Text& precision)
     : folder(folder), tokenizer(data::Tokenizer::load(folder)) {

@@ -26,6 +26,8 @@ struct Scores {
   std::vector<tasks::TaskResult> tasks;
 };
 
+std::int64_t parameter_count(const models::ModelSpec& spec);
+
 // A model folder, ready for scoring and generation.
 struct LoadedModel {
   LoadedModel(const std::filesystem::path& folder, const hardware::Machine& machine,

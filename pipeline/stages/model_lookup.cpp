@@ -1,7 +1,10 @@
 #include "pipeline/stages/model_lookup.h"
 
+#include <spdlog/spdlog.h>
+
 #include <stdexcept>
 
+#include "data/storage/stored_json.h"
 #include "pipeline/config/sources.h"
 #include "pipeline/report/ranking.h"
 #include "pipeline/run/run_folder.h"
@@ -60,6 +63,24 @@ HeldFolder find_model(const fs::path& named, ModelParts parts) {
   if (named.string().find("/https:/") != std::string::npos)
     throw std::invalid_argument("a model is not named by its URL; write owner/model");
   return find_and_hold(model_in, named.is_relative() ? download_model(named, parts) : named);
+}
+
+HeldFolder find_whole_model(const fs::path& named) {
+  HeldFolder model = find_model(named);
+  while (is_checkpoint(model.path())) {
+    try {
+      CheckpointRecord::read(model.path()).verify(model.path());
+      break;
+    } catch (const data::DamagedFile& damage) {
+      const auto older = CheckpointShelf(model.path().parent_path()).before(model.path());
+      std::optional<HeldFolder> held =
+          older && model.path() != named ? HeldFolder::hold(*older) : std::nullopt;
+      if (!held) throw;
+      spdlog::warn("{}; taking the checkpoint before it", damage.what());
+      model = std::move(*held);
+    }
+  }
+  return model;
 }
 
 HeldFolder find_checkpoint(const fs::path& named) { return find_and_hold(checkpoint_in, named); }

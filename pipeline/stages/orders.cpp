@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "pipeline/checkup/all_reduce.h"
+#include "pipeline/checkup/load_trial.h"
 #include "pipeline/stages/loaded_model.h"
 #include "pipeline/train/benchmark.h"
 #include "pipeline/train/trainer.h"
@@ -41,6 +43,12 @@ int follow_orders(const Config& config, const hardware::Machine& machine) {
         break;
       case Order::kBench:
         benchmark(config, machine, /*dry_run=*/false);
+        break;
+      case Order::kTryLoad:
+        checkup::try_load(config, machine, Seconds(details.get<double>()));
+        break;
+      case Order::kTryAllReduce:
+        checkup::try_all_reduce(machine);
         break;
       case Order::kEnd:
         return details;

@@ -6,7 +6,7 @@
 // wait for its orders, and join in the work that needs them.
 namespace trainyard {
 
-enum class Order : std::uint8_t { kTrain, kScore, kBench, kEnd };
+enum class Order : std::uint8_t { kTrain, kScore, kBench, kTryLoad, kTryAllReduce, kEnd };
 
 void give_order(distributed::Group& group, Order order, const Json& details = {});
 

@@ -31,11 +31,16 @@ Pretrained::Pretrained(const Config& config)
 }
 
 const std::string& Pretrained::fingerprint() {
-  if (!fingerprint_.empty()) return fingerprint_;
-  std::string parts = tokenizer_.fingerprint() + data::hash_file(folder() / models::kConfigFile);
-  for (const std::string& file : models::weight_files(folder()))
-    parts += data::hash_file(folder() / file);
-  return fingerprint_ = data::hash_text(parts);
+  if (fingerprint_.empty()) fingerprint_ = model_fingerprint(folder(), tokenizer_);
+  return fingerprint_;
+}
+
+std::string model_fingerprint(const std::filesystem::path& folder,
+                              const data::Tokenizer& tokenizer) {
+  std::string parts = tokenizer.fingerprint() + data::hash_file(folder / models::kConfigFile);
+  for (const std::string& file : models::weight_files(folder))
+    parts += data::hash_file(folder / file);
+  return data::hash_text(parts);
 }
 
 models::ModelSpec pretrained_spec(const Config& config, const std::filesystem::path& folder) {

@@ -13,7 +13,6 @@ class Pretrained {
 
   [[nodiscard]] const std::filesystem::path& folder() const { return held_.path(); }
   [[nodiscard]] const data::Tokenizer& tokenizer() const { return tokenizer_; }
-  // Of the config, the weights and the tokenizer.
   const std::string& fingerprint();
   // Lets its run rotate it away.
   void release() { held_.release(); }
@@ -23,6 +22,10 @@ class Pretrained {
   data::Tokenizer tokenizer_;
   std::string fingerprint_;
 };
+
+// Of the config, the weights and the tokenizer.
+std::string model_fingerprint(const std::filesystem::path& folder,
+                              const data::Tokenizer& tokenizer);
 
 // The shape of a model folder, with the config's context and dropout.
 models::ModelSpec pretrained_spec(const Config& config, const std::filesystem::path& folder);

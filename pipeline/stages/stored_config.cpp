@@ -41,7 +41,7 @@ bool lies_in_corpus(const fs::path& file, const DataSettings& data) {
 Json portable_values(const Config& config) {
   Json values = Json::object();
   for (const AnySetting* setting : config.all()) {
-    if (setting->effect != Effect::kSweep) values[setting->key] = setting->value;
+    if (belongs_to_run(setting->effect)) values[setting->key] = setting->value;
   }
   values.erase(config.run.dir.key);
   values.erase(config.run.time_limit.key);
@@ -76,7 +76,7 @@ std::vector<Source> read_stored_config(const RunFolder& run) {
   std::vector<Source> sources = read_config_file(run.config_file());
   Config declared({});
   for (Assignment& assignment : sources.back().assignments) {
-    declared.declare_task_of(assignment.key);
+    declared.declare(assignment.key);
     const AnySetting* setting = declared.find(assignment.key);
     if (setting != nullptr && setting->holds_paths()) follow_move(assignment, run, manifest);
   }

@@ -27,7 +27,7 @@ Json by_full_key(const Config& config, const AnySetting& owner, const Json& tabl
       continue;
     }
     const AnySetting& setting = config.require(key, owner.origin + ": " + owner.key);
-    if (setting.effect == Effect::kSweep || &setting == &config.run.dir ||
+    if (!belongs_to_run(setting.effect) || &setting == &config.run.dir ||
         &setting == &config.run.time_limit || &setting == &config.train.pause_at) {
       owner.refuse(key + " belongs to the whole sweep, so it cannot vary");
     }

@@ -6,7 +6,7 @@
 #include "pipeline/report/table.h"
 #include "pipeline/run/console.h"
 #include "pipeline/run/metrics_log.h"
-#include "pipeline/run/stop_request.h"
+#include "pipeline/run/subcommand.h"
 
 namespace trainyard::sweep {
 namespace {
@@ -69,9 +69,7 @@ void Pool::start(Launch& launch) const {
   if (launch.task.pause_at)
     arguments.push_back(fmt::format("--set=train.pause_at={}", *launch.task.pause_at));
 
-  // A launcher that has started this sweep has not started its trials.
-  ChildProcess::Variables variables{
-      {"WORLD_SIZE", ""}, {"OMPI_COMM_WORLD_SIZE", ""}, {"SLURM_STEP_NUM_TASKS", ""}};
+  ChildProcess::Variables variables = without_launcher();
   if (launch.slot.gpus) variables["CUDA_VISIBLE_DEVICES"] = *launch.slot.gpus;
   launch.process.emplace(arguments, variables,
                          data::File::for_appending(folder_.log_file(trial.id)).descriptor());
@@ -94,9 +92,8 @@ bool Pool::collect() {
 
 void Pool::judge(const Launch& launch) {
   const Task& task = launch.task;
-  const ChildProcess& process = launch.process.value();
-  Json result = Json::parse(process.output(), nullptr, /*allow_exceptions=*/false);
-  if (!result.is_object()) result = Json::object();
+  const SubcommandResult ended(launch.process.value());
+  Json result = ended.document;
   const std::string status = result.value("status", "");
   const std::string reason = result.value("reason", "");
   const std::string metric = *config_.sweep.metric;
@@ -111,11 +108,11 @@ void Pool::judge(const Launch& launch) {
   } else if (reason == kPausedReason) {
     agenda_.pause(task, result["metrics"]);
     spdlog::info("{} paused at step {}: {}", task.trial->id, result["step"].dump(), score);
-  } else if (process.exit_code() == EX_TEMPFAIL) {
+  } else if (ended.exit_code == EX_TEMPFAIL) {
     agenda_.end(task, State::kSetAside);
     spdlog::info("{} interrupted: {}", task.trial->id, reason);
   } else {
-    retry_or_fail(launch, result.value("error", "it " + process.describe_end()));
+    retry_or_fail(launch, ended.failure);
   }
 }
 

@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <sstream>
 
-#include "pipeline/distributed/membership.h"
 #include "pipeline/hardware/host.h"
+#include "pipeline/hardware/machine.h"
 #include "pipeline/stages/pretrained.h"
 #include "pipeline/train/memory_plan.h"
 
@@ -53,10 +52,8 @@ Resources Resources::of_this_machine(const Config& config) {
   Resources resources{.cores = hardware::default_threads(),
                       .host_bytes = hardware::host_memory_bytes()};
   if (*config.run.device == "cpu") return resources;
-  std::istringstream names(distributed::environment_variable("CUDA_VISIBLE_DEVICES").value_or(""));
   for (const hardware::Gpu& gpu : hardware::visible_gpus()) {
-    std::string name;
-    resources.gpus.push_back(std::getline(names, name, ',') ? name : std::to_string(gpu.index));
+    resources.gpus.push_back(hardware::visible_name(gpu));
     if (gpu.index == 0 || gpu.memory_bytes < resources.smallest.memory_bytes)
       resources.smallest = gpu;
   }

@@ -4,6 +4,7 @@
 
 #include <regex>
 #include <set>
+#include <sstream>
 
 #include "data/storage/content_hash.h"
 #include "pipeline/config/toml_text.h"
@@ -36,7 +37,7 @@ Json keys_under(const Json& values, std::initializer_list<const char*> prefixes)
 
 void refuse_lost_overrides(const Config& base, const Config& trial) {
   for (const AnySetting* setting : base.all()) {
-    if (setting->from_command_line() && setting->effect != Effect::kSweep &&
+    if (setting->from_command_line() && belongs_to_run(setting->effect) &&
         trial.find(setting->key)->origin != setting->origin) {
       setting->refuse(
           "would have no effect, as the sweep varies or replaces it; change the matrix");
@@ -173,12 +174,19 @@ void Trials::prepare_data(const Trial& trial) {
       inputs.source ? std::optional(data::Tokenizer::load(inputs.source->path())) : std::nullopt);
 }
 
-const Trial& Trials::find(const std::string& start) const {
-  const auto matches = [&](const Trial& trial) { return trial.id.starts_with(start); };
-  const auto count = std::ranges::count_if(trials_, matches);
-  if (count == 1) return *std::ranges::find_if(trials_, matches);
-  throw std::invalid_argument(
-      fmt::format("--trial {}: matches {} trials; --dry-run lists their ids", start, count));
+std::vector<const Trial*> Trials::named(const std::string& ids) const {
+  std::vector<const Trial*> chosen;
+  std::istringstream list(ids + ",");
+  for (std::string start; std::getline(list, start, ',');) {
+    const auto matches = [&](const Trial& trial) { return trial.id.starts_with(start); };
+    if (const auto count = std::ranges::count_if(trials_, matches); count != 1) {
+      throw std::invalid_argument(
+          fmt::format("--trial {}: matches {} trials; --dry-run lists their ids", start, count));
+    }
+    const Trial* trial = &*std::ranges::find_if(trials_, matches);
+    if (std::ranges::count(chosen, trial) == 0) chosen.push_back(trial);
+  }
+  return chosen;
 }
 
 std::vector<const Trial*> Trials::part(const std::string& which) const {

@@ -31,8 +31,8 @@ class Trials {
   // Into the sweep's folder.
   void write_config(const Trial& trial) const;
 
-  // `start` is an id or the beginning of one.
-  [[nodiscard]] const Trial& find(const std::string& start) const;
+  // Ids or their beginnings, with commas between.
+  [[nodiscard]] std::vector<const Trial*> named(const std::string& ids) const;
   // "I/N", from 1.
   [[nodiscard]] std::vector<const Trial*> part(const std::string& which) const;
 

@@ -17,38 +17,15 @@ using Clock = std::chrono::steady_clock;
 constexpr int kWarmUpRounds = 3;  // they bring a GPU to its sustained clock
 constexpr int kTimedRounds = 5;
 
-data::Batch random_batch(const models::ModelSpec& spec, std::int64_t rows, std::uint64_t seed) {
-  data::Batch batch(rows, spec.context);
-  std::uint64_t counter = data::mix(seed);
-  const auto draw = [&] {
-    return static_cast<data::Token>(data::mix(counter++) % spec.vocabulary);
-  };
-  std::ranges::generate(batch.inputs, draw);
-  std::ranges::generate(batch.targets, draw);
-  return batch;
-}
-
-double seconds_per_step(Stepper& stepper, const data::Batch& batch, std::int64_t steps) {
-  constexpr double kLearningRate = 1e-4;  // safe for any shape without a warm-up
-  const Clock::time_point start = Clock::now();
-  for (std::int64_t step = 1; step <= steps; ++step) {
-    stepper.submit(batch, kLearningRate);
-    while (const auto result =
-               stepper.finish_beyond(step == steps ? 0 : Stepper::kStepsAhead - 1)) {
-      if (!std::isfinite(result->state.loss)) throw std::runtime_error("the loss is not finite");
-    }
-  }
-  return Seconds(Clock::now() - start).count() / static_cast<double>(steps);
-}
-
 double median_seconds_per_step(Stepper& stepper, const data::Batch& batch,
                                distributed::Group& group) {
-  seconds_per_step(stepper, batch, 3);
+  time_steps(stepper, batch, 3);
   const std::int64_t steps =  // about a second a round
-      std::max<std::int64_t>(3, std::llround(group.min(1 / seconds_per_step(stepper, batch, 3))));
+      std::max<std::int64_t>(
+          3, std::llround(group.min(1 / time_steps(stepper, batch, 3).seconds_each)));
   std::vector<double> rounds;
   for (int round = 0; round < kWarmUpRounds + kTimedRounds; ++round) {
-    const double seconds = seconds_per_step(stepper, batch, steps);
+    const double seconds = time_steps(stepper, batch, steps).seconds_each;
     if (round >= kWarmUpRounds) rounds.push_back(seconds);
   }
   std::ranges::sort(rounds);
@@ -60,6 +37,32 @@ Json in_gib(std::optional<std::int64_t> bytes) {
 }
 
 }  // namespace
+
+data::Batch random_batch(const models::ModelSpec& spec, std::int64_t rows, std::uint64_t seed) {
+  data::Batch batch(rows, spec.context);
+  std::uint64_t counter = data::mix(seed);
+  const auto draw = [&] {
+    return static_cast<data::Token>(data::mix(counter++) % spec.vocabulary);
+  };
+  std::ranges::generate(batch.inputs, draw);
+  std::ranges::generate(batch.targets, draw);
+  return batch;
+}
+
+TimedSteps time_steps(Stepper& stepper, const data::Batch& batch, std::int64_t steps) {
+  constexpr double kLearningRate = 1e-4;  // safe for any shape without a warm-up
+  const Clock::time_point start = Clock::now();
+  double loss = 0;
+  for (std::int64_t step = 1; step <= steps; ++step) {
+    stepper.submit(batch, kLearningRate);
+    while (const auto result =
+               stepper.finish_beyond(step == steps ? 0 : Stepper::kStepsAhead - 1)) {
+      loss = result->state.loss;
+      if (!std::isfinite(loss)) throw std::runtime_error("the loss is not finite");
+    }
+  }
+  return {Seconds(Clock::now() - start).count() / static_cast<double>(steps), loss};
+}
 
 Json benchmark(const Config& config, const hardware::Machine& machine, bool dry_run) {
   const models::ModelSpec spec = spec_from_config(config);
@@ -83,7 +86,7 @@ Json benchmark(const Config& config, const hardware::Machine& machine, bool dry_
   learner->model.table().initialize(*config.run.seed);
   const data::Batch batch = random_batch(spec, group.share_of(*config.train.batch_size).count,
                                          *config.run.seed + group.rank());
-  seconds_per_step(learner->stepper, batch, 1);
+  time_steps(learner->stepper, batch, 1);
   result["first_step_s"] = time_spent().count();
 
   const double seconds = median_seconds_per_step(learner->stepper, batch, group);

@@ -1,8 +1,20 @@
 #pragma once
 
+#include "data/loader.h"
 #include "pipeline/hardware/machine.h"
 
 namespace trainyard {
+
+class Stepper;
+
+struct TimedSteps {
+  double seconds_each = 0;
+  double loss = 0;  // of the last
+};
+
+data::Batch random_batch(const models::ModelSpec& spec, std::int64_t rows, std::uint64_t seed);
+// Trains on the one batch again and again. Throws if the loss is not finite.
+TimedSteps time_steps(Stepper& stepper, const data::Batch& batch, std::int64_t steps);
 
 // Times the step of `train` on random tokens; docs/performance.md defines the fields.
 // A dry run gives only those that need no step. All ranks call it.

@@ -14,7 +14,7 @@ namespace trainyard {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, samples, warmup_steps, source_step, tokens,
                                    skipped_steps, bad_steps_in_a_row, loss, seconds, steady_tokens,
-                                   steady_seconds, peak_gib)
+                                   steady_seconds, peak_gib, joules)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckpointRecord, progress, identity, validation_loss, checksums)
 
 namespace {
@@ -80,6 +80,14 @@ std::vector<std::int64_t> CheckpointShelf::steps_newest_first() const {
 std::optional<fs::path> CheckpointShelf::newest() const {
   const std::vector<std::int64_t> steps = steps_newest_first();
   return steps.empty() ? std::nullopt : std::optional(place_of(steps.front()));
+}
+
+std::optional<fs::path> CheckpointShelf::before(const fs::path& checkpoint) const {
+  const std::vector<std::int64_t> steps = steps_newest_first();
+  for (std::size_t at = 1; at < steps.size(); ++at) {
+    if (place_of(steps[at - 1]) == checkpoint) return place_of(steps[at]);
+  }
+  return std::nullopt;
 }
 
 std::optional<fs::path> CheckpointShelf::newest_whole() const {

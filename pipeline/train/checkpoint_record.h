@@ -27,6 +27,7 @@ struct Progress {
   std::int64_t steady_tokens = 0;
   double steady_seconds = 0;
   double peak_gib = 0;  // of the leader, over all launches: tensors on a GPU, else the process
+  double joules = 0;    // that the GPUs have drawn
 
   [[nodiscard]] Position position() const { return {step, samples, warmup_steps}; }
 };
@@ -52,6 +53,8 @@ class CheckpointShelf {
 
   [[nodiscard]] std::filesystem::path place_of(std::int64_t step) const;
   [[nodiscard]] std::optional<std::filesystem::path> newest() const;
+  [[nodiscard]] std::optional<std::filesystem::path> before(
+      const std::filesystem::path& checkpoint) const;
   // Renames newer ones that fail their checksums to <name>.damaged, with a warning.
   [[nodiscard]] std::optional<std::filesystem::path> newest_whole() const;
   // One that is being read stays until the next time.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "pipeline/hardware/errors.h"
+#include "pipeline/hardware/host.h"
 
 namespace trainyard {
 namespace {
@@ -39,26 +40,37 @@ std::int64_t Learner::scoring_rows() const {
                                   stepper.plan().micro_batch_size);
 }
 
+std::unique_ptr<Learner> try_learner(const Config& config, const models::ModelSpec& spec,
+                                     const models::Placement& placement, distributed::Group& group,
+                                     const MemoryPlanner& planner, const MemoryPlan& plan) {
+  const bool on_gpu = placement.device.is_cuda();
+  const bool use_graphs = placement.backend == ops::Backend::kFused && *config.train.cuda_graphs;
+  if (on_gpu) hardware::release_gpu_cache();
+  std::unique_ptr<Learner> learner;
+  const bool has_state = hardware::within_memory(
+      [&] { learner = std::make_unique<Learner>(config, spec, placement, group, planner, plan); });
+  const bool fits = group.all(has_state) &&
+                    (!on_gpu || learner->stepper.set_up(use_graphs, config.tunes_on_examples()));
+  return fits ? std::move(learner) : nullptr;
+}
+
 std::unique_ptr<Learner> fit_learner(const Config& config, const models::ModelSpec& spec,
                                      const models::Placement& placement,
                                      const hardware::MemoryBudget& budget,
                                      distributed::Group& group) {
   const MemoryPlanner planner(config, spec, placement, group.size(), budget);
-  const bool on_gpu = placement.device.is_cuda();
-  const bool use_graphs = placement.backend == ops::Backend::kFused && *config.train.cuda_graphs;
   for (MemoryPlan plan = planner.first();; plan = planner.after(plan, /*under_way=*/false)) {
-    if (on_gpu) hardware::release_gpu_cache();
-    std::unique_ptr<Learner> learner;
-    const bool has_state = hardware::within_memory([&] {
-      learner = std::make_unique<Learner>(config, spec, placement, group, planner, plan);
-    });
-    if (group.all(has_state) &&
-        (!on_gpu || learner->stepper.set_up(use_graphs, config.tunes_on_examples()))) {
+    if (auto learner = try_learner(config, spec, placement, group, planner, plan)) {
       warn_if_lowered(config.train, plan, group.size());
       return learner;
     }
     spdlog::info("memory: there is no room for {}", plan.describe());
   }
+}
+
+double peak_bytes(const at::Device& device) {
+  return device.is_cuda() ? static_cast<double>(hardware::peak_tensor_bytes())
+                          : hardware::peak_resident_bytes();
 }
 
 }  // namespace trainyard

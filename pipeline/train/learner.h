@@ -21,10 +21,17 @@ struct Learner {
   Stepper stepper;
 };
 
-// With the fastest plan that proves to fit on all ranks, which call this together.
+// All ranks call these two together. Null if the plan proves not to fit on one of them.
+std::unique_ptr<Learner> try_learner(const Config& config, const models::ModelSpec& spec,
+                                     const models::Placement& placement, distributed::Group& group,
+                                     const MemoryPlanner& planner, const MemoryPlan& plan);
+// With the fastest plan that fits.
 std::unique_ptr<Learner> fit_learner(const Config& config, const models::ModelSpec& spec,
                                      const models::Placement& placement,
                                      const hardware::MemoryBudget& budget,
                                      distributed::Group& group);
+
+// Of the tensors on a GPU, or else of the process.
+double peak_bytes(const at::Device& device);
 
 }  // namespace trainyard

@@ -4,12 +4,11 @@
 
 #include <cmath>
 
-#include "pipeline/hardware/host.h"
-
 namespace trainyard {
 namespace {
 
 constexpr std::int64_t kSetUpSteps = 3;
+constexpr double kJoulesPerKwh = 3.6e6;
 
 std::int64_t last_step_of(const TrainSettings& train, std::int64_t first, std::int64_t total) {
   return first +
@@ -36,6 +35,7 @@ TrainingLoop::TrainingLoop(const TrainingJob& job, Learner& learner, Progress pr
            static_cast<double>(schedule_.total_steps())),
       first_step_(progress.step),
       at_last_line_(progress),
+      earlier_joules_(progress.joules),
       best_loss_(group_.min(job.recorder == nullptr ? INFINITY : job.recorder->best_loss())),
       writer_(learner, /*prepare=*/*job.config.checkpoint.keep > 0 ||
                            job.config.checkpoint.best.has_value()) {
@@ -144,11 +144,22 @@ void TrainingLoop::log(const StepResult& result) {
             {"train.seconds", progress_.seconds},
             {"train.tokens_per_s", static_cast<double>(progress_.tokens - at_last_line_.tokens) /
                                        (progress_.seconds - at_last_line_.seconds)}};
+  if (const EnergyMeter::Reading now = count_energy(); now.joules > 0) {
+    const EnergyMeter::Reading before = std::exchange(energy_at_last_line_, now);
+    line["train.power_watts"] = (now.joules - before.joules) / (now.seconds - before.seconds);
+    line["train.energy_kwh"] = progress_.joules / kJoulesPerKwh;
+  }
   if (scales_loss) line["train.loss_scale"] = state.loss_scale;
   if (state.skipped != 0) line["train.skipped_steps"] = progress_.skipped_steps;
   if (validates_at(step)) line.update(validate());
   if (job_.recorder != nullptr) job_.recorder->log(step, line);
   at_last_line_ = progress_;
+}
+
+EnergyMeter::Reading TrainingLoop::count_energy() {
+  const EnergyMeter::Reading reading = job_.energy.read();
+  progress_.joules = earlier_joules_ + reading.joules;
+  return reading;
 }
 
 Score TrainingLoop::score() const {
@@ -198,10 +209,9 @@ bool TrainingLoop::weights_are_sound() const {
 
 void TrainingLoop::save(bool on_shelf) {
   const Clock::time_point start = Clock::now();
-  const double peak = learner_.model.table().placement().device.is_cuda()
-                          ? static_cast<double>(hardware::peak_tensor_bytes())
-                          : hardware::peak_resident_bytes();
-  progress_.peak_gib = std::max(progress_.peak_gib, peak / hardware::kGiB);
+  progress_.peak_gib = std::max(
+      progress_.peak_gib, peak_bytes(learner_.model.table().placement().device) / hardware::kGiB);
+  count_energy();
   const Destinations destinations{.best = is_new_best(),
                                   .shelf = on_shelf && *job_.config.checkpoint.keep > 0,
                                   .pinned_step = schedule_.last_step_before_decay()};
@@ -250,6 +260,7 @@ Summary TrainingLoop::summary(Status status, std::string reason) const {
                               {"train.tokens_per_s", tokens_per_second(progress_)},
                               {"train.peak_gib", progress_.peak_gib},
                               {"train.skipped_steps", progress_.skipped_steps}}};
+  if (progress_.joules > 0) summary.metrics["train.energy_kwh"] = progress_.joules / kJoulesPerKwh;
   if (job_.config.tunes_on_examples()) {
     summary.metrics.update({{"train.truncated_examples", job_.train.examples_cut_short()},
                             {"train.skipped_examples", job_.train.examples_left_out()}});

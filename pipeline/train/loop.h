@@ -7,6 +7,7 @@
 #include "pipeline/run/stop_request.h"
 #include "pipeline/run/summary.h"
 #include "pipeline/train/background_writer.h"
+#include "pipeline/train/energy_meter.h"
 #include "pipeline/train/recorder.h"
 
 namespace trainyard {
@@ -16,6 +17,7 @@ struct TrainingJob {
   const data::Rows& train;
   const data::Rows& validation;
   const StopRequest& stop;
+  const EnergyMeter& energy;
   Recorder* recorder;  // null on all ranks but the leader
 };
 
@@ -41,6 +43,7 @@ class TrainingLoop {
   void record_beyond(std::size_t in_flight);
   void count(const StepResult& result);
   void log(const StepResult& result);
+  EnergyMeter::Reading count_energy();
   [[nodiscard]] Score score() const;
   Json validate();
   [[nodiscard]] Summary pause() const;
@@ -64,6 +67,8 @@ class TrainingLoop {
 
   std::int64_t first_step_;
   Progress at_last_line_;
+  double earlier_joules_;  // of the launches before this
+  EnergyMeter::Reading energy_at_last_line_;
   std::optional<std::string> divergence_;
   double best_loss_;
   Json validation_loss_;  // of the current step, if it had a validation

@@ -95,6 +95,7 @@ MemoryPlanner::MemoryPlanner(const Config& config, const models::ModelSpec& spec
                              hardware::MemoryBudget budget)
     : estimate_(spec, placement, processes),
       on_gpu_(placement.device.is_cuda()),
+      tries_given_(on_gpu_ && (*config.train.micro_batch_size).has_value()),
       processes_(processes),
       ways_to_fit_(ways_to_fit(config, on_gpu_)),
       budget_(std::move(budget)),
@@ -103,6 +104,9 @@ MemoryPlanner::MemoryPlanner(const Config& config, const models::ModelSpec& spec
                             processes)) {}
 
 MemoryPlan MemoryPlanner::first() const {
+  // On a GPU a try costs little, and the user may know better than the estimate.
+  constexpr double kDoubt = 1.1;
+  if (tries_given_ && needed_bytes(plans_[0]) <= kDoubt * budget_.tensor_bytes) return plans_[0];
   for (const MemoryPlan& plan : plans_) {
     if (needed_bytes(plan) <= budget_.tensor_bytes) return plan;
   }

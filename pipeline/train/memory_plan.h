@@ -39,6 +39,7 @@ class MemoryPlanner {
 
   MemoryEstimate estimate_;
   bool on_gpu_;
+  bool tries_given_;
   int processes_;
   std::string ways_to_fit_;
   hardware::MemoryBudget budget_;

@@ -66,8 +66,10 @@ Summary carry_out(const TrainingOrder& order, const Config& config,
                           machine.placement(order.precision), machine.memory(), group);
     const Progress progress = restore(order, config, *learner);
     group.barrier();
-    const TrainingJob job{config, train, validation, stop,
-                          begin_record ? &begin_record(*learner, progress) : nullptr};
+    const EnergyMeter energy(machine);
+    const TrainingJob job{config,     train,
+                          validation, stop,
+                          energy,     begin_record ? &begin_record(*learner, progress) : nullptr};
     Summary summary = TrainingLoop(job, *learner, progress).run();
     if (summary.status == Status::kFinished) {
       finish(job, *learner, summary);

@@ -143,7 +143,7 @@ def logged(run_dir):
 
 def logged_results(run_dir):
     """The log without what depends on the clock."""
-    timings = {"train.seconds", "train.tokens_per_s"}
+    timings = {"train.seconds", "train.tokens_per_s", "train.power_watts", "train.energy_kwh"}
     return [{key: line[key] for key in line.keys() - timings} for line in logged(run_dir)]
 
 

@@ -28,7 +28,7 @@ def results(folder):
 
 
 def without_timings(rows):
-    varying = {"train.seconds", "train.tokens_per_s", "train.peak_gib"}
+    varying = {"train.seconds", "train.tokens_per_s", "train.peak_gib", "train.energy_kwh"}
     return [{key: row[key] for key in row.keys() - varying} for row in rows]
 
 

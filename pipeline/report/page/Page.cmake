@@ -1,4 +1,4 @@
-# Puts the page's parts and Chart.js together into one string of the program.
+# Puts each page's parts and Chart.js together into one string of the program.
 
 find_file(TRAINYARD_CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js)
 if(NOT TRAINYARD_CHART_JS)
@@ -19,8 +19,16 @@ endfunction()
 trainyard_read_parts(CHART_LIBRARY ${TRAINYARD_CHART_JS})
 string(REGEX REPLACE "//# sourceMappingURL=[^\n]*" "" CHART_LIBRARY "${CHART_LIBRARY}")
 trainyard_read_parts(STYLE style.css)
-trainyard_read_parts(SCRIPT shared.js ranking.js curves.js effects.js details.js main.js)
-trainyard_read_parts(PAGE page.html)
-string(CONFIGURE "${PAGE}" PAGE @ONLY)
+
+function(trainyard_make_page variable body)
+  trainyard_read_parts(BODY ${body})
+  trainyard_read_parts(SCRIPT shared.js ${ARGN})
+  trainyard_read_parts(frame page.html)
+  string(CONFIGURE "${frame}" page @ONLY)
+  set(${variable} "${page}" PARENT_SCOPE)
+endfunction()
+
+trainyard_make_page(RUNS_PAGE runs.html trials.js ranking.js curves.js effects.js details.js main.js)
+trainyard_make_page(NIGHTLY_PAGE nightly.html nightly.js)
 configure_file(${CMAKE_CURRENT_LIST_DIR}/page_template.h.in
   ${PROJECT_BINARY_DIR}/generated/pipeline/report/page_template.h @ONLY)

@@ -1,0 +1,18 @@
+# The image that the files from `trainyard deploy` name. It only runs scripts/build, as the README
+# does. It has never been built: docs/install.md says what has been tested.
+ARG BASE=nvidia/cuda:13.0.2-devel-ubuntu24.04
+FROM ${BASE}
+
+# GitLab's nightly job keeps its history with curl.
+RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates curl
+
+ARG CUDAARCHS
+ENV TRAINYARD_CACHE=/opt/trainyard/cache
+COPY . /opt/trainyard
+RUN TRAINYARD_CMAKE_OPTIONS="-DTRAINYARD_CUDA=ON -DTRAINYARD_TESTS=OFF" /opt/trainyard/scripts/build \
+    && ln -s /opt/trainyard/build/trainyard /usr/local/bin/trainyard \
+    && install -d -o 1000 -g 1000 /workspace
+
+USER 1000:1000
+WORKDIR /workspace
+CMD ["trainyard", "--help"]

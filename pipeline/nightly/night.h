@@ -1,0 +1,34 @@
+#pragma once
+
+#include <deque>
+
+#include "pipeline/nightly/baseline.h"
+#include "pipeline/nightly/entry.h"
+#include "pipeline/nightly/history.h"
+
+namespace trainyard::nightly {
+
+// One firing. Nothing is written before run(), and the history only once all models are done.
+class Night {
+ public:
+  Night(Invocation invocation, std::optional<std::string> name, bool accept);
+
+  [[nodiscard]] Json describe_plan() const;
+  // The history with tonight in it. Throws Stopped.
+  History run();
+
+ private:
+  [[nodiscard]] std::filesystem::path baseline_file() const;
+  [[nodiscard]] std::string name(const Notes& notes) const;
+  void conclude(Record& record, const Entry& entry, History& history, BaselineFile& accepted) const;
+  void remove_unneeded(const History& history, const BaselineFile& accepted) const;
+
+  Invocation invocation_;
+  const NightlySettings& settings_;
+  std::optional<std::string> given_name_;
+  bool accept_;
+  NightlyFolder folder_;
+  std::deque<Entry> entries_;
+};
+
+}  // namespace trainyard::nightly
