@@ -4,9 +4,11 @@ add_library(trainyard_core_tests OBJECT
   data/corpus_test.cpp
   data/loader_test.cpp
   data/tokenizer_test.cpp
+  pipeline/checkup_test.cpp
   pipeline/config_test.cpp
   pipeline/host_test.cpp
   pipeline/membership_test.cpp
+  pipeline/nightly_test.cpp
   pipeline/run_files_test.cpp
   pipeline/sampling_test.cpp
   pipeline/schedule_test.cpp

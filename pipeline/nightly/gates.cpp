@@ -23,8 +23,6 @@ class Judge {
     if (problem.empty() && record_.metrics.contains("validation.loss") &&
         !record_.value_of("validation.loss"))
       problem = "the validation loss is NaN or infinite";
-    if (problem.empty() && !items_.broken_task().empty())
-      problem = fmt::format("some items of {} score NaN or infinite", items_.broken_task());
     const std::string step = record_.step > 0 ? fmt::format(" at step {}", record_.step) : "";
     return {.rule = "evaluated",
             .passed = problem.empty(),

@@ -44,9 +44,6 @@ ItemResults ItemResults::read(const std::filesystem::path& folder) {
           results.columns_[task + "." + field].push_back(
               item[field].is_number() ? item[field].get<double>() : NAN);
       }
-      const Json scores =
-          item.value("log_likelihoods", Json::array({item.value("log_likelihood", Json())}));
-      if (std::ranges::none_of(scores, &Json::is_number)) results.broken_task_ = task;
     }
   }
   return results;

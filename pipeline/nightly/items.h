@@ -16,8 +16,6 @@ class ItemResults {
   static ItemResults unpack(const Json& packed);
   [[nodiscard]] Json pack() const;
 
-  // A task in which some item has no finite score at all; empty if there is none.
-  [[nodiscard]] const std::string& broken_task() const { return broken_task_; }
   // Of the test that this is worse than `before` in the metric. Empty if the metric has no items
   // behind it, or too few for a test.
   [[nodiscard]] std::optional<double> p_of_being_worse(const ItemResults& before,
@@ -32,7 +30,6 @@ class ItemResults {
   [[nodiscard]] const Column& column(const std::string& name) const;
 
   std::map<std::string, Column> columns_;  // as in "arc.accuracy"
-  std::string broken_task_;
 };
 
 }  // namespace trainyard::nightly

@@ -1,6 +1,7 @@
 import functools
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 # No test reaches the real hub, whatever name it gives.
 os.environ["HF_HUB_OFFLINE"] = "1"
 
-pytest.register_assert_rewrite("support", "published")
+pytest.register_assert_rewrite("support", "published", "pages", "deployed")
 from support import ROOT, TRAINYARD, Project  # noqa: E402
 from sweeps import HOSTILE, write_sweep  # noqa: E402
 
@@ -68,3 +69,11 @@ def published(tmp_path_factory):
 def copy(finished, tmp_path):
     """The finished project at another path, free to change."""
     return finished.copied_to(tmp_path / "copy")
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))

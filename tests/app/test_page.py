@@ -1,35 +1,10 @@
 """report.html in a real browser."""
 
-import contextlib
-import shutil
-
 import pytest
+from pages import opened
 from sweeps import HOSTILE, results
 
 CHART = "Chart.getChart(document.querySelector('#curves canvas'))"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@contextlib.contextmanager
-def opened(browser, folder, **options):
-    """The page may log nothing, open no dialog, and ask for nothing but itself."""
-    page = browser.new_page(**options)
-    complaints, requests = [], []
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda what: complaints.append(str(what)))
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto((folder / "report.html").as_uri())
-    yield page
-    assert complaints == []
-    assert requests == [page.url]
-    page.close()
 
 
 def column(page, number):

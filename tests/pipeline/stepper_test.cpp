@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "pipeline/checkup/burn_in.h"
 #include "pipeline/evaluate/generation.h"
 #include "pipeline/train/checkpoint.h"
 #include "tests/support/learners.h"
@@ -20,6 +21,18 @@ class Steps : public PlacedTest {
   }
 };
 TRAINYARD_TEST_ON(all_placements(), Steps);
+
+TEST_P(Steps, ABurnInNoticesAWeightThatChanges) {
+  const models::ModelSpec spec = awkward_spec("gpt2");
+  const data::Batch batch = batch_with(spec, {spec.context, spec.context});
+  const auto learner = learner_for(spec, {"train.micro_batch_size=2"});
+  checkup::BurnIn burn_in(*learner, batch);
+  for (int count = 0; count < 5; ++count) burn_in.take_step();
+  EXPECT_EQ(burn_in.wrong_steps() + burn_in.wrong_products(), 0);
+  learner->model.table().working()[spec.width * batch.inputs[0]].fill_(1);
+  burn_in.take_step();
+  EXPECT_EQ(burn_in.wrong_steps(), 1);
+}
 
 TEST_P(Steps, GradientDoesNotDependOnTheSplitIntoMicroBatches) {
   models::ModelSpec spec = awkward_spec("llama");

@@ -1,0 +1,216 @@
+"""Real evaluations, night after night. A run's earlier checkpoints serve as worse models."""
+
+import json
+import shutil
+from itertools import pairwise
+
+import pytest
+from jobs import ENDLESS, assert_all_end, children_of, training
+from nights import MARKUP, failures, gate, history, junit_cases, models, serving, write_nightly
+from pages import opened
+from prometheus_client.openmetrics.parser import text_string_to_metric_families
+from support import checkpoint, finish, logged, summary, wait_for
+
+BITS = "validation.bits_per_byte"
+
+
+def night(project, name, source, *flags, code=0):
+    result = project.json(
+        "nightly", "n.toml", f"--night={name}", *models(main=source), *flags, code=code
+    )
+    assert result["status"] == ("failed" if code else "passed")
+    return result["models"]["main"]
+
+
+def with_weights(source, folder, change):
+    from safetensors.numpy import load_file, save_file
+
+    shutil.copytree(source, folder)
+    weights = load_file(folder / "model.safetensors")
+    weights["lm_head.weight"] = change(weights["lm_head.weight"])
+    save_file(weights, folder / "model.safetensors")
+    return folder
+
+
+def test_a_series_of_nights(project, finished, browser):
+    steps = [checkpoint(finished.run_dir, step) for step in (60, 50, 40, 30)]
+    folder = write_nightly(project)
+    ungated = project.json(
+        "nightly",
+        "n.toml",
+        "--set=nightly.dir=ungated",
+        *models(**dict(zip("abcd", steps, strict=True))),
+    )
+    bits = [record["metrics"][BITS] for record in ungated["models"].values()]
+    assert bits[0] == pytest.approx(summary(finished.run_dir)["metrics"][BITS])
+    # No single step down is beyond this, and nor are the first two together.
+    allowed = 1.01 * max(bits[2] / bits[0] - 1, *(b / a - 1 for a, b in pairwise(bits)))
+    write_nightly(project, gate(BITS, max_regression=allowed))
+
+    assert "there is no baseline" in failures(night(project, 1, steps[0], code=3))[BITS]
+    assert night(project, 1, steps[0], "--accept")["accepted"]
+    for name, model in enumerate(steps[:3], start=2):
+        night(project, name, model)
+    for name in (5, 6):
+        record = night(project, name, steps[3], code=3)
+        assert record["baseline"][BITS] == bits[0]
+    assert [line["status"] for line in history(folder)] == ["passed"] * 4 + ["failed"] * 2
+
+    assert [case.result[0].text for case in junit_cases(folder) if case.result] == [
+        failures(record)[BITS]
+    ]
+    families = text_string_to_metric_families((folder / "metrics.txt").read_text())
+    values = {family.name: family.samples[0].value for family in families}
+    assert (values["trainyard_validation_bits_per_byte"], values["trainyard_nightly_passed"]) == (
+        bits[3],
+        0,
+    )
+    assert "failed 1 of 2 checks" in (folder / "summary.md").read_text()
+    page_text = (folder / "report.html").read_text()
+    (folder / "report.html").unlink()
+    project.run("report", folder)
+    assert (folder / "report.html").read_text() == page_text
+    with opened(browser, folder) as page:
+        chart = "Chart.getChart(document.querySelector('#trends canvas')).data.datasets"
+        drawn = page.evaluate(f"{chart}.map((line) => line.data)")
+        assert drawn == [[bits[0], *bits, bits[3]], [bits[0]] * 6]
+        page.check("#all-scores")
+        assert page.locator("#trends canvas").count() > 5
+
+    night(project, 7, steps[3], "--accept")
+    assert night(project, 8, steps[3])["baseline"][BITS] == bits[3]
+    assert len(list((folder / "scores").iterdir())) == 3
+
+
+def test_task_gates_test_the_items_from_a_committed_baseline(project, finished, browser):
+    from scipy import stats
+
+    def items(record, task):
+        lines = (folder / "scores" / record["scores"] / f"items/{task}.jsonl").read_text()
+        return [json.loads(line) for line in lines.splitlines()]
+
+    gates = gate("order.accuracy", max_regression=0) + gate("prose.bits_per_byte", max_regression=0)
+    folder = write_nightly(project, '[nightly]\nbaseline = "baseline.json"\n' + gates)
+    good = night(project, 1, finished.run_dir, "--accept")
+    assert good["metrics"]["train.tokens"] == summary(finished.run_dir)["metrics"]["train.tokens"]
+    before = {task: items(good, task) for task in ("order", "prose")}
+    committed = (project.path / "baseline.json").read_bytes()
+    shutil.rmtree(folder)
+
+    inverted = with_weights(finished.run_dir / "model", project.path / "inverted", lambda w: -w)
+    bad = night(project, 2, inverted, code=3)
+    pairs = {task: list(zip(before[task], items(bad, task), strict=True)) for task in before}
+    flips = [a["accuracy"] - b["accuracy"] for a, b in pairs["order"]]
+    lost, gained = flips.count(1), flips.count(-1)
+    losses = [a["log_likelihood"] - b["log_likelihood"] for a, b in pairs["prose"]]
+    expected = [
+        stats.binomtest(lost, lost + gained, alternative="greater").pvalue,
+        stats.ttest_1samp(losses, 0, alternative="greater").pvalue,
+    ]
+    assert [check["p"] for check in bad["checks"][1:]] == pytest.approx(
+        expected, rel=1e-6, abs=1e-12
+    )
+    assert set(failures(bad)) == {"order.accuracy", "prose.bits_per_byte"}
+    with opened(browser, folder) as page:
+        listed = page.locator("#flips details[open] tbody tr").all_inner_texts()
+        assert (len(listed), sum("\tlost\t" in row for row in listed)) == (lost + gained, lost)
+        assert all(MARKUP in row for row in listed)
+
+    changed = night(project, 3, finished.run_dir, "--set=evaluate.tasks.order.limit=70", code=3)
+    assert list(failures(changed)) == ["order.accuracy"]
+    assert "other evaluation data" in failures(changed)["order.accuracy"]
+    assert (project.path / "baseline.json").read_bytes() == committed
+
+
+def test_missing_and_broken_models_fail_and_call_the_webhook_once(project, finished, swept):
+    calls = []
+
+    def hook(request, body):
+        calls.append((request.path, request.headers["Content-Type"], json.loads(body)))
+        return (503 if len(calls) == 1 else 200), b""
+
+    folder = write_nightly(project, gate("validation.bits", max=99, models=["sweep"]))
+    nan = with_weights(finished.run_dir / "model", project.path / "nan", lambda w: w * float("nan"))
+    command = [
+        "nightly",
+        "n.toml",
+        "--accept",
+        *models(gone="runs/<b>&", nan=nan, sweep=swept.sweep_dir),
+    ]
+    with serving(hook) as url:
+        env = {"TRAINYARD_WEBHOOK": url + "/secret"}
+        logs = [project.run(*command, code=3, env=env).stderr for _ in range(2)]
+        (project.path / "order.jsonl").unlink()
+        project.refused(*command, env=env)
+
+    gone, broken, sweep = history(folder)
+    assert "does not exist" in failures(gone)["evaluated"]
+    assert "not finite" in failures(broken)["evaluated"]
+    assert list(failures(sweep)) == ["validation.bits"]
+    assert "trials/" in sweep["source"]
+    assert not (folder / "baseline.json").exists()
+    assert "runs/<b>&" in junit_cases(folder)[0].result[0].text
+    assert [body["status"] for _, _, body in calls] == ["failed", "failed", "error"]
+    assert calls[1][:2] == ("/secret", "application/json")
+    assert "runs/&lt;b>&amp;" in calls[1][2]["text"]
+    assert "secret" not in "".join(logs)
+
+
+def test_a_run_is_scored_while_it_trains_and_a_damaged_checkpoint_is_passed_over(project):
+    write_nightly(project)
+    with training(project, "train", "a.toml", ENDLESS[0], "--set=checkpoint.keep=2", past_step=35):
+        record = night(project, 1, "runs/a")
+    scored = logged(project.run_dir)[record["step"] - 1]
+    assert record["metrics"]["validation.loss"] == pytest.approx(scored["train.loss"], rel=0.5)
+
+    *_, older, newest = sorted(project.run_dir.glob("checkpoints/step-*"))
+    (newest / "model.safetensors").write_bytes((older / "model.safetensors").read_bytes())
+    assert night(project, 2, "runs/a")["source"].endswith(older.name)
+    assert newest.exists()
+
+
+def test_a_config_trains_afresh_each_night_and_survives_kills_and_double_firing(project):
+    folder = write_nightly(project, "[nightly]\nkeep = 1\n")
+    command = [
+        "nightly",
+        "n.toml",
+        *models(main="a.toml"),
+        "--steps=400",
+        "--set=checkpoint.keep=1",
+    ]
+
+    def under_way(*flags):
+        process = project.start(*command, *flags)
+        saved = set(folder.glob("runs/*/*/checkpoints/step-*"))
+        wait_for(lambda: set(folder.glob("runs/*/*/checkpoints/step-*")) - saved, process)
+        return process
+
+    killed = under_way("--night=1")
+    children = children_of(killed)
+    killed.kill()
+    assert_all_end(children)
+    stopped = under_way()
+    stopped.terminate()
+    finish(stopped, code=75)
+    for twin in [project.start(*command, "--night=1") for _ in range(2)]:
+        finish(twin)
+    (run,) = folder.glob("runs/*/main-*")
+    assert run.parent.name == "1"
+    assert [line["step"] for line in logged(run)] == list(range(1, 401))
+
+    project.run(*command, "--night=2")
+    first, second = history(folder)
+    assert (first["weights"], first["metrics"][BITS]) == (
+        second["weights"],
+        second["metrics"][BITS],
+    )
+    assert [path.name for path in folder.glob("runs/*")] == ["2"]
+
+
+def test_what_is_refused(project):
+    write_nightly(project, gate(BITS, max=9, models=["other"]))
+    assert "not in nightly.models" in project.refused("nightly", "n.toml")
+    assert "no nightly folder" in project.refused("nightly", "a.toml", "--set=nightly.dir=corpus")
+    assert "--night" in project.refused("nightly", "a.toml", "--night=../x")
+    project.write("runs/a-nightly/baseline.json", "<<<<<<< HEAD")
+    assert "--accept" in project.refused("nightly", "a.toml")
