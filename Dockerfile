@@ -1,5 +1,5 @@
 # The image that the files from `trainyard deploy` name. It only runs scripts/build, as the README
-# does. It has never been built: docs/install.md says what has been tested.
+# does. It has never been built: see docs/deploy.md.
 ARG BASE=nvidia/cuda:13.0.2-devel-ubuntu24.04
 FROM ${BASE}
 

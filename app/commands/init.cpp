@@ -28,6 +28,10 @@ batch_size = 16         # sequences in one optimizer step
 
 [optimizer]
 lr = 3e-3               # larger models need less: about 6e-4 for "small"
+
+# [[nightly.gates]]     # `trainyard nightly` then exits with 3 when the model gets worse
+# metric = "validation.bits_per_byte"
+# max_regression = 0.02
 )";
 
 }  // namespace

@@ -151,7 +151,7 @@ class Pipeline {
     train["script"] = {timed("train")};
     train["artifacts"] = {{"when", "always"},
                           {"paths", {folder}},
-                          {"exclude", {folder + "/checkpoints/**/*", folder + "/best/optimizer*"}}};
+                          {"exclude", {folder + "/checkpoints/**/*"}}};
     document_["train"] = train;
 
     Tree evaluate = job("evaluate", Work::kHeavy, /*on_schedule=*/false, {"prepare", "train"});
