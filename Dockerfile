@@ -3,8 +3,9 @@
 ARG BASE=nvidia/cuda:13.0.2-devel-ubuntu24.04
 FROM ${BASE}
 
-# GitLab's nightly job keeps its history with curl.
-RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates curl
+# GitLab's nightly job keeps its history with curl, and nightly.time_zone needs tzdata.
+RUN apt-get update && DEBIAN_FRONTEND=noninteractive \
+    apt-get install --yes --no-install-recommends ca-certificates curl tzdata
 
 ARG CUDAARCHS
 ENV TRAINYARD_CACHE=/opt/trainyard/cache

@@ -76,7 +76,10 @@ Outcome sweep_command(const Arguments& arguments) {
       chosen.size() - waiting.size(), chosen.size(), slots.size());
   write_index(folder, trials);
   const bool is_complete = sweep::Pool(trials, agenda, slots).run();
-  if (!agenda.in_state(State::kFailed).empty()) return rank(folder, trials, kFailed);
+  // Schedulers come back only after 75, so a failed trial waits until the others have had their
+  // turn.
+  const bool is_over = is_complete || *config.sweep.fail_fast;
+  if (is_over && !agenda.in_state(State::kFailed).empty()) return rank(folder, trials, kFailed);
   return rank(folder, trials, is_complete ? kDone : kResumable);
 }
 

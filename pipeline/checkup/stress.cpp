@@ -165,6 +165,14 @@ Json Stress::run() {
     failures_ = verdict.failures;
     result["warnings"] = verdict.warnings;
   }
+  const auto gpus = std::ranges::count_if(
+      stands_, [](const Stand& stand) { return !stand.is_cpu && stand.processes == 1; });
+  if (!result["burn_in"].is_null() && stands_.back().processes < gpus) {
+    result["warnings"].push_back(
+        fmt::format("run.processes kept the burn-in to {} of the {} GPUs; pass --set "
+                    "run.processes=auto for all",
+                    stands_.back().processes, gpus));
+  }
   if (stands_.back().is_cpu) {
     result["warnings"].push_back(
         "this ran on the CPU, with no search for the largest batch and no sensors. If you expected "

@@ -62,7 +62,8 @@ class Pipeline {
   explicit Pipeline(Project& project) : project_(project), settings_(project.config.deploy) {}
 
   Tree build() {
-    document_["stages"] = {"prepare", "train", "evaluate", "nightly"};
+    // With GitLab's own three, since the list replaces them in a file that includes this one.
+    document_["stages"] = {"build", "test", "prepare", "train", "evaluate", "nightly", "deploy"};
     const Config& config = project_.config;
     const bool run_is_read = project_.has_single_run() && project_.nightly_reads(config.run_dir());
     const bool sweep_is_read = project_.has_sweep() && project_.nightly_reads(config.sweep_dir());
@@ -149,9 +150,8 @@ class Pipeline {
     Tree train = job("train", Work::kHeavy, on_schedule, after_prepare());
     train["cache"] = cache("$CI_COMMIT_SHA", folder);
     train["script"] = {timed("train")};
-    train["artifacts"] = {{"when", "always"},
-                          {"paths", {folder}},
-                          {"exclude", {folder + "/checkpoints/**/*"}}};
+    train["artifacts"] = {
+        {"when", "always"}, {"paths", {folder}}, {"exclude", {folder + "/checkpoints/**/*"}}};
     document_["train"] = train;
 
     Tree evaluate = job("evaluate", Work::kHeavy, /*on_schedule=*/false, {"prepare", "train"});
@@ -189,6 +189,8 @@ class Pipeline {
         R"(curl --silent --show-error --retry 3 --header "JOB-TOKEN: $CI_JOB_TOKEN")";
     return {
         "folder=" + shell_word(project_.nightly_dir),
+        // A night that ends early must not hand in the cache's reports as its own.
+        R"(for file in report.html junit.xml metrics.txt summary.md; do rm -f "$folder/$file"; done)",
         fmt::format(
             R"(url="$CI_API_V4_URL/projects/$CI_PROJECT_ID/packages/generic/{}-nightly/$CI_COMMIT_REF_SLUG/history.tar.gz")",
             project_.name()),
@@ -201,8 +203,7 @@ class Pipeline {
         R"sh(mkdir -p "$folder"; if [ "$(nights "$stored")" -ge "$(nights "$folder")" ]; then cp -R "$stored/." "$folder"; fi)sh",
         fmt::format("code=0; {}{} || code=$?", timed("nightly"), flags),
         R"(tar -czf "$archive" -C "$folder" --exclude=./runs --exclude=./report.html --exclude=./junit.xml --exclude=./metrics.txt --exclude=./summary.md .)",
-        curl + R"( --fail --output /dev/null --upload-file "$archive" "$url")",
-        R"(exit "$code")"};
+        curl + R"( --fail --output /dev/null --upload-file "$archive" "$url")", R"(exit "$code")"};
   }
 
   void add_nightly(const Words& makers) {

@@ -104,18 +104,28 @@ class Manifests {
   [[nodiscard]] Tree nightly() const {
     constexpr int kSixHours = 6 * 3600;
     const NightlySettings& nightly = project_.config.nightly;
-    Tree spec = job(pod(project_.command("nightly"), std::max<std::int64_t>(1, project_.gpus())));
-    spec["backoffLimit"] = 2;
     return object("batch/v1", "CronJob", project_.name() + "-nightly",
                   {{"schedule", (*nightly.schedule).as_cron()},
                    {"timeZone", if_given(nightly.time_zone)},
                    {"concurrencyPolicy", "Forbid"},
                    {"startingDeadlineSeconds", kSixHours},
                    {"failedJobsHistoryLimit", 7},
-                   {"jobTemplate", {{"spec", spec}}}});
+                   {"jobTemplate", {{"spec", night(project_.command("nightly"))}}}});
+  }
+
+  [[nodiscard]] Tree accept() const {
+    Words words = project_.command("nightly");
+    words.emplace_back("--accept");
+    return object("batch/v1", "Job", project_.name() + "-accept", night(words));
   }
 
  private:
+  [[nodiscard]] Tree night(const Words& words) const {
+    Tree spec = job(pod(words, std::max<std::int64_t>(1, project_.gpus())));
+    spec["backoffLimit"] = 2;
+    return spec;
+  }
+
   [[nodiscard]] Tree labels() const {
     return {{"app.kubernetes.io/name", "trainyard"},
             {"app.kubernetes.io/instance", project_.name()}};
@@ -243,7 +253,10 @@ Files kubernetes_files(Project& project) {
   add("upload.yaml", {manifests.upload()});
   if (project.has_single_run()) add("train.yaml", manifests.train());
   if (project.has_sweep()) add("sweep.yaml", {manifests.sweep()});
-  if (project.has_nightly()) add("nightly.yaml", {manifests.nightly()});
+  if (project.has_nightly()) {
+    add("nightly.yaml", {manifests.nightly()});
+    add("accept.yaml", {manifests.accept()});
+  }
   return files;
 }
 

@@ -23,6 +23,8 @@ std::string service_unit(const Project& project) {
 Description=Trainyard's nightly evaluation of {name}
 Wants=network-online.target
 After=network-online.target
+StartLimitIntervalSec=6h
+StartLimitBurst=10
 
 [Service]
 Type=exec
@@ -33,6 +35,7 @@ ExecStart={command}
 # 75 means saved but unfinished.
 SuccessExitStatus=75
 RestartForceExitStatus=75
+Restart=on-abnormal
 RestartSec=1min
 KillMode=mixed
 TimeoutStopSec=5min

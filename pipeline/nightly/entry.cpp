@@ -21,6 +21,12 @@ std::string short_hash(const Json& value) {
   return data::hash_text(value.dump(-1, ' ', false, Json::error_handler_t::replace)).substr(0, 16);
 }
 
+// A night that failed from a fault in the code must be done again once that is mended.
+const std::string& program_hash() {
+  static const std::string hash = data::hash_file("/proc/self/exe");
+  return hash;
+}
+
 // What the run that a model or checkpoint lies in says about its training.
 void add_training(const fs::path& model, Record& record) {
   const fs::path parent = model.parent_path();
@@ -120,12 +126,14 @@ void Entry::run(std::vector<std::string> words) const {
   throw std::runtime_error(fmt::format("{} failed: {}", words[0], reason));
 }
 
-// A config or corpus that changes within a night gets a folder of its own too.
+// A config, corpus or program that changes within a night gets a folder of its own too.
 fs::path Entry::train(const fs::path& parent) const {
   const Config config(own_sources());
+  if (config.train.pause_at.has_value())
+    config.train.pause_at.refuse("a run that pauses would never be scored; remove it");
   Preparation preparation(config);
   const Json inputs{identity_of(config, preparation.corpus()), config.model.pretrained.value,
-                    config.train.from.value};
+                    config.train.from.value, program_hash()};
   fs::path folder = parent / (name_ + "-" + short_hash(inputs).substr(0, 8));
   run({"train", source_, "--checkpoint-dir", folder});
   return folder;
@@ -139,8 +147,8 @@ void Entry::score(const fs::path& named, const NightlyFolder& folder, Record& re
   record.data = invocation_.data ? *invocation_.data : evaluation_fingerprints(scoring_config());
   record.tokenizer = tokenizer.fingerprint();
   record.weights = model_fingerprint(model.path(), tokenizer);
-  record.scores = short_hash(
-      {record.night, name_, record.weights, record.data, *scoring_config().evaluate.precision});
+  record.scores = short_hash({record.night, name_, record.weights, record.data,
+                              *scoring_config().evaluate.precision, program_hash()});
 
   const fs::path out = folder.scores_of(record);
   if (Summary::read(out)) {

@@ -79,7 +79,11 @@ std::string as_metrics(const Records& latest) {
   std::vector<LabelledMetrics> all;
   for (const Record& record : latest) {
     all.push_back({{{"model", record.model}}, record.metrics});
-    all.back().values.update({{"step", record.step}, {"nightly.passed", record.passed() ? 1 : 0}});
+    std::tm time{};
+    strptime(record.time.c_str(), "%FT%T", &time);
+    all.back().values.update({{"step", record.step},
+                              {"nightly.passed", record.passed() ? 1 : 0},
+                              {"nightly.timestamp_seconds", timegm(&time)}});
   }
   return open_metrics(all);
 }

@@ -38,8 +38,8 @@ ItemResults ItemResults::read(const std::filesystem::path& folder) {
     for (std::string line; std::getline(lines, line);) {
       const Json item = Json::parse(line, nullptr, /*allow_exceptions=*/false);
       if (!item.is_object()) continue;  // which leaves its columns too short for any use
-      for (const char* field :
-           {"accuracy", "accuracy_norm", "prediction", "prediction_norm", "log_likelihood"}) {
+      for (const char* field : {"accuracy", "accuracy_norm", "prediction", "prediction_norm",
+                                "log_likelihood", "bytes"}) {
         if (item.contains(field))
           results.columns_[task + "." + field].push_back(
               item[field].is_number() ? item[field].get<double>() : NAN);
@@ -79,6 +79,11 @@ std::optional<double> ItemResults::p_of_being_worse(const ItemResults& before,
     return std::nullopt;
   Column losses;
   std::ranges::transform(before.column(name), now, std::back_inserter(losses), std::minus());
+  // By the byte, or one long document would make all the others look like noise.
+  if (const Column& bytes = column(group_of(metric) + ".bytes"); bytes.size() == losses.size()) {
+    std::ranges::transform(losses, bytes, losses.begin(),
+                           [](double loss, double size) { return loss / std::max(size, 1.0); });
+  }
   if (!std::ranges::all_of(losses, [](double loss) { return std::isfinite(loss); }))
     return std::nullopt;
   return is_accuracy(metric)

@@ -22,6 +22,13 @@ std::string utc_now() {
                      now.time_since_epoch() / std::chrono::milliseconds(1) % 1000);
 }
 
+// Containers keep UTC, whatever zone their schedule is in.
+std::string today(const Text& time_zone) {
+  if (time_zone.has_value()) setenv("TZ", (*time_zone).c_str(), /*replace=*/1);
+  tzset();
+  return fmt::format("{:%F}", fmt::localtime(std::time(nullptr)));
+}
+
 void check_gates(const Config& config) {
   const NightlySettings& settings = config.nightly;
   for (const Gate& gate : settings.parsed_gates()) {
@@ -62,6 +69,7 @@ Night::Night(Invocation invocation, std::optional<std::string> name, bool accept
     : invocation_(std::move(invocation)),
       settings_(invocation_.config.nightly),
       given_name_(std::move(name)),
+      date_(today(settings_.time_zone)),
       accept_(accept),
       folder_(invocation_.config.nightly_dir()) {
   const Config& config = invocation_.config;
@@ -81,19 +89,38 @@ std::filesystem::path Night::baseline_file() const {
   return settings_.baseline.value_or(folder_.baseline());
 }
 
-// A firing that was cut short before midnight goes on after it.
-std::string Night::name(const Notes& notes) const {
+// A firing that was cut short before midnight goes on after it, unless it only repeated a night.
+std::string Night::name(const Notes& notes, const History& history) const {
   constexpr std::int64_t kSecondsOfANight = std::int64_t{12} * 3600;
   if (given_name_) return *given_name_;
-  const std::time_t now = std::time(nullptr);
   const bool goes_on =
-      !notes.unfinished_night.empty() && now - notes.unfinished_since < kSecondsOfANight;
-  return goes_on ? notes.unfinished_night : fmt::format("{:%F}", fmt::localtime(now));
+      !notes.unfinished_night.empty() &&
+      std::time(nullptr) - notes.unfinished_since < kSecondsOfANight &&
+      std::ranges::count(history.records(), notes.unfinished_night, &Record::night) == 0;
+  return goes_on ? notes.unfinished_night : date_;
+}
+
+std::vector<Record> Night::examine_all(Notes& notes) {
+  const auto note_the_time = [&] {
+    notes.unfinished_since = std::time(nullptr);
+    folder_.write_notes(notes);
+  };
+  std::vector<Record> records;
+  try {
+    for (Entry& entry : entries_) {
+      note_the_time();
+      records.push_back(entry.examine(folder_, notes.unfinished_night));
+    }
+  } catch (const Stopped&) {
+    note_the_time();
+    throw;
+  }
+  return records;
 }
 
 Json Night::describe_plan() const {
   Json plan{{"dir", folder_.path()},
-            {"night", name(folder_.read_notes())},
+            {"night", name(folder_.read_notes(), History(folder_.history()))},
             {"gates", settings_.parsed_gates().size()}};
   const BaselineFile accepted(baseline_file(), accept_);
   for (const Entry& entry : entries_) {
@@ -137,12 +164,9 @@ History Night::run() {
   folder_.lock();
   History history(folder_.history());
   Notes notes = folder_.read_notes();
-  notes.unfinished_night = name(notes);
-  notes.unfinished_since = std::time(nullptr);
-  folder_.write_notes(notes);
+  notes.unfinished_night = name(notes, history);
+  std::vector<Record> records = examine_all(notes);
 
-  std::vector<Record> records;
-  for (Entry& entry : entries_) records.push_back(entry.examine(folder_, notes.unfinished_night));
   BaselineFile accepted(baseline_file(), accept_);
   const std::string time = utc_now();
   for (std::size_t index = 0; index < records.size(); ++index) {

@@ -19,13 +19,15 @@ class Night {
 
  private:
   [[nodiscard]] std::filesystem::path baseline_file() const;
-  [[nodiscard]] std::string name(const Notes& notes) const;
+  [[nodiscard]] std::string name(const Notes& notes, const History& history) const;
+  std::vector<Record> examine_all(Notes& notes);
   void conclude(Record& record, const Entry& entry, History& history, BaselineFile& accepted) const;
   void remove_unneeded(const History& history, const BaselineFile& accepted) const;
 
   Invocation invocation_;
   const NightlySettings& settings_;
   std::optional<std::string> given_name_;
+  std::string date_;  // of the firing, which may then wait for another until tomorrow
   bool accept_;
   NightlyFolder folder_;
   std::deque<Entry> entries_;

@@ -89,13 +89,12 @@ def test_the_pods_of_a_sweep_and_the_nightly_of_its_best(project):
         summary(project.path / "runs/d-sweep/trials" / trials[0]["trial"])["samples"][0]["prompt"]
         == AWKWARD
     )
-    finish(
-        start_container(
-            project, manifest(project, "nightly.yaml", "CronJob")["spec"]["jobTemplate"]
-        ),
-        code=3,
-    )
+    cron_job = manifest(project, "nightly.yaml", "CronJob")["spec"]["jobTemplate"]
+    finish(start_container(project, cron_job), code=3)
     assert trials[0]["trial"] in history(project.path / "runs/d-nightly")[0]["source"]
+    (accept,) = manifest(project, "accept.yaml", "Job")["spec"]["template"]["spec"]["containers"]
+    (nightly,) = cron_job["spec"]["template"]["spec"]["containers"]
+    assert accept == nightly | {"args": [*nightly["args"], "--accept"]}
 
 
 def test_a_batch_script_passes_words_on_and_requeues_only_after_75(tmp_path):

@@ -2,7 +2,9 @@
 
 import json
 import shutil
+from datetime import datetime
 from itertools import pairwise
+from zoneinfo import ZoneInfo
 
 import pytest
 from jobs import ENDLESS, assert_all_end, children_of, training
@@ -65,6 +67,8 @@ def test_a_series_of_nights(project, finished, browser):
         bits[3],
         0,
     )
+    ended = datetime.fromisoformat(record["time"]).timestamp()
+    assert values["trainyard_nightly_timestamp_seconds"] == int(ended)
     assert "failed 1 of 2 checks" in (folder / "summary.md").read_text()
     page_text = (folder / "report.html").read_text()
     (folder / "report.html").unlink()
@@ -205,6 +209,13 @@ def test_a_config_trains_afresh_each_night_and_survives_kills_and_double_firing(
         second["metrics"][BITS],
     )
     assert [path.name for path in folder.glob("runs/*")] == ["2"]
+
+
+def test_a_night_is_named_in_its_time_zone(project):
+    for zone in ("Pacific/Kiritimati", "Pacific/Pago_Pago"):  # never on the same date
+        before = datetime.now(ZoneInfo(zone)).date()
+        plan = project.json("nightly", "a.toml", "--dry-run", f"--set=nightly.time_zone={zone}")
+        assert plan["night"] in (str(before), str(datetime.now(ZoneInfo(zone)).date()))
 
 
 def test_what_is_refused(project):

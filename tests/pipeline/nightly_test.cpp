@@ -127,6 +127,19 @@ TEST(Gates, FlipsThatCancelOutAreNoiseAndOneSidedOnesAreNot) {
   EXPECT_FALSE(nights.add(nights.record_of(4.0 / 12)).passed) << "without items the limit decides";
 }
 
+TEST(Gates, OneLongDocumentDoesNotHideThatAllAreWorse) {
+  const auto items = [](const char* column) {
+    return ItemResults::unpack(
+        {{"wiki.log_likelihood", column}, {"wiki.bytes", "9 9 9 9 9 9 9 9 9 9 9 450"}});
+  };
+  Nights nights("wiki.bits_per_byte", "max_regression=0.02", 1,
+                items("-6 -6 -6 -6 -6 -6 -6 -6 -6 -6 -6 -300"));
+  const Check check =
+      nights.add(nights.record_of(1.2), items("-7 -8 -7 -7 -8 -7 -7 -7 -7 -7 -7 -360"));
+  EXPECT_FALSE(check.passed);
+  EXPECT_LT(check.p.get<double>(), 1e-4);
+}
+
 TEST(Gates, BadOnesAreRefused) {
   const auto with = [](const char* gate) {
     return [=] { Config({overrides({fmt::format("nightly.gates=[{{{}}}]", gate)})}); };
