@@ -28,7 +28,7 @@ const std::vector<Command>& commands() {
       {"tokenize", "Turn stdin into a JSON array of token ids, or back",
        "runs/experiment < notes.txt", kModel | kDecode, tokenize_command},
       {"bench", "Time the training step on random tokens", "configs/bench/gpt2-124m.toml --json",
-       kConfig, bench_command},
+       kConfig | kProfile, bench_command},
       {"doctor", "Check whether this machine is fit to train", "experiment.toml", kCheckup,
        doctor_command},
       {"stress", "Find the largest batch that each GPU holds, and burn them in", "--burn-in 30m",

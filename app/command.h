@@ -42,6 +42,7 @@ struct Arguments {
   std::optional<std::string> night;
   std::string platform;
   std::string burn_in = "1m";
+  bool profile = false;
   bool is_worker = false;  // a child of doctor or stress
 };
 
@@ -67,6 +68,7 @@ enum Takes : std::uint16_t {
   kPlatform = 1024,
   kCheckup = 2048,  // CONFIG if there is one, --set and --device
   kBurnIn = 4096,
+  kProfile = 8192,
 };
 
 struct Command {

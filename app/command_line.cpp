@@ -67,6 +67,15 @@ void add_sampling(CLI::App& parser, Arguments& arguments) {
   add_settings(parser, arguments, /*all_short_forms=*/false);
 }
 
+void add_profile(CLI::App& parser, Arguments& arguments) {
+  CLI::Option* profile =
+      parser.add_flag("--profile", arguments.profile,
+                      "Also show where the time goes, and write a trace for Perfetto");
+  parser.add_option("--out", arguments.out, "For the trace; by default bench-trace.json")
+      ->type_name("FILE")
+      ->needs(profile);
+}
+
 void add_share(CLI::App& parser, Arguments& arguments) {
   CLI::Option* trial =
       parser.add_option("--trial", arguments.trial, "Run only these trials, to their end")
@@ -146,6 +155,7 @@ void add_options(CLI::App& parser, const Command& command, Arguments& arguments)
         ->type_name("TIME")
         ->capture_default_str();
   }
+  if (takes(kProfile)) add_profile(parser, arguments);
   if (takes(kShare)) add_share(parser, arguments);
   if (takes(kReport)) add_report(parser, arguments);
   if (takes(kSampling)) add_sampling(parser, arguments);

@@ -127,7 +127,7 @@ const std::vector<ShortForm>& short_forms() {
       {kBatchPerGpu, "N", "train.batch_size", "N times the processes of the run's first start"},
       {kAccumulation, "N", "", "N times the batch size a step, one batch at a time"},
       {"--mixed-precision", "[TYPE]", "train.precision",
-       "train.precision: bf16, fp16 or no; bare, auto"},
+       "train.precision: bf16, fp16, fp8 or no; bare, auto"},
       {"--checkpoint-frequency", "EVERY", "checkpoint.every",
        "checkpoint.every: steps, or a time such as 10m"},
       {"--resume-from-checkpoint", "[=PATH]", "train.from",

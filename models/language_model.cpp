@@ -30,14 +30,18 @@ void LanguageModel::extend_rope(std::int64_t positions) const {
 }
 
 at::Tensor LanguageModel::hidden_states(const at::Tensor& tokens, layers::KvCache* cache,
-                                        const Backward& backward) const {
+                                        const std::optional<Backward>& training) const {
+  const Backward backward = training.value_or(Backward{});
   const std::int64_t first = cache == nullptr ? 0 : cache->length();
   const std::int64_t length = tokens.size(1);
   TORCH_CHECK(first + length <= spec_.context, "more tokens than the context of ", spec_.context);
   extend_rope(first + length);
   const at::Tensor& keys = backward.dropout_keys;
-  const layers::Pass pass{
-      backend(), rope_.window(first, length), cache, {keys.defined() ? spec_.dropout : 0, keys}};
+  const layers::Pass pass{backend(),
+                          rope_.window(first, length),
+                          cache,
+                          {keys.defined() ? spec_.dropout : 0, keys},
+                          training.has_value()};
 
   // A layer's gradients are final once backward has reached its input.
   std::size_t bucket = 0;
@@ -67,8 +71,8 @@ at::Tensor LanguageModel::accumulate_gradients(const at::Tensor& tokens, const a
   // Backward stays on this thread: with one device, autograd's own only adds hand-overs.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   const at::Tensor hidden = hidden_states(tokens, nullptr, backward);
-  const ops::TokenLosses result =
-      ops::head_cross_entropy(backend(), hidden, head(), targets, scale);
+  const ops::TokenLosses result = ops::head_cross_entropy(
+      backend(), hidden, {*decoder_.head, spec_.vocabulary}, targets, scale);
   hidden.backward(result.hidden_gradient);
   if (backward.ready) backward.ready(0);
   return result.losses;
@@ -105,12 +109,8 @@ at::Tensor LanguageModel::next_logits(const at::Tensor& tokens, layers::KvCache&
 
 double LanguageModel::training_flops_per_token() const {
   std::int64_t multiplied = spec_.vocabulary * spec_.width;
-  const std::int64_t blocks_begin = table_.buckets()[1].offset;
-  const std::int64_t blocks_end = table_.buckets().back().offset;
   for (const Parameter& parameter : table_.parameters()) {
-    if (parameter.decays() && parameter.offset >= blocks_begin && parameter.offset < blocks_end) {
-      multiplied += parameter.size();
-    }
+    if (table_.is_block_matrix(parameter)) multiplied += parameter.size();
   }
   return 6.0 * static_cast<double>(multiplied + (spec_.layers * spec_.width * spec_.context));
 }

@@ -5,6 +5,8 @@
 #include <ATen/Parallel.h>
 #include <xxhash.h>
 
+#include <algorithm>
+
 #include "models/kernels/adamw.h"
 
 namespace trainyard::models {
@@ -88,7 +90,12 @@ void ParameterTable::allocate(const Placement& placement, Purpose purpose,
   master_ = training && placement.precision != at::kFloat ? at::zeros({owned_.size}, fp32)
                                                           : owned_.of(working_);
   if (training) gradient_ = at::zeros({size_}, fp32);
+  const auto is_matrix = [](const Stack& stack) { return stack.extent.decays(); };
+  if (training && placement.fp8)
+    fp8_scales_.emplace(std::ranges::count_if(stacks_, is_matrix), placement.device);
+  std::int64_t matrix = 0;
   for (auto& [extent, weight] : stacks_) {
+    if (fp8_scales_ && extent.decays()) weight.fp8_scales = fp8_scales_->of(matrix++);
     weight.value = extent.in(working_).detach().requires_grad_(training);
     if (training) weight.gradient = extent.in(gradient_);
   }
@@ -134,15 +141,42 @@ std::int64_t ParameterTable::count() const {
   return total;
 }
 
-at::Tensor ParameterTable::tile_decays() const {
-  const at::Tensor flags = at::zeros({size_ / kParameterTile}, at::kBool);
+bool ParameterTable::is_block_matrix(const Parameter& parameter) const {
+  return parameter.decays() && !buckets_.front().holds(parameter) &&
+         !buckets_.back().holds(parameter);
+}
+
+// All blocks are laid out alike, so a matrix goes on the series that began a block before.
+std::vector<ops::MatrixSeries> ParameterTable::block_matrices() const {
+  const std::int64_t stride = buckets_.at(1).size;
+  std::vector<ops::MatrixSeries> all;
+  for (const Parameter& parameter : parameters_) {
+    if (!is_block_matrix(parameter) || !owned_.holds(parameter)) continue;
+    const std::int64_t offset = parameter.offset - owned_.offset;
+    const auto begun = std::ranges::find(all, offset, [](const ops::MatrixSeries& series) {
+      return series.offset + (series.count * series.stride);
+    });
+    if (begun == all.end()) {
+      all.push_back({offset, parameter.shape[0], parameter.shape[1], 1, stride});
+    } else {
+      begun->count += 1;
+    }
+  }
+  return all;
+}
+
+at::Tensor ParameterTable::tile_rules(bool muon) const {
+  using kernels::Rule;
+  const at::Tensor rules = at::zeros({size_ / kParameterTile}, at::kByte);
   for (const auto& [extent, weight] : stacks_) {
-    flags
+    Rule rule = extent.decays() ? Rule::kAdamWithDecay : Rule::kAdam;
+    if (muon && is_block_matrix(extent)) rule = Rule::kMuon;
+    rules
         .narrow(0, extent.offset / kParameterTile,
                 round_up(extent.size(), kParameterTile) / kParameterTile)
-        .fill_(extent.decays());
+        .fill_(static_cast<int>(rule));
   }
-  return flags.narrow(0, owned_.offset / kParameterTile, owned_.size / kParameterTile)
+  return rules.narrow(0, owned_.offset / kParameterTile, owned_.size / kParameterTile)
       .to(placement_.device);
 }
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "models/ops/fp8_scales.h"
+#include "models/ops/muon.h"
 #include "models/ops/weight.h"
 
 namespace trainyard::models {
@@ -49,6 +51,8 @@ struct Placement {
   at::Device device = at::kCPU;
   at::ScalarType precision = at::kFloat;
   ops::Backend backend = ops::Backend::kReference;
+  bool fp8 = false;  // for the products of training, beside a precision of bf16
+  bool has_hopper_products = false;
 };
 
 // Lays all parameters out in flat buffers. Layers declare theirs and keep the returned reference,
@@ -79,8 +83,12 @@ class ParameterTable {
   [[nodiscard]] std::vector<Range> shards(int count) const;
   [[nodiscard]] Range owned() const { return owned_; }
   [[nodiscard]] std::int64_t size() const { return size_; }
-  [[nodiscard]] std::int64_t count() const;      // without padding
-  [[nodiscard]] at::Tensor tile_decays() const;  // of the owned range
+  [[nodiscard]] std::int64_t count() const;  // without padding
+  [[nodiscard]] bool is_block_matrix(const Parameter& parameter) const;
+  // These two are of the owned range, and count from its start.
+  [[nodiscard]] std::vector<ops::MatrixSeries> block_matrices() const;
+  [[nodiscard]] at::Tensor tile_rules(bool muon) const;
+  [[nodiscard]] const std::optional<ops::Fp8Scales>& fp8_scales() const { return fp8_scales_; }
   [[nodiscard]] const Placement& placement() const { return placement_; }
   // Of the owned range, in fp32. In fp32 and for inference it is a view of the working copy.
   [[nodiscard]] const at::Tensor& master() const { return master_; }
@@ -102,6 +110,7 @@ class ParameterTable {
   at::Tensor master_;
   at::Tensor working_;
   at::Tensor gradient_;
+  std::optional<ops::Fp8Scales> fp8_scales_;
 };
 
 }  // namespace trainyard::models

@@ -126,6 +126,7 @@ add_library(trainyard_pipeline
   train/memory_plan.cpp
   train/micro_batch.cpp
   train/optimizer.cpp
+  train/profile.cpp
   train/recorder.cpp
   train/stepper.cpp
   train/trainer.cpp)

@@ -21,20 +21,29 @@ def output_of(command: list[str]) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def compare(trainyard: str, peer: str, workload: str, repeats: int) -> dict[str, Any]:
+def compare(
+    trainyard: str, peer: str, workload: str, precisions: list[str], repeats: int
+) -> list[dict[str, Any]]:
     config = ROOT / "configs" / "bench" / f"{workload}.toml"
     peer_command = [word.replace("{}", workload) for word in shlex.split(peer)]
-    ours, theirs = [], []
+    ours: dict[str, list[dict[str, Any]]] = {precision: [] for precision in precisions}
+    theirs = []
     for _ in range(repeats):
-        ours.append(json.loads(output_of([trainyard, "bench", str(config), "--json"])))
+        for precision, runs in ours.items():
+            bench = [trainyard, "bench", str(config), f"--mixed-precision={precision}", "--json"]
+            runs.append(json.loads(output_of(bench)))
         theirs.append(json.loads(output_of(peer_command).splitlines()[-1]))
-    ratios = [b["ms_per_step"] / a["ms_per_step"] for a, b in zip(ours, theirs, strict=True)]
-    return {
-        "workload": workload,
-        "speed_ratio": statistics.median(ratios),
-        "trainyard": ours,
-        "peer": theirs,
-    }
+    return [
+        {
+            "workload": workload,
+            "speed_ratio": statistics.median(
+                b["ms_per_step"] / a["ms_per_step"] for a, b in zip(runs, theirs, strict=True)
+            ),
+            "trainyard": runs,
+            "peer": theirs,
+        }
+        for runs in ours.values()
+    ]
 
 
 def main() -> None:
@@ -44,11 +53,14 @@ def main() -> None:
     parser.add_argument("workloads", nargs="+")
     parser.add_argument("--peer", required=True)
     parser.add_argument("--trainyard", default=str(ROOT / "build" / "trainyard"))
+    parser.add_argument("--precisions", nargs="+", default=["auto"], help="ours; a line for each")
     parser.add_argument("--repeats", type=int, default=1)
     arguments = parser.parse_args()
     for workload in arguments.workloads:
-        result = compare(arguments.trainyard, arguments.peer, workload, arguments.repeats)
-        print(json.dumps(result), flush=True)
+        for result in compare(
+            arguments.trainyard, arguments.peer, workload, arguments.precisions, arguments.repeats
+        ):
+            print(json.dumps(result), flush=True)
 
 
 if __name__ == "__main__":

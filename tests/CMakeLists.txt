@@ -22,7 +22,10 @@ add_executable(trainyard_tests
   models/ops/adamw_test.cpp
   models/ops/cross_entropy_test.cpp
   models/ops/dropout_test.cpp
+  models/ops/feed_forward_test.cpp
+  models/ops/fp8_test.cpp
   models/ops/fused_ops_test.cpp
+  models/ops/hopper_products_test.cpp
   pipeline/memory_plan_test.cpp
   pipeline/ranks_test.cpp
   pipeline/stepper_test.cpp)

@@ -1,10 +1,41 @@
+#include <unistd.h>
+
 #include "app/job.h"
 #include "app/outcomes.h"
 #include "app/overrides.h"
+#include "pipeline/report/table.h"
 #include "pipeline/stages/orders.h"
 #include "pipeline/train/benchmark.h"
 
 namespace trainyard::app {
+namespace {
+
+// Checked at once, since the trace comes last.
+std::filesystem::path trace_file(const Arguments& arguments) {
+  if (!arguments.profile) return {};
+  std::filesystem::path file =
+      std::filesystem::absolute(arguments.out.value_or("bench-trace.json"));
+  if (std::filesystem::is_directory(file) || access(file.parent_path().c_str(), W_OK) != 0) {
+    throw std::invalid_argument(fmt::format(
+        "cannot write the trace to {}; give --out a file in a folder that exists and is writable",
+        file.string()));
+  }
+  return file;
+}
+
+Outcome bench_outcome(const Json& result) {
+  if (!result.contains("profile")) return plain_outcome(result);
+  report::Table table{{"work", "calls", "ms", "percent", "gb_per_s", "tflops"}, {}};
+  for (const Json& work : result["profile"]) {
+    std::vector<Json>& row = table.rows.emplace_back();
+    for (const std::string& field : table.header) row.push_back(work.at(field));
+  }
+  Json figures = result;
+  figures.erase("profile");
+  return {result, plain_outcome(figures).text + "\n" + table.as_text()};
+}
+
+}  // namespace
 
 Outcome bench_command(const Arguments& arguments) {
   const Config config(config_sources(arguments));
@@ -28,9 +59,10 @@ Outcome bench_command(const Arguments& arguments) {
                                     "train.cuda_graphs",
                                     "optimizer.name",
                                     "optimizer.clip_norm"});
+  const BenchOptions options{arguments.dry_run, arguments.profile, trace_file(arguments)};
   return run_as_job(arguments, config, [&](const hardware::Machine& machine) {
-    if (!arguments.dry_run) give_order(machine.group(), Order::kBench);
-    return plain_outcome(benchmark(config, machine, arguments.dry_run));
+    if (!arguments.dry_run) give_order(machine.group(), Order::kBench, arguments.profile);
+    return bench_outcome(benchmark(config, machine, options));
   });
 }
 

@@ -1,45 +1,37 @@
+#include "models/kernels/activation.cuh"
 #include "models/kernels/activation.h"
-#include "models/kernels/tiles.cuh"
+#include "models/kernels/produce.cuh"
 
 namespace trainyard::kernels {
 namespace {
 
-__device__ float sigmoid(float x) { return __fdividef(1.0F, 1.0F + __expf(-x)); }
-
-// (1 + tanh(u)) / 2 = sigmoid(2u), so gelu(x) = x sigmoid(kLinear x + kCubic x^3).
-constexpr float kLinear = 1.5957691216057308F;  // 2 sqrt(2 / pi)
-constexpr float kCubic = kLinear * 0.044715F;
-
-__device__ float gelu_gate(float x) { return sigmoid(x * (kLinear + kCubic * x * x)); }
-
 template <class T, int N>
 struct BiasGelu {
+  static constexpr int kParts = 1;
+  static constexpr bool kSummed = false;
   const T* x;
   const T* bias;
-  T* y;
   std::int64_t columns;
 
   __device__ Pack<T, N> read(std::int64_t row, int column) const {
     return load<N>(x + row * columns + column);
   }
-  __device__ void write(std::int64_t row, int column, const Pack<T, N>& input) const {
+  __device__ Parts<N> compute(std::int64_t, int column, const Pack<T, N>& input) const {
     const auto shift = load<N>(bias + column);
-    Floats<N> output;
+    Parts<N> output;
 #pragma unroll
-    for (int i = 0; i < N; ++i) {
-      const float z = input[i] + shift[i];
-      output[i] = z * gelu_gate(z);
-    }
-    store(y + row * columns + column, output);
+    for (int i = 0; i < N; ++i) output.of[0][i] = gelu<T>(input[i] + shift[i]);
+    return output;
   }
 };
 
 template <class T, int N>
 struct BiasGeluGradient {
+  static constexpr int kParts = 1;
+  static constexpr bool kSummed = true;
   const T* x;
   const T* bias;
   const T* dy;
-  T* dx;
   std::int64_t columns;
 
   struct Inputs {
@@ -49,25 +41,22 @@ struct BiasGeluGradient {
     const std::int64_t at = row * columns + column;
     return {load<N>(x + at), load<N>(dy + at)};
   }
-  __device__ Floats<N> write(std::int64_t row, int column, const Inputs& inputs) const {
+  __device__ Parts<N> compute(std::int64_t, int column, const Inputs& inputs) const {
     const auto shift = load<N>(bias + column);
-    Floats<N> gradient;
+    Parts<N> gradient;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      const float z = inputs.x[i] + shift[i];
-      const float gate = gelu_gate(z);
-      const float slope = kLinear + 3.0F * kCubic * z * z;
-      gradient[i] = inputs.dy[i] * gate * (1.0F + z * (1.0F - gate) * slope);
+      gradient.of[0][i] = inputs.dy[i] * gelu_slope<T>(inputs.x[i] + shift[i]);
     }
-    store(dx + row * columns + column, gradient);
     return gradient;
   }
 };
 
 template <class T, int N>
 struct SwiGlu {
+  static constexpr int kParts = 1;
+  static constexpr bool kSummed = false;
   const T* gate_up;
-  T* y;
   std::int64_t columns;
 
   struct Inputs {
@@ -77,19 +66,20 @@ struct SwiGlu {
     const T* gate = gate_up + row * 2 * columns + column;
     return {load<N>(gate), load<N>(gate + columns)};
   }
-  __device__ void write(std::int64_t row, int column, const Inputs& inputs) const {
-    Floats<N> output;
+  __device__ Parts<N> compute(std::int64_t, int, const Inputs& inputs) const {
+    Parts<N> output;
 #pragma unroll
-    for (int i = 0; i < N; ++i) output[i] = inputs.gate[i] * sigmoid(inputs.gate[i]) * inputs.up[i];
-    store(y + row * columns + column, output);
+    for (int i = 0; i < N; ++i) output.of[0][i] = swiglu<T>(inputs.gate[i], inputs.up[i]).value;
+    return output;
   }
 };
 
 template <class T, int N>
 struct SwiGluGradient {
+  static constexpr int kParts = 2;
+  static constexpr bool kSummed = false;
   const T* gate_up;
   const T* dy;
-  T* dgate_up;
   std::int64_t columns;
 
   struct Inputs {
@@ -99,55 +89,50 @@ struct SwiGluGradient {
     const T* gate = gate_up + row * 2 * columns + column;
     return {load<N>(gate), load<N>(gate + columns), load<N>(dy + row * columns + column)};
   }
-  __device__ void write(std::int64_t row, int column, const Inputs& inputs) const {
-    Floats<N> dgate;
-    Floats<N> dup;
+  __device__ Parts<N, 2> compute(std::int64_t, int, const Inputs& inputs) const {
+    Parts<N, 2> gradient;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      const float gate = inputs.gate[i];
-      const float open = sigmoid(gate);
-      dgate[i] = inputs.dy[i] * inputs.up[i] * open * (1.0F + gate * (1.0F - open));
-      dup[i] = inputs.dy[i] * gate * open;
+      const Gated gated = swiglu<T>(inputs.gate[i], inputs.up[i]);
+      gradient.of[0][i] = inputs.dy[i] * gated.by_gate;
+      gradient.of[1][i] = inputs.dy[i] * gated.by_up;
     }
-    T* out = dgate_up + row * 2 * columns + column;
-    store(out, dgate);
-    store(out + columns, dup);
+    return gradient;
   }
 };
 
 }  // namespace
 
-void bias_gelu_forward(Launch launch, Extent extent, const void* x, const void* bias, void* y) {
+void bias_gelu_forward(Launch launch, Extent extent, const void* x, const void* bias, Output y) {
   for_pack(launch.type, extent.columns, [&]<class T, int N>() {
     const BiasGelu<T, N> body{static_cast<const T*>(x), static_cast<const T*>(bias),
-                              static_cast<T*>(y), extent.columns};
-    for_each_tile<N>("bias_gelu_forward", launch, extent, body);
+                              extent.columns};
+    produce<T, N>("bias_gelu_forward", launch, extent, body, y);
   });
 }
 
 void bias_gelu_backward(Launch launch, Extent extent, const void* x, const void* bias,
-                        const void* dy, void* dx, ColumnSum dbias) {
+                        const void* dy, Output dx, ColumnSum dbias) {
   for_pack(launch.type, extent.columns, [&]<class T, int N>() {
     const BiasGeluGradient<T, N> body{static_cast<const T*>(x), static_cast<const T*>(bias),
-                                      static_cast<const T*>(dy), static_cast<T*>(dx),
-                                      extent.columns};
-    for_each_tile<N>("bias_gelu_backward", launch, extent, body, dbias);
+                                      static_cast<const T*>(dy), extent.columns};
+    produce<T, N>("bias_gelu_backward", launch, extent, body, dx, dbias);
   });
 }
 
-void swiglu_forward(Launch launch, Extent extent, const void* gate_up, void* y) {
+void swiglu_forward(Launch launch, Extent extent, const void* gate_up, Output y) {
   for_pack(launch.type, extent.columns, [&]<class T, int N>() {
-    const SwiGlu<T, N> body{static_cast<const T*>(gate_up), static_cast<T*>(y), extent.columns};
-    for_each_tile<N>("swiglu_forward", launch, extent, body);
+    const SwiGlu<T, N> body{static_cast<const T*>(gate_up), extent.columns};
+    produce<T, N>("swiglu_forward", launch, extent, body, y);
   });
 }
 
 void swiglu_backward(Launch launch, Extent extent, const void* gate_up, const void* dy,
-                     void* dgate_up) {
+                     Output dgate_up) {
   for_pack(launch.type, extent.columns, [&]<class T, int N>() {
     const SwiGluGradient<T, N> body{static_cast<const T*>(gate_up), static_cast<const T*>(dy),
-                                    static_cast<T*>(dgate_up), extent.columns};
-    for_each_tile<N>("swiglu_backward", launch, extent, body);
+                                    extent.columns};
+    produce<T, N>("swiglu_backward", launch, extent, body, dgate_up);
   });
 }
 

@@ -1,17 +1,17 @@
 #pragma once
 
-#include "models/kernels/launch.h"
+#include "models/kernels/fp8.h"
 
 namespace trainyard::kernels {
 
 // y = gelu(x + bias), in the tanh form that GPT-2 uses.
-void bias_gelu_forward(Launch launch, Extent extent, const void* x, const void* bias, void* y);
+void bias_gelu_forward(Launch launch, Extent extent, const void* x, const void* bias, Output y);
 void bias_gelu_backward(Launch launch, Extent extent, const void* x, const void* bias,
-                        const void* dy, void* dx, ColumnSum dbias);
+                        const void* dy, Output dx, ColumnSum dbias);
 
 // y = silu(gate) * up. `extent` is that of y; a row of gate_up holds the gates, then the ups.
-void swiglu_forward(Launch launch, Extent extent, const void* gate_up, void* y);
+void swiglu_forward(Launch launch, Extent extent, const void* gate_up, Output y);
 void swiglu_backward(Launch launch, Extent extent, const void* gate_up, const void* dy,
-                     void* dgate_up);
+                     Output dgate_up);
 
 }  // namespace trainyard::kernels

@@ -19,6 +19,8 @@ struct Coefficients {
   float second_factor;    // 1 / sqrt(1 - beta2^t)
   float epsilon;
   float decay_factor;  // 1 - lr x weight_decay
+  float muon_momentum;
+  float muon_decay_factor;
   bool skip;
 };
 
@@ -72,13 +74,32 @@ __global__ void plan_update_kernel(const float* of_block, AdamWOptions options,
                    static_cast<float>(rsqrt(1.0 - pow(options.beta2, t))),
                    static_cast<float>(options.epsilon),
                    static_cast<float>(1.0 - rate * options.weight_decay),
+                   static_cast<float>(options.muon_momentum),
+                   static_cast<float>(1.0 - rate * options.muon_rate_ratio * options.weight_decay),
                    skip};
   if (options.adapt_loss_scale) adapt_loss_scale(state, skip);
   *stored = state;
 }
 
+// With Nesterov's momentum.
+__device__ void begin_muon(const AdamWBuffers& buffers, std::int64_t at, const Coefficients& c,
+                           Pack<float, N> gradient, Pack<float, N> weight,
+                           Pack<float, N> momentum) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    const float g = gradient[i] * c.gradient_factor;
+    momentum.values[i] = g + c.muon_momentum * (momentum[i] - g);
+    gradient.values[i] = g + c.muon_momentum * (momentum[i] - g);
+    weight.values[i] *= c.muon_decay_factor;
+  }
+  store(buffers.gradient + at, gradient);
+  store(buffers.first_moment + at, momentum);
+  store(buffers.master + at, weight);
+}
+
 template <class T>
-__global__ void update_kernel(AdamWBuffers buffers, const Coefficients* coefficients) {
+__global__ void __launch_bounds__(kThreads)
+    update_kernel(AdamWBuffers buffers, const Coefficients* coefficients) {
   const std::int64_t at = (static_cast<std::int64_t>(blockIdx.x) * kThreads + threadIdx.x) * N;
   if (at >= buffers.size) return;
   const auto gradient = load<N>(buffers.gradient + at);
@@ -86,9 +107,9 @@ __global__ void update_kernel(AdamWBuffers buffers, const Coefficients* coeffici
   auto first = load<N>(buffers.first_moment + at);
   auto second = load<N>(buffers.second_moment + at);
   const Coefficients c = *coefficients;
-  const float keep = buffers.tile_decays[at / kParameterTile] ? c.decay_factor : 1.0F;
-  store(buffers.gradient + at, Floats<N>{});
-  if (c.skip) return;
+  const Rule rule = buffers.tile_rules[at / kParameterTile];
+  const float keep = rule == Rule::kAdamWithDecay ? c.decay_factor : 1.0F;
+  const auto momentum = first;
 
   Floats<N> updated;
 #pragma unroll
@@ -99,6 +120,11 @@ __global__ void update_kernel(AdamWBuffers buffers, const Coefficients* coeffici
     updated[i] = weight[i] * keep -
                  c.step_size * first[i] / (sqrtf(second[i]) * c.second_factor + c.epsilon);
   }
+  // All four loads are under way before any branch, and have arrived before any store.
+  asm volatile("" : "+f"(updated[0])::"memory");
+  if (rule == Rule::kMuon && !c.skip) return begin_muon(buffers, at, c, gradient, weight, momentum);
+  store(buffers.gradient + at, Floats<N>{});
+  if (c.skip) return;
   store(buffers.first_moment + at, first);
   store(buffers.second_moment + at, second);
   store(buffers.master + at, updated);

@@ -4,8 +4,12 @@
 
 namespace trainyard::kernels {
 
-// Parameters start on multiples of this, so one flag says whether a whole tile decays.
+// Parameters start on multiples of this, so a whole tile has one rule.
 constexpr std::int64_t kParameterTile = 256;
+
+// A tile of Muon's decays and gets its momentum, in the first moment. In place of an update, the
+// direction for ops::muon_step is left in the gradient.
+enum class Rule : std::uint8_t { kAdam, kAdamWithDecay, kMuon };
 
 struct AdamWOptions {
   double beta1 = 0.9;
@@ -14,6 +18,8 @@ struct AdamWOptions {
   double weight_decay = 0.0;
   double clip_norm = 0.0;  // 0: no clipping
   bool adapt_loss_scale = false;
+  double muon_momentum = 0.95;
+  double muon_rate_ratio = 1.0;
 };
 
 // fp16's loss scale halves after an overflow and doubles after a run of clean steps.
@@ -46,13 +52,13 @@ struct AdamWBuffers {
   float* first_moment;
   float* second_moment;
   void* working;             // not written in fp32, where it is the master
-  const bool* tile_decays;   // [size / kParameterTile]
+  const Rule* tile_rules;    // [size / kParameterTile]
   const float* square_sums;  // [kSquareSums], of the whole gradient
   float* scratch;            // [kAdamWScratch]
 };
 
 constexpr std::int64_t kSquareSums = 2048;
-constexpr std::int64_t kAdamWScratch = 8;
+constexpr std::int64_t kAdamWScratch = 12;
 
 // Writes kSquareSums partial sums of the squares.
 void square_sums(Launch launch, std::int64_t size, const float* values, float* sums);

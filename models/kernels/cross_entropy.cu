@@ -1,15 +1,14 @@
 #include <algorithm>
 
 #include "models/kernels/cross_entropy.h"
-#include "models/kernels/dispatch.cuh"
-#include "models/kernels/reduce.cuh"
+#include "models/kernels/exponential.cuh"
+#include "models/kernels/produce.cuh"
 
 namespace trainyard::kernels {
 namespace {
 
 constexpr int kMostThreads = 512;
 constexpr int kPacksInFlight = 4;
-constexpr float kLog2E = 1.4426950408889634F;
 
 template <class T, int N>
 __device__ Floats<N> without_padding(const Pack<T, N>& pack, int column, int vocabulary) {
@@ -23,11 +22,11 @@ __device__ Floats<N> without_padding(const Pack<T, N>& pack, int column, int voc
   return logits;
 }
 
-// exp(x - shift) in two instructions, given shift x log2(e).
-__device__ float shifted_exp(float x, float shift_log2) {
-  float result;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(fmaf(x, kLog2E, -shift_log2)));
-  return result;
+template <int N>
+__device__ void subtract_at(Floats<N>& values, int index, float amount) {
+  if (index < 0 || index >= N) return;
+#pragma unroll
+  for (int i = 0; i < N; ++i) values[i] -= i == index ? amount : 0.0F;
 }
 
 // The sum of exp(x) over all x seen is sum x 2^shift.
@@ -100,13 +99,51 @@ __global__ void __launch_bounds__(kMostThreads)
     Floats<N> gradient = without_padding(pack, column, vocabulary);
 #pragma unroll
     for (int i = 0; i < N; ++i) gradient[i] = shifted_exp(gradient[i], softmax.shift) * per_exp;
-    if (target >= column && target < column + N) {
-#pragma unroll
-      for (int i = 0; i < N; ++i) gradient[i] -= column + i == target ? weight : 0.0F;
-    }
+    subtract_at(gradient, target - column, weight);
     store(row + column, gradient);
   }
 }
+
+// The logarithm of each row's sum of exponentials, to base 2. Infinity makes a row of zeros.
+__global__ void log_sums_kernel(Extent extent, const __nv_bfloat16* logits,
+                                const std::int32_t* targets, const float* losses, float* log_sums) {
+  const std::int64_t row = static_cast<std::int64_t>(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (row >= extent.rows) return;
+  const int target = targets[row];
+  log_sums[row] =
+      target < 0
+          ? INFINITY
+          : (losses[row] + static_cast<float>(logits[row * extent.columns + target])) * kLog2E;
+}
+
+struct LogitGradient {
+  static constexpr int kParts = 1;
+  static constexpr bool kSummed = false;
+  const __nv_bfloat16* logits;
+  const std::int32_t* targets;
+  const float* scale;
+  const float* log_sums;
+  std::int64_t columns;
+  int vocabulary;
+
+  struct Inputs {
+    Pack<__nv_bfloat16, kSquare> logits;
+    float log_sum;
+    int target;
+  };
+  __device__ Inputs read(std::int64_t row, int column) const {
+    return {load<kSquare>(logits + row * columns + column), log_sums[row], targets[row]};
+  }
+  __device__ Parts<kSquare> compute(std::int64_t, int column, const Inputs& inputs) const {
+    const float weight = __ldg(scale);
+    Floats<kSquare> gradient = without_padding(inputs.logits, column, vocabulary);
+#pragma unroll
+    for (int i = 0; i < kSquare; ++i)
+      gradient[i] = shifted_exp(gradient[i], inputs.log_sum) * weight;
+    subtract_at(gradient, inputs.target - column, weight);
+    return {gradient};
+  }
+};
 
 // Little enough for two blocks to share a multiprocessor: one loads while the other stores.
 int cache_budget() {
@@ -133,6 +170,17 @@ void cross_entropy(Launch launch, Extent extent, std::int64_t vocabulary, void* 
         losses);
   });
   check_launch("cross_entropy");
+}
+
+void cross_entropy_gradient(Launch launch, Extent extent, std::int64_t vocabulary,
+                            const void* logits, const std::int32_t* targets, const float* scale,
+                            const float* losses, float* scratch, Output gradient) {
+  const auto* values = static_cast<const __nv_bfloat16*>(logits);
+  log_sums_kernel<<<ceil_div(extent.rows, kWarp), kWarp, 0, launch.stream>>>(
+      extent, values, targets, losses, scratch);
+  const LogitGradient body{values,  targets,        scale,
+                           scratch, extent.columns, static_cast<int>(vocabulary)};
+  produce<__nv_bfloat16, kSquare>("cross_entropy_gradient", launch, extent, body, gradient);
 }
 
 }  // namespace trainyard::kernels

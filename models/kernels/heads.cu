@@ -1,5 +1,5 @@
 #include "models/kernels/heads.h"
-#include "models/kernels/tiles.cuh"
+#include "models/kernels/produce.cuh"
 
 namespace trainyard::kernels {
 namespace {
@@ -67,12 +67,13 @@ struct Rotate {
 
 template <class T, int N, bool kRotates>
 struct Join {
+  static constexpr int kParts = 1;
+  static constexpr bool kSummed = true;
   HeadLayout layout;
   Rotation rotation;
   const T* dq;
   const T* dk;
   const T* dv;
-  T* dqkv;
 
   struct Inputs {
     Pack<T, N> own, partner;
@@ -97,7 +98,7 @@ struct Join {
     }
     return inputs;
   }
-  __device__ Floats<N> write(std::int64_t row, int column, const Inputs& inputs) const {
+  __device__ Parts<N> compute(std::int64_t row, int column, const Inputs& inputs) const {
     Floats<N> gradient;
 #pragma unroll
     for (int i = 0; i < N; ++i) gradient[i] = inputs.own[i];
@@ -109,22 +110,18 @@ struct Join {
         gradient[i] = gradient[i] * angles.cos[i] + sign * inputs.partner[i] * angles.sin[i];
       }
     }
-    store(dqkv + row * row_width(layout) + column, gradient);
-    return gradient;
+    return {gradient};
   }
 };
 
 template <bool kRotates>
 void join(Launch launch, HeadLayout layout, Rotation rotation, const void* dq, const void* dk,
-          const void* dv, void* dqkv, ColumnSum dbias) {
+          const void* dv, Output dqkv, ColumnSum dbias) {
   for_pack(launch.type, layout.head_width / (kRotates ? 2 : 1), [&]<class T, int N>() {
-    const Join<T, N, kRotates> body{layout,
-                                    rotation,
-                                    static_cast<const T*>(dq),
-                                    static_cast<const T*>(dk),
-                                    static_cast<const T*>(dv),
-                                    static_cast<T*>(dqkv)};
-    for_each_tile<N>("join_heads_backward", launch, {layout.rows, row_width(layout)}, body, dbias);
+    const Join<T, N, kRotates> body{layout, rotation, static_cast<const T*>(dq),
+                                    static_cast<const T*>(dk), static_cast<const T*>(dv)};
+    produce<T, N>("join_heads_backward", launch, {layout.rows, row_width(layout)}, body, dqkv,
+                  dbias);
   });
 }
 
@@ -139,7 +136,7 @@ void rope_forward(Launch launch, HeadLayout layout, Rotation rotation, void* qkv
 }
 
 void join_heads_backward(Launch launch, HeadLayout layout, Rotation rotation, const void* dq,
-                         const void* dk, const void* dv, void* dqkv, ColumnSum dbias) {
+                         const void* dk, const void* dv, Output dqkv, ColumnSum dbias) {
   const auto run = rotation.cos == nullptr ? join<false> : join<true>;
   run(launch, layout, rotation, dq, dk, dv, dqkv, dbias);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/kernels/launch.h"
+#include "models/kernels/fp8.h"
 
 namespace trainyard::kernels {
 
@@ -24,6 +24,6 @@ void rope_forward(Launch launch, HeadLayout layout, Rotation rotation, void* qkv
 
 // Lays the three gradients side by side, turning those of queries and keys back.
 void join_heads_backward(Launch launch, HeadLayout layout, Rotation rotation, const void* dq,
-                         const void* dk, const void* dv, void* dqkv, ColumnSum dbias);
+                         const void* dk, const void* dv, Output dqkv, ColumnSum dbias);
 
 }  // namespace trainyard::kernels

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "models/kernels/launch.h"
+#include "models/kernels/fp8.h"
 
 namespace trainyard::kernels {
 
@@ -19,6 +19,10 @@ struct Matmul {
   const void* addend = nullptr;  // like out, optional; may be out itself
   void* out = nullptr;
   bool fp32_out = false;
+  // With scales a and b are in FP8, and of the two only b is transposed.
+  const Fp8Scale* a_scale = nullptr;
+  const Fp8Scale* b_scale = nullptr;
+  bool a_is_gradient = false;
 };
 
 constexpr std::size_t kMatmulWorkspaceBytes = std::size_t{32} << 20U;
@@ -26,5 +30,8 @@ constexpr std::size_t kMatmulWorkspaceBytes = std::size_t{32} << 20U;
 // Through cuBLASLt, which unlike ATen can add a residual that is not also the output.
 // The pointers need only their element's alignment.
 void matmul(Launch launch, const Matmul& product, void* workspace);
+
+// While on, matmul() runs a new shape with several algorithms, and uses the fastest from then on.
+void time_new_matmuls(bool on);
 
 }  // namespace trainyard::kernels

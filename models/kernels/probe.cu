@@ -9,10 +9,10 @@ __global__ void empty_kernel() {}
 
 }  // namespace
 
-bool compiled_for_this_gpu() {
+int capability_compiled_for() {
   cudaFuncAttributes attributes;
   cudaFuncGetAttributes(&attributes, empty_kernel);
-  return cudaGetLastError() == cudaSuccess;
+  return cudaGetLastError() == cudaSuccess ? attributes.ptxVersion : 0;
 }
 
 }  // namespace trainyard::kernels

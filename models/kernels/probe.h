@@ -2,7 +2,7 @@
 
 namespace trainyard::kernels {
 
-// Whether this build holds code that the current GPU can run.
-bool compiled_for_this_gpu();
+// Of the code in this build that the current GPU runs, such as 80 for sm_80; 0 if there is none.
+int capability_compiled_for();
 
 }  // namespace trainyard::kernels

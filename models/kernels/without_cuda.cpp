@@ -8,8 +8,10 @@
 #include "models/kernels/dropout.h"
 #include "models/kernels/embedding.h"
 #include "models/kernels/heads.h"
+#include "models/kernels/hopper/product.h"
 #include "models/kernels/matmul.h"
 #include "models/kernels/norm.h"
+#include "models/kernels/transpose.h"
 
 namespace trainyard::kernels {
 namespace {
@@ -19,12 +21,17 @@ namespace {
 }  // namespace
 
 void adamw_step(Launch, AdamWBuffers, AdamWOptions, const StepInputs*, StepState*) { absent(); }
-void bias_gelu_forward(Launch, Extent, const void*, const void*, void*) { absent(); }
-void bias_gelu_backward(Launch, Extent, const void*, const void*, const void*, void*, ColumnSum) {
+void bias_gelu_forward(Launch, Extent, const void*, const void*, Output) { absent(); }
+void bias_gelu_backward(Launch, Extent, const void*, const void*, const void*, Output, ColumnSum) {
   absent();
 }
+void cast(Launch, Extent, const void*, Output, ColumnSum) { absent(); }
 void column_sum(Launch, Extent, const void*, ColumnSum) { absent(); }
 void cross_entropy(Launch, Extent, std::int64_t, void*, const std::int32_t*, const float*, float*) {
+  absent();
+}
+void cross_entropy_gradient(Launch, Extent, std::int64_t, const void*, const std::int32_t*,
+                            const float*, const float*, float*, Output) {
   absent();
 }
 void dropout(Launch, Extent, DropoutMask, const void*, const void*, void*) { absent(); }
@@ -36,8 +43,8 @@ void embedding_backward(Launch, Extent, std::int64_t, const std::int32_t*, const
                         float*) {
   absent();
 }
-void join_heads_backward(Launch, HeadLayout, Rotation, const void*, const void*, const void*, void*,
-                         ColumnSum) {
+void join_heads_backward(Launch, HeadLayout, Rotation, const void*, const void*, const void*,
+                         Output, ColumnSum) {
   absent();
 }
 void matmul(Launch, const Matmul&, void*) { absent(); }
@@ -50,7 +57,16 @@ void norm_backward(Launch, Extent, const void*, const void*, const float*, const
 }
 void rope_forward(Launch, HeadLayout, Rotation, void*) { absent(); }
 void square_sums(Launch, std::int64_t, const float*, float*) { absent(); }
-void swiglu_forward(Launch, Extent, const void*, void*) { absent(); }
-void swiglu_backward(Launch, Extent, const void*, const void*, void*) { absent(); }
+void swiglu_forward(Launch, Extent, const void*, Output) { absent(); }
+void swiglu_backward(Launch, Extent, const void*, const void*, Output) { absent(); }
+void time_new_matmuls(bool) {}
+void transpose(Launch, Extent, const void*, void*) { absent(); }
+
+bool hopper::available() { return false; }
+void hopper::gelu_product(Launch, Product, const void*, void*, void*) { absent(); }
+void hopper::gelu_gradient_product(Launch, Product, const void*, void*, ColumnSum) { absent(); }
+void hopper::softmax_gradient_product(Launch, Product, std::int64_t, SoftmaxGradient) { absent(); }
+void hopper::swiglu_product(Launch, Product, void*, void*) { absent(); }
+void hopper::swiglu_gradient_product(Launch, Product, const void*, void*, void*) { absent(); }
 
 }  // namespace trainyard::kernels

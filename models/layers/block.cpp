@@ -1,17 +1,21 @@
 #include "models/layers/block.h"
 
-#include "models/ops/activation.h"
 #include "models/ops/attention.h"
 
 namespace trainyard::layers {
 namespace {
 
-// Without dropout, the product adds the residual itself.
-at::Tensor join_residual(const at::Tensor& branch, const Linear& last, const at::Tensor& residual,
-                         const Pass& pass, std::int64_t site) {
-  if (pass.dropout.rate == 0) return ops::linear(pass.backend, branch, *last, residual);
-  return ops::add_dropped(pass.backend, ops::linear(pass.backend, branch, *last), residual,
-                          pass.dropout, site);
+ops::Projection projection(const Linear& linear, const Pass& pass) {
+  const ops::Projection declared = *linear;
+  return {pass.trains ? declared.weight : declared.weight.without_fp8(), declared.bias};
+}
+
+// `finish` gives the branch plus its argument. Without dropout, its product adds the residual
+// itself.
+at::Tensor join_residual(const auto& finish, const at::Tensor& residual, const Pass& pass,
+                         std::int64_t site) {
+  if (pass.dropout.rate == 0) return finish(residual);
+  return ops::add_dropped(pass.backend, finish({}), residual, pass.dropout, site);
 }
 
 }  // namespace
@@ -24,23 +28,25 @@ at::Tensor Block::forward(const at::Tensor& x, const Pass& pass) const {
 }
 
 at::Tensor Block::add_attention(const at::Tensor& x, const Pass& pass) const {
-  const auto [normalized, residual] = ops::norm(pass.backend, x, *attention_.norm);
+  const ops::Branch branch = ops::norm(pass.backend, x, *attention_.norm);
   ops::Heads heads =
-      ops::project_heads(pass.backend, normalized, *attention_.qkv, attention_.counts, pass.rope);
+      ops::project_heads(pass.backend, branch.normalized, projection(attention_.qkv, pass),
+                         attention_.counts, pass.rope);
   if (pass.cache != nullptr) heads = pass.cache->extend(index_, heads);
-  return join_residual(ops::attend(heads), attention_.out, residual, pass, 2 * index_);
+  const auto finish = [&](const at::Tensor& addend) {
+    return ops::linear(pass.backend, ops::attend(heads), projection(attention_.out, pass), addend);
+  };
+  return join_residual(finish, branch.residual, pass, 2 * index_);
 }
 
 at::Tensor Block::add_feed_forward(const at::Tensor& x, const Pass& pass) const {
-  const ops::Backend backend = pass.backend;
-  const auto [normalized, residual] = ops::norm(backend, x, *feed_forward_.norm);
-  const ops::Projection up = *feed_forward_.up;
-  // GELU takes the bias, because its backward kernel can sum the bias's gradient in passing.
-  const at::Tensor hidden =
-      feed_forward_.activation == Activation::kGelu
-          ? ops::bias_gelu(backend, ops::linear(backend, normalized, {up.weight, {}}), up.bias)
-          : ops::swiglu(backend, ops::linear(backend, normalized, up));
-  return join_residual(hidden, feed_forward_.down, residual, pass, (2 * index_) + 1);
+  const ops::Branch branch = ops::norm(pass.backend, x, *feed_forward_.norm);
+  const ops::FeedForward layer{projection(feed_forward_.up, pass),
+                               projection(feed_forward_.down, pass), feed_forward_.activation};
+  const auto finish = [&](const at::Tensor& addend) {
+    return ops::feed_forward(pass.backend, branch.normalized, layer, addend);
+  };
+  return join_residual(finish, branch.residual, pass, (2 * index_) + 1);
 }
 
 }  // namespace trainyard::layers

@@ -5,6 +5,7 @@
 #include "models/layers/declared.h"
 #include "models/layers/kv_cache.h"
 #include "models/ops/dropout.h"
+#include "models/ops/feed_forward.h"
 
 namespace trainyard::layers {
 
@@ -14,6 +15,7 @@ struct Pass {
   ops::Rope rope;            // at this pass's positions
   KvCache* cache = nullptr;  // only in generation
   ops::Dropout dropout;      // of both branches, only in training
+  bool trains = false;       // FP8 is for training alone
 };
 
 struct Attention {
@@ -23,7 +25,7 @@ struct Attention {
   ops::HeadCounts counts;
 };
 
-enum class Activation : std::uint8_t { kGelu, kSwiGlu };
+using ops::Activation;
 
 struct FeedForward {
   Norm norm;

@@ -7,8 +7,10 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <span>
 
 #include "models/ops/kernel_arguments.h"
+#include "models/ops/span.h"
 
 namespace trainyard::ops {
 namespace {
@@ -28,18 +30,38 @@ void adapt_loss_scale(StepState& state, bool overflowed) {
   state.steps_at_scale = 0;
 }
 
+// Of the tiles from `first` on, which share a rule.
+void update_run(const AdamWTensors& tensors, const AdamWOptions& options, const StepState& state,
+                double rate, kernels::Rule rule, std::int64_t first, std::int64_t count) {
+  const auto run = [&](const at::Tensor& flat) { return tiles(flat).narrow(0, first, count); };
+  const at::Tensor gradient = run(tensors.gradient);
+  const double decay = rule == kernels::Rule::kAdam ? 0 : options.weight_decay;
+  if (rule == kernels::Rule::kMuon) {
+    run(tensors.master).mul_(1 - (rate * options.muon_rate_ratio * decay));
+    run(tensors.first_moment).lerp_(gradient, 1 - options.muon_momentum);
+    gradient.lerp_(run(tensors.first_moment), options.muon_momentum);
+    return;
+  }
+  const at::Tensor t = at::full({}, state.updates, tensors.master.options());
+  at::_fused_adamw_(run(tensors.master), gradient, run(tensors.first_moment),
+                    run(tensors.second_moment), {}, t, rate, options.beta1, options.beta2, decay,
+                    options.epsilon, /*amsgrad=*/false, /*maximize=*/false);
+  gradient.zero_();
+}
+
 void update(const AdamWTensors& tensors, const AdamWOptions& options, const StepState& state,
             double rate) {
   const double clip =
       options.clip_norm > 0 ? std::min(1.0, options.clip_norm / (state.gradient_norm + 1e-6)) : 1.0;
   tensors.gradient.mul_(clip / state.loss_scale);
-  const at::Tensor keep = at::ones_like(tensors.tile_decays, at::kFloat)
-                              .masked_fill_(tensors.tile_decays, 1 - (rate * options.weight_decay));
-  tiles(tensors.master).mul_(keep.unsqueeze(1));
-  const at::Tensor t = at::full({}, state.updates, tensors.master.options());
-  at::_fused_adamw_(tensors.master, tensors.gradient, tensors.first_moment, tensors.second_moment,
-                    {}, t, rate, options.beta1, options.beta2, /*weight_decay=*/0.0,
-                    options.epsilon, /*amsgrad=*/false, /*maximize=*/false);
+  const at::Tensor on_host = tensors.tile_rules.cpu();
+  const std::span rules(static_cast<const kernels::Rule*>(on_host.const_data_ptr()),
+                        on_host.numel());
+  for (auto first = rules.begin(); first != rules.end();) {
+    const auto end = std::find_if(first, rules.end(), [&](auto rule) { return rule != *first; });
+    update_run(tensors, options, state, rate, *first, first - rules.begin(), end - first);
+    first = end;
+  }
   if (tensors.working.scalar_type() != at::kFloat) tensors.working.copy_(tensors.master);
 }
 
@@ -52,16 +74,20 @@ void reference(const AdamWTensors& tensors, const AdamWOptions& options,
   state.loss_sum = 0;
   const bool skip = !std::isfinite(state.gradient_norm) || !std::isfinite(state.loss);
   state.skipped = skip ? 1 : 0;
-  if (!skip) {
+  if (skip) {
+    tensors.gradient.zero_();
+  } else {
     state.updates += 1;
     update(tensors, options, state, inputs.learning_rate);
   }
   if (options.adapt_loss_scale) adapt_loss_scale(state, skip);
-  tensors.gradient.zero_();
   tensors.state.copy_(to_tensor(state));
 }
 
 void fused(const AdamWTensors& tensors, const AdamWOptions& options, const at::Tensor& squares) {
+  const Span span("adamw", {tensors.master, tensors.master, tensors.gradient, tensors.gradient,
+                            tensors.first_moment, tensors.first_moment, tensors.second_moment,
+                            tensors.second_moment, tensors.working});
   const at::Tensor scratch = tensors.master.new_empty({kernels::kAdamWScratch});
   kernels::adamw_step(launch_for(tensors.working),
                       {.size = tensors.master.numel(),
@@ -70,7 +96,7 @@ void fused(const AdamWTensors& tensors, const AdamWOptions& options, const at::T
                        .first_moment = pointer<float>(tensors.first_moment),
                        .second_moment = pointer<float>(tensors.second_moment),
                        .working = pointer(tensors.working),
-                       .tile_decays = pointer<bool>(tensors.tile_decays),
+                       .tile_rules = static_cast<const kernels::Rule*>(pointer(tensors.tile_rules)),
                        .square_sums = pointer<float>(squares),
                        .scratch = pointer<float>(scratch)},
                       options, static_cast<const StepInputs*>(pointer(tensors.inputs)),
@@ -84,6 +110,7 @@ at::Tensor square_sums(Backend backend, const at::Tensor& gradient) {
     // In two levels: a CPU's fp32 norm of millions of values is off in the fourth digit.
     return tiles(gradient).norm(2, 1).to(at::kDouble).square().sum().to(at::kFloat).view(1);
   }
+  const Span span("gradient norm", {gradient});
   at::Tensor sums = gradient.new_empty({kernels::kSquareSums});
   kernels::square_sums(launch_for(gradient), gradient.numel(), pointer<float>(gradient),
                        pointer<float>(sums));
@@ -92,8 +119,8 @@ at::Tensor square_sums(Backend backend, const at::Tensor& gradient) {
 
 void adamw_step(Backend backend, const AdamWTensors& tensors, const AdamWOptions& options,
                 const at::Tensor& squares) {
-  TORCH_CHECK(tensors.master.numel() == tensors.tile_decays.numel() * kernels::kParameterTile,
-              "adamw_step: each tile needs one flag");
+  TORCH_CHECK(tensors.master.numel() == tensors.tile_rules.numel() * kernels::kParameterTile,
+              "adamw_step: each tile needs one rule");
   const at::NoGradGuard no_gradients;
   (backend == Backend::kFused ? fused : reference)(tensors, options, squares);
 }

@@ -3,6 +3,8 @@
 #include <ATen/ATen.h>
 #include <ATen/SDPBackend.h>
 
+#include "models/ops/span.h"
+
 namespace trainyard::ops {
 namespace {
 
@@ -26,6 +28,9 @@ at::Tensor attend(Heads heads) {
     heads.value = heads.value.repeat_interleave(group, 1);
     group = 1;
   }
+  // Two products, of which the mask leaves half.
+  const Span span(kAttentionSpan,
+                  Cost{.flops = 2 * static_cast<double>(heads.query.numel() * heads.key.size(2))});
   return at::scaled_dot_product_attention(heads.query, heads.key, heads.value, {}, 0.0, causal, {},
                                           /*enable_gqa=*/group > 1)
       .transpose(1, 2)

@@ -6,8 +6,10 @@
 #include <algorithm>
 
 #include "models/kernels/cross_entropy.h"
+#include "models/ops/hopper_products.h"
 #include "models/ops/kernel_arguments.h"
 #include "models/ops/products.h"
+#include "models/ops/span.h"
 
 namespace trainyard::ops {
 namespace {
@@ -31,12 +33,44 @@ void reference_chunk(const Chunk& chunk, const Head& head, const at::Tensor& sca
   chunk.hidden_gradient.copy_(hidden.grad());
 }
 
-void fused_chunk(const Chunk& chunk, const Head& head, const at::Tensor& scale) {
-  const at::Tensor logits = forward_product(chunk.hidden, head.weight.value);
-  kernels::cross_entropy(launch_for(logits), extent_of(logits), head.vocabulary, pointer(logits),
-                         pointer<std::int32_t>(chunk.targets), pointer<float>(scale),
-                         pointer<float>(chunk.losses));
-  if (scale.defined()) backward_products(chunk.hidden, head.weight, logits, chunk.hidden_gradient);
+// Writes the losses. With a scale it returns their gradient, which outside FP8 replaces the logits.
+Operand take_losses(const at::Tensor& logits, const Chunk& chunk, const Head& head,
+                    const Products& products, const at::Tensor& scale) {
+  const auto* targets = pointer<std::int32_t>(chunk.targets);
+  const bool in_place = scale.defined() && !head.weight.fp8_scales.defined();
+  {
+    const Span span("cross-entropy", {logits, in_place ? logits : at::Tensor()});
+    kernels::cross_entropy(launch_for(logits), extent_of(logits), head.vocabulary, pointer(logits),
+                           targets, in_place ? pointer<float>(scale) : nullptr,
+                           pointer<float>(chunk.losses));
+  }
+  if (!scale.defined()) return {};
+  if (in_place) return products.gradient(logits);
+  Operand gradient = products.empty_gradient(logits);
+  const at::Tensor scratch = at::empty_like(chunk.losses);
+  const Span span("cross-entropy gradient", {logits, gradient.values, gradient.transposed});
+  kernels::cross_entropy_gradient(launch_for(logits), extent_of(logits), head.vocabulary,
+                                  pointer(logits), targets, pointer<float>(scale),
+                                  pointer<float>(chunk.losses), pointer<float>(scratch),
+                                  gradient.output());
+  return gradient;
+}
+
+void fused_chunk(const Chunk& chunk, const Head& head, const Products& products,
+                 const at::Tensor& scale) {
+  const auto [padded, width] = extent_of(head.weight.value);
+  if (scale.defined() && fits_hopper_products(head.weight, padded, width)) {
+    const LogitGradient gradient =
+        logit_gradient(chunk.hidden, head, chunk.targets, scale, chunk.losses);
+    products
+        .backward(products.input(gradient.scaled_hidden), products.gradient(gradient.unscaled),
+                  chunk.hidden_gradient)
+        .mul_(gradient.factors);
+    return;
+  }
+  const Operand hidden = products.input(chunk.hidden);
+  const Operand gradient = take_losses(products.forward(hidden), chunk, head, products, scale);
+  if (scale.defined()) products.backward(hidden, gradient, chunk.hidden_gradient);
 }
 
 // Equal chunks in whole tiles of the products.
@@ -94,12 +128,17 @@ TokenLosses head_cross_entropy(Backend backend, const at::Tensor& hidden, const 
   const at::Tensor all_targets = targets.contiguous().view(rows);
   const at::Tensor losses = at::empty({rows}, hidden.options().dtype(at::kFloat));
   const at::Tensor gradient = scale.defined() ? at::empty_like(all_hidden) : at::Tensor();
+  const Products products(head.weight);
   for (std::int64_t first = 0; first < rows; first += chunk_rows) {
     const auto part = [&](const at::Tensor& all) {
       return all.defined() ? all.slice(0, first, first + chunk_rows) : all;
     };
     const Chunk chunk{part(all_hidden), part(all_targets), part(losses), part(gradient)};
-    (backend == Backend::kFused ? fused_chunk : reference_chunk)(chunk, head, scale);
+    if (backend == Backend::kFused) {
+      fused_chunk(chunk, head, products, scale);
+    } else {
+      reference_chunk(chunk, head, scale);
+    }
   }
   return {losses.view(targets.sizes()), scale.defined() ? gradient.view(hidden.sizes()) : gradient};
 }

@@ -3,6 +3,7 @@
 #include "models/kernels/embedding.h"
 #include "models/ops/function.h"
 #include "models/ops/kernel_arguments.h"
+#include "models/ops/span.h"
 
 namespace trainyard::ops {
 namespace {
@@ -27,19 +28,20 @@ struct FusedEmbedding : torch::autograd::Function<FusedEmbedding> {
   static at::Tensor forward(Context* context, const at::Tensor& table_value,
                             const at::Tensor& tokens, const EmbeddingTables& tables) {
     at::Tensor y = table_value.new_empty({tokens.size(0), tokens.size(1), table_value.size(1)});
+    const Span span("embedding", {y, y});  // as much is read as written
     kernels::embedding_forward(launch_for(y), extent_of(y), tokens.size(1),
                                pointer<std::int32_t>(tokens), pointer(table_value),
                                pointer(tables.positions.value), pointer(y));
     context->save_for_backward({tokens});
-    keep(context, "tokens", tables.tokens);
-    keep(context, "positions", tables.positions);
+    stash(context, tables);
     return y;
   }
 
   static Tensors backward(Context* context, const Tensors& gradients) {
     const at::Tensor tokens = context->get_saved_variables()[0];
     const at::Tensor dy = gradients[0].contiguous();
-    const EmbeddingTables tables{kept(context, "tokens"), kept(context, "positions")};
+    const auto tables = unstash<EmbeddingTables>(context);
+    const Span span("embedding gradient", {dy});
     if (at::globalContext().deterministicAlgorithms()) {
       add_gradients_in_order(tokens, dy, tables);
     } else {

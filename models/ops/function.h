@@ -3,7 +3,7 @@
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/custom_function.h>
 
-#include <string>
+#include <utility>
 
 #include "models/ops/weight.h"
 
@@ -14,17 +14,25 @@ namespace trainyard::ops {
 using Context = torch::autograd::AutogradContext;
 using Tensors = torch::autograd::variable_list;
 
-// Not save_for_backward: all gradients share one version counter, which backward itself advances.
-inline void keep(Context* context, const std::string& name, const Weight& weight) {
-  if (!weight.defined()) return;
-  context->saved_data[name] = std::vector<at::Tensor>{weight.value, weight.gradient};
+template <class State>
+struct Stashed : torch::CustomClassHolder {
+  explicit Stashed(State kept) : state(std::move(kept)) {}
+  State state;
+};
+
+// For what save_for_backward cannot hold: structs, and weights' gradients, whose one version
+// counter backward itself advances. It must hold no output, which would keep its own graph alive.
+template <class State>
+void stash(Context* context, State state) {
+  context->saved_data["state"] =
+      c10::IValue::make_capsule(c10::make_intrusive<Stashed<State>>(std::move(state)));
 }
 
-inline Weight kept(Context* context, const std::string& name) {
-  const auto found = context->saved_data.find(name);
-  if (found == context->saved_data.end()) return {};
-  const std::vector<at::Tensor> pair = found->second.toTensorVector();
-  return {pair[0], pair[1]};
+// Once: the graph would hold on to the memory until all of backward is over.
+template <class State>
+State unstash(Context* context) {
+  const c10::IValue capsule = std::exchange(context->saved_data.at("state"), {});
+  return std::move(c10::static_intrusive_pointer_cast<Stashed<State>>(capsule.toCapsule())->state);
 }
 
 }  // namespace trainyard::ops

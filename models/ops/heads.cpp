@@ -6,6 +6,7 @@
 #include "models/ops/function.h"
 #include "models/ops/kernel_arguments.h"
 #include "models/ops/products.h"
+#include "models/ops/span.h"
 
 namespace trainyard::ops {
 namespace {
@@ -40,33 +41,45 @@ kernels::HeadLayout layout_of(const at::Tensor& query, const at::Tensor& key) {
 
 // One function for both steps, because it rotates the product in place.
 struct FusedHeads : torch::autograd::Function<FusedHeads> {
+  struct Kept {
+    Products products;
+    Operand x;
+    at::Tensor dbias;
+    Rope rope;
+  };
+
   static Tensors forward(Context* context, const at::Tensor& x, const Projection& projection,
                          HeadCounts counts, const Rope& rope) {
-    const at::Tensor qkv = forward_product(x, projection.weight.value, projection.bias.value);
+    const Products products(projection.weight);
+    const Operand input = products.input(x);
+    const at::Tensor qkv = products.forward(input, projection.bias.value);
     Tensors parts = split_heads(qkv, counts);
     if (rope.defined()) {
+      const Span span("rope", {parts[0], parts[0], parts[1], parts[1]});
       kernels::rope_forward(launch_for(x), layout_of(parts[0], parts[1]),
                             {pointer<float>(rope.cos), pointer<float>(rope.sin)}, pointer(qkv));
     }
-    context->save_for_backward({x, rope.cos, rope.sin});
-    keep(context, "weight", projection.weight);
-    keep(context, "bias", projection.bias);
+    stash(context,
+          Kept{products.for_backward(), input.for_backward(), projection.bias.gradient, rope});
     return parts;
   }
 
-  static Tensors backward(Context* context, const Tensors& gradients) {
-    const Tensors saved = context->get_saved_variables();
-    const at::Tensor& x = saved[0];
-    const Weight weight = kept(context, "weight");
+  static Operand joined(const Kept& kept, const Tensors& gradients) {
     const at::Tensor dq = gradients[0].contiguous();
     const at::Tensor dk = gradients[1].contiguous();
     const at::Tensor dv = gradients[2].contiguous();
-    const at::Tensor dqkv = x.new_empty({x.size(0), x.size(1), weight.value.size(0)});
-    kernels::join_heads_backward(launch_for(x), layout_of(dq, dk),
-                                 {pointer<float>(saved[1]), pointer<float>(saved[2])}, pointer(dq),
-                                 pointer(dk), pointer(dv), pointer(dqkv),
-                                 SumInto(kept(context, "bias").gradient).argument());
-    return {backward_products(x, weight, dqkv), {}, {}, {}};
+    Operand dqkv = kept.products.empty_gradient(dq.flatten(2));
+    const Span span("join heads", {dq, dk, dv, dqkv.values, dqkv.transposed});
+    kernels::join_heads_backward(launch_for(dq), layout_of(dq, dk),
+                                 {pointer<float>(kept.rope.cos), pointer<float>(kept.rope.sin)},
+                                 pointer(dq), pointer(dk), pointer(dv), dqkv.output(),
+                                 SumInto(kept.dbias).argument());
+    return dqkv;
+  }
+
+  static Tensors backward(Context* context, const Tensors& gradients) {
+    const Kept kept = unstash<Kept>(context);
+    return {kept.products.backward(kept.x, joined(kept, gradients)), {}, {}, {}};
   }
 };
 

@@ -21,8 +21,8 @@ kernels::Launch launch_for(const at::Tensor& tensor) {
   return {kernel_type(tensor.scalar_type()), static_cast<CUstream_st*>(stream.native_handle())};
 }
 
-SumInto::SumInto(const at::Tensor& total) : total_(total) {
-  if (total.defined()) scratch_ = total.new_empty({kernels::kMaxPartialSums, total.numel()});
+SumInto::SumInto(const at::Tensor& total, std::int64_t partial_sums) : total_(total) {
+  if (total.defined()) scratch_ = total.new_empty({partial_sums, total.numel()});
 }
 
 kernels::ColumnSum SumInto::argument() const {

@@ -30,7 +30,7 @@ T* pointer(const at::Tensor& tensor) {
 // Owns the scratch memory of a kernel's sum over rows into `total`, which may be undefined.
 class SumInto {
  public:
-  explicit SumInto(const at::Tensor& total);
+  explicit SumInto(const at::Tensor& total, std::int64_t partial_sums = kernels::kMaxPartialSums);
   [[nodiscard]] kernels::ColumnSum argument() const;
 
  private:

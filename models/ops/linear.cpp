@@ -1,6 +1,5 @@
 #include "models/ops/linear.h"
 
-#include "models/kernels/column_sum.h"
 #include "models/ops/function.h"
 #include "models/ops/kernel_arguments.h"
 #include "models/ops/products.h"
@@ -15,26 +14,28 @@ at::Tensor reference(const at::Tensor& x, const Projection& projection,
 }
 
 struct FusedLinear : torch::autograd::Function<FusedLinear> {
+  struct Kept {
+    Products products;
+    Operand x;
+    at::Tensor dbias;
+    bool has_residual;
+  };
+
   static at::Tensor forward(Context* context, const at::Tensor& x,
                             const std::optional<at::Tensor>& residual,
                             const Projection& projection) {
-    context->save_for_backward({x});
-    context->saved_data["has_residual"] = residual.has_value();
-    keep(context, "weight", projection.weight);
-    keep(context, "bias", projection.bias);
-    return forward_product(x, projection.weight.value, projection.bias.value,
-                           residual.value_or(at::Tensor()));
+    const Products products(projection.weight);
+    const Operand input = products.input(x);
+    stash(context, Kept{products.for_backward(), input.for_backward(), projection.bias.gradient,
+                        residual.has_value()});
+    return products.forward(input, projection.bias.value, residual.value_or(at::Tensor()));
   }
 
   static Tensors backward(Context* context, const Tensors& gradients) {
+    const auto [products, x, dbias, has_residual] = unstash<Kept>(context);
     const at::Tensor dy = gradients[0].contiguous();
-    if (const Weight bias = kept(context, "bias"); bias.defined()) {
-      kernels::column_sum(launch_for(dy), extent_of(dy), pointer(dy),
-                          SumInto(bias.gradient).argument());
-    }
-    return {backward_products(context->get_saved_variables()[0], kept(context, "weight"), dy),
-            context->saved_data["has_residual"].toBool() ? dy : at::Tensor(),
-            {}};
+    return {
+        products.backward(x, products.gradient(dy, dbias)), has_residual ? dy : at::Tensor(), {}};
   }
 };
 

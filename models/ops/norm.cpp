@@ -3,6 +3,7 @@
 #include "models/kernels/norm.h"
 #include "models/ops/function.h"
 #include "models/ops/kernel_arguments.h"
+#include "models/ops/span.h"
 
 namespace trainyard::ops {
 namespace {
@@ -19,13 +20,13 @@ struct FusedNorm : torch::autograd::Function<FusedNorm> {
     const auto& [weight, bias, epsilon] = normalization;
     const at::Tensor y = at::empty_like(x);
     const at::Tensor statistics = at::empty({extent_of(x).rows, 2}, x.options().dtype(at::kFloat));
+    const Span span("norm", {x, y});
     kernels::norm_forward(launch_for(x), extent_of(x), pointer(x), pointer(weight.value),
                           pointer(bias.value), static_cast<float>(epsilon), pointer(y),
                           pointer<float>(statistics));
     context->save_for_backward({x, statistics});
     context->set_materialize_grads(false);  // nothing goes on from the last norm's residual
-    keep(context, "weight", weight);
-    keep(context, "bias", bias);
+    stash(context, normalization);
     return {y, x};
   }
 
@@ -35,12 +36,12 @@ struct FusedNorm : torch::autograd::Function<FusedNorm> {
     const at::Tensor& x = saved[0];
     const at::Tensor dy = gradients[0].contiguous();
     const at::Tensor dresidual = gradients[1].defined() ? gradients[1].contiguous() : at::Tensor();
-    const Weight weight = kept(context, "weight");
+    const auto [weight, bias, epsilon] = unstash<Normalization>(context);
     const at::Tensor dx = at::empty_like(x);
+    const Span span("norm gradient", {x, dy, dresidual, dx});
     kernels::norm_backward(launch_for(x), extent_of(x), pointer(x), pointer(weight.value),
                            pointer<float>(saved[1]), pointer(dy), pointer(dresidual), pointer(dx),
-                           SumInto(weight.gradient).argument(),
-                           SumInto(kept(context, "bias").gradient).argument());
+                           SumInto(weight.gradient).argument(), SumInto(bias.gradient).argument());
     return {dx, {}};
   }
 };

@@ -2,17 +2,11 @@
 
 #include <ATen/ATen.h>
 
-#include "models/kernels/matmul.h"
 #include "models/ops/kernel_arguments.h"
+#include "models/ops/span.h"
 
 namespace trainyard::ops {
 namespace {
-
-void multiply(const at::Tensor& like, const kernels::Matmul& product) {
-  const at::Tensor workspace =
-      at::empty({kernels::kMatmulWorkspaceBytes}, like.options().dtype(at::kByte));
-  kernels::matmul(launch_for(like), product, workspace.data_ptr());
-}
 
 // MKL leaves an AMD core's AVX-512 unused. Elsewhere it is the faster one: with AVX2 alone, oneDNN
 // takes over three times as long for a weight's gradient.
@@ -35,45 +29,97 @@ at::Tensor reference_product(const at::Tensor& x, const at::Tensor& weight,
   return at::conv2d(image, weight.view({-1, in, 1, 1}), bias).permute({0, 2, 3, 1}).reshape(shape);
 }
 
-at::Tensor forward_product(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
-                           const at::Tensor& residual) {
-  std::vector<std::int64_t> shape = x.sizes().vec();
-  shape.back() = weight.size(0);
-  at::Tensor y = x.new_empty(shape);
-  multiply(x, {.rows = extent_of(x).rows,
-               .columns = weight.size(0),
-               .depth = weight.size(1),
-               .a = pointer(x),
-               .b = pointer(weight),
-               .b_transposed = true,
-               .bias = pointer(bias),
-               .addend = pointer(residual),
-               .out = pointer(y)});
+Products::Products(const Weight& weight)
+    : weight_(weight), operand_(Operand::of(weight.value, weight.fp8_scales, Role::kWeight)) {}
+
+Operand Products::input(const at::Tensor& x) const {
+  return Operand::of(x, weight_.fp8_scales, Role::kInput);
+}
+
+Operand Products::gradient(const at::Tensor& dy, const at::Tensor& dbias) const {
+  return Operand::of(dy, weight_.fp8_scales, Role::kGradient, dbias);
+}
+
+Operand Products::empty_input(const at::Tensor& like) const {
+  return Operand::empty(like, weight_.value.size(1), weight_.fp8_scales, Role::kInput);
+}
+
+Operand Products::empty_gradient(const at::Tensor& like) const {
+  return Operand::empty(like, weight_.value.size(0), weight_.fp8_scales, Role::kGradient);
+}
+
+void Products::multiply(const char* name, const Operand& a, const Operand& b,
+                        kernels::Matmul product) const {
+  product.a_scale = a.output().scale;
+  product.b_scale = b.output().scale;
+  product.a_is_gradient = a.role == Role::kGradient;
+  const Span span(name, product.rows, product.columns, product.depth);
+  const at::Tensor workspace =
+      at::empty({kernels::kMatmulWorkspaceBytes}, weight_.value.options().dtype(at::kByte));
+  kernels::matmul(launch_for(weight_.value), product, workspace.data_ptr());
+}
+
+at::Tensor Products::forward(const Operand& x, const at::Tensor& bias,
+                             const at::Tensor& residual) const {
+  at::Tensor y = empty_rows(x.values, weight_.value.size(0), weight_.value.scalar_type());
+  multiply("product", x, operand_,
+           {.rows = extent_of(y).rows,
+            .columns = y.size(-1),
+            .depth = weight_.value.size(1),
+            .a = pointer(x.values),
+            .b = pointer(operand_.values),
+            .b_transposed = true,
+            .bias = pointer(bias),
+            .addend = pointer(residual),
+            .out = pointer(y)});
   return y;
 }
 
-at::Tensor backward_products(const at::Tensor& x, const Weight& weight, const at::Tensor& dy,
-                             at::Tensor dx) {
-  const auto [rows, in] = extent_of(x);
-  const std::int64_t out = weight.value.size(0);
-  if (!dx.defined()) dx = at::empty_like(x);
-  multiply(x, {.rows = out,
-               .columns = in,
-               .depth = rows,
-               .a = pointer(dy),
-               .a_transposed = true,
-               .b = pointer(x),
-               .addend = pointer(weight.gradient),
-               .out = pointer(weight.gradient),
-               .fp32_out = true});
-  // Last, so that the next kernel finds dx in the cache.
-  multiply(x, {.rows = rows,
-               .columns = in,
-               .depth = out,
-               .a = pointer(dy),
-               .b = pointer(weight.value),
-               .out = pointer(dx)});
+void Products::add_weight_gradient(const Operand& x, const Operand& dy) const {
+  const bool fp8 = dy.is_fp8();
+  multiply("weight gradient", dy, x,
+           {.rows = weight_.value.size(0),
+            .columns = weight_.value.size(1),
+            .depth = fp8 ? dy.transposed.size(1) : extent_of(dy.values).rows,
+            .a = pointer(fp8 ? dy.transposed : dy.values),
+            .a_transposed = !fp8,
+            .b = pointer(fp8 ? x.transposed : x.values),
+            .b_transposed = fp8,
+            .addend = pointer(weight_.gradient),
+            .out = pointer(weight_.gradient),
+            .fp32_out = true});
+}
+
+at::Tensor Products::input_gradient(const Operand& dy, at::Tensor dx) const {
+  if (!dx.defined()) dx = empty_rows(dy.values, weight_.value.size(1), weight_.value.scalar_type());
+  multiply("input gradient", dy, operand_,
+           {.rows = extent_of(dx).rows,
+            .columns = dx.size(-1),
+            .depth = weight_.value.size(0),
+            .a = pointer(dy.values),
+            .b = pointer(dy.is_fp8() ? operand_.transposed : operand_.values),
+            .b_transposed = dy.is_fp8(),
+            .out = pointer(dx)});
   return dx;
 }
+
+at::Tensor Products::backward(const Operand& x, const Operand& dy, at::Tensor dx) const {
+  add_weight_gradient(x, dy);
+  return input_gradient(dy, std::move(dx));
+}
+
+Products Products::for_backward() const {
+  Products kept = *this;
+  kept.operand_ = operand_.for_backward();
+  return kept;
+}
+
+// A choice by time may differ from run to run, and the results' last bits with it.
+TimedProducts::TimedProducts(Backend backend) {
+  kernels::time_new_matmuls(backend == Backend::kFused &&
+                            !at::globalContext().deterministicAlgorithms());
+}
+
+TimedProducts::~TimedProducts() { kernels::time_new_matmuls(false); }
 
 }  // namespace trainyard::ops

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "models/kernels/matmul.h"
+#include "models/ops/operand.h"
 #include "models/ops/weight.h"
 
 // The matrix products of a linear layer. x is [..., in], weight [out, in] and dy [..., out].
@@ -9,14 +11,47 @@ namespace trainyard::ops {
 at::Tensor reference_product(const at::Tensor& x, const at::Tensor& weight,
                              const at::Tensor& bias = {});
 
-// The fused path's follow. They take dense tensors, and are outside autograd.
+// The fused path's, in FP8 if the weight has scales. They take dense tensors, outside autograd.
+class Products {
+ public:
+  explicit Products(const Weight& weight);
 
-// x weight' + bias + residual. The last two may be undefined.
-at::Tensor forward_product(const at::Tensor& x, const at::Tensor& weight,
-                           const at::Tensor& bias = {}, const at::Tensor& residual = {});
+  [[nodiscard]] Operand input(const at::Tensor& x) const;
+  // If `dbias` is defined, dy's sums over the rows are added to it.
+  [[nodiscard]] Operand gradient(const at::Tensor& dy, const at::Tensor& dbias = {}) const;
+  // With the rows of `like`, for a kernel to fill.
+  [[nodiscard]] Operand empty_input(const at::Tensor& like) const;
+  [[nodiscard]] Operand empty_gradient(const at::Tensor& like) const;
 
-// Adds dy' x to the weight's fp32 gradient and returns dy weight, in `dx` if that is given.
-at::Tensor backward_products(const at::Tensor& x, const Weight& weight, const at::Tensor& dy,
-                             at::Tensor dx = {});
+  // x weight' + bias + residual. The last two may be undefined.
+  [[nodiscard]] at::Tensor forward(const Operand& x, const at::Tensor& bias = {},
+                                   const at::Tensor& residual = {}) const;
+  // Adds dy' x to the weight's fp32 gradient.
+  void add_weight_gradient(const Operand& x, const Operand& dy) const;
+  // dy weight, in `dx` if that is given.
+  at::Tensor input_gradient(const Operand& dy, at::Tensor dx = {}) const;
+  // Both, the input's last so that the next kernel finds it in the cache.
+  at::Tensor backward(const Operand& x, const Operand& dy, at::Tensor dx = {}) const;
+
+  // Without what only forward reads.
+  [[nodiscard]] Products for_backward() const;
+
+ private:
+  void multiply(const char* name, const Operand& a, const Operand& b,
+                kernels::Matmul product) const;
+
+  Weight weight_;
+  Operand operand_;
+};
+
+// While one lives, each new shape of product is run with several algorithms, and keeps the fastest.
+// Their sums are added several times over, so the operands must be zeros.
+class TimedProducts {
+ public:
+  explicit TimedProducts(Backend backend);
+  TimedProducts(const TimedProducts&) = delete;
+  TimedProducts& operator=(const TimedProducts&) = delete;
+  ~TimedProducts();
+};
 
 }  // namespace trainyard::ops

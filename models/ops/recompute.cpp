@@ -5,25 +5,17 @@
 namespace trainyard::ops {
 namespace {
 
-struct KeptFunction : torch::CustomClassHolder {
-  explicit KeptFunction(PureFunction function) : call(std::move(function)) {}
-  PureFunction call;
-};
-
 struct Recompute : torch::autograd::Function<Recompute> {
   static at::Tensor forward(Context* context, const at::Tensor& x, const PureFunction& function) {
     context->save_for_backward({x});
-    context->saved_data["function"] =
-        c10::IValue::make_capsule(c10::make_intrusive<KeptFunction>(function));
+    stash(context, function);
     return function(x);
   }
 
   static Tensors backward(Context* context, const Tensors& gradients) {
     const at::AutoGradMode differentiate(true);
     const at::Tensor x = context->get_saved_variables()[0].detach().requires_grad_();
-    c10::static_intrusive_pointer_cast<KeptFunction>(context->saved_data["function"].toCapsule())
-        ->call(x)
-        .backward(gradients[0]);
+    unstash<PureFunction>(context)(x).backward(gradients[0]);
     return {x.grad(), {}};
   }
 };

@@ -7,11 +7,11 @@ namespace {
 
 struct Track : torch::autograd::Function<Track> {
   static at::Tensor forward(Context* context, const at::Tensor& value, const Weight& weight) {
-    keep(context, "weight", weight);
+    stash(context, weight);
     return value;
   }
   static Tensors backward(Context* context, const Tensors& gradients) {
-    kept(context, "weight").gradient.add_(gradients[0]);
+    unstash<Weight>(context).gradient.add_(gradients[0]);
     return Tensors(2);
   }
 };

@@ -13,8 +13,11 @@ enum class Backend : std::uint8_t { kReference, kFused };
 struct Weight {
   at::Tensor value;     // working precision
   at::Tensor gradient;  // fp32; backward adds to it. Undefined in a model that is not trained
+  at::Tensor fp8_scales = {};  // with these, the fused products are in FP8; see Fp8Scales
 
   [[nodiscard]] bool defined() const { return value.defined(); }
+
+  [[nodiscard]] Weight without_fp8() const { return {value, gradient}; }
 
   // The value for a reference op: autograd adds whatever reaches it to `gradient`.
   [[nodiscard]] at::Tensor tracked() const;

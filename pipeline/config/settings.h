@@ -132,8 +132,9 @@ struct TrainSettings {
       "optimizer divides the optimizer's state between the processes. auto: if needed."};
   Number pause_at{all, "train.pause_at", kPlacement, types::open_fraction(), nullptr,
       "After this share of its own steps, training validates, saves a checkpoint and exits with 75."};
-  Text precision{all, "train.precision", kResult, types::one_of({"auto", "fp32", "bf16", "fp16"}),
-      "auto", "auto is bf16 from Ampere on, fp16 on Volta and Turing, and otherwise fp32."};
+  Text precision{all, "train.precision", kResult,
+      types::one_of({"auto", "fp32", "bf16", "fp16", "fp8"}), "auto",
+      "auto is bf16 from Ampere on, fp16 on Volta and Turing, and otherwise fp32. fp8 needs Ada or later."};
   Path from{all, "train.from", kInput, types::path(), nullptr,
       "A run or checkpoint whose weights, optimizer, step and place in the data start this run."};
   Text kernels{all, "train.kernels", kPlacement, types::one_of({"auto", "fused", "reference"}),
@@ -153,8 +154,8 @@ struct TrainSettings {
 
 struct OptimizerSettings {
   SettingList& all;
-  Text name{all, "optimizer.name", kResult, types::one_of({"adamw"}), "adamw",
-      "The optimizer."};
+  Text name{all, "optimizer.name", kResult, types::one_of({"adamw", "muon"}), "adamw",
+      "muon is Muon for the blocks' matrices, and AdamW for the rest."};
   Number lr{all, "optimizer.lr", kResult, types::non_negative(), 6e-4,
       "The peak learning rate."};
   Number weight_decay{all, "optimizer.weight_decay", kResult, types::non_negative(), 0.1,
@@ -163,6 +164,10 @@ struct OptimizerSettings {
       "The decay rates of Adam's two moments."};
   Number epsilon{all, "optimizer.epsilon", kResult, types::positive(), 1e-8,
       "Added to the denominator of Adam's update."};
+  Number muon_momentum{all, "optimizer.muon_momentum", kResult, types::open_fraction(), 0.95,
+      "The decay rate of Muon's momentum."};
+  Number muon_lr_ratio{all, "optimizer.muon_lr_ratio", kResult, types::positive(), 1.0,
+      "Muon's learning rate over AdamW's. At 1, their updates are of about one size."};
   Number clip_norm{all, "optimizer.clip_norm", kResult, types::non_negative(), 1.0,
       "The largest norm of the whole gradient; 0 for no clipping."};
   Text schedule{all, "optimizer.schedule", kResult,

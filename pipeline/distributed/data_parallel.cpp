@@ -58,6 +58,13 @@ void DistributedDataParallel::sum(const std::vector<at::Tensor>& tensors) {
   }
 }
 
+void DistributedDataParallel::maximum(const at::Tensor& tensor) {
+  if (group_.size() == 1) return;
+  std::vector<at::Tensor> tensors{tensor};
+  under_way_.push_back(group_.backend().allreduce(tensors, {.reduceOp = c10d::ReduceOp::MAX}));
+  wait();
+}
+
 void DistributedDataParallel::spread_update() {
   if (!sharded_) return;
   // The update has cleared only the owned gradients.

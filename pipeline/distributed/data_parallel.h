@@ -34,6 +34,8 @@ class DistributedDataParallel {
 
   // Replaces each fp32 tensor with its sum over the ranks, in one collective.
   void sum(const std::vector<at::Tensor>& tensors);
+  // Replaces each value of a dense tensor with the largest of any rank.
+  void maximum(const at::Tensor& tensor);
   // After each rank has updated what it owns.
   void spread_update();
   // Between steps: puts the ranks' owned parts of an fp32 buffer together, for the time of `use`.

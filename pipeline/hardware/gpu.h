@@ -17,6 +17,9 @@ struct Gpu {
   int index = 0;  // among the visible ones
   std::string uuid;
   std::string pci_bus_id;
+  // Known once it is open: what this build has for it.
+  int kernel_capability = 0;
+  bool has_hopper_products = false;
 };
 
 struct GpuProbe {

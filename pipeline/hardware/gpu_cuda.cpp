@@ -10,6 +10,7 @@
 #include <array>
 #include <bit>
 
+#include "models/kernels/hopper/product.h"
 #include "models/kernels/probe.h"
 #include "pipeline/hardware/gpu.h"
 #include "pipeline/hardware/nvml.h"
@@ -51,7 +52,7 @@ std::string try_kernels(const Gpu& gpu) {
     return fmt::format("the {} reports \"{}\"; see in nvidia-smi who is using it", gpu.name,
                        cudaGetErrorString(status));
   }
-  if (!kernels::compiled_for_this_gpu()) {
+  if (kernels::capability_compiled_for() == 0) {
     return fmt::format("this build has no kernels for the {} (sm_{}); {} (docs/install.md)",
                        gpu.name, gpu.capability,
                        gpu.capability < 75
@@ -91,12 +92,14 @@ GpuProbe open_gpu(int local_rank) {
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
     return {.problem = explain_no_device(status)};
   }
-  const Gpu gpu = visible_gpus().at(local_rank % std::max(count, 1));
+  Gpu gpu = visible_gpus().at(local_rank % std::max(count, 1));
   if (std::string problem = try_kernels(gpu); !problem.empty()) {
     return {.problem = std::move(problem), .seen_by_cuda = true};
   }
   static const c10::cuda::CUDAStream stream = c10::cuda::getStreamFromPool();
   c10::cuda::setCurrentCUDAStream(stream);
+  gpu.kernel_capability = kernels::capability_compiled_for();
+  gpu.has_hopper_products = kernels::hopper::available();
   return {.gpu = gpu, .seen_by_cuda = true};
 }
 

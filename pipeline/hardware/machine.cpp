@@ -7,6 +7,7 @@
 
 #include <sstream>
 
+#include "models/kernels/fp8.h"
 #include "models/parameter_table.h"
 #include "pipeline/distributed/network.h"
 #include "pipeline/hardware/host.h"
@@ -46,6 +47,7 @@ int count_equal(const std::vector<Json>& ranks, const char* field, const Json& v
 }  // namespace
 
 std::vector<std::string> precisions_of(int capability) {
+  if (capability >= kernels::kFirstWithFp8) return {"bf16", "fp8", "fp16", "fp32"};
   if (capability >= kFirstWithBf16) return {"bf16", "fp16", "fp32"};
   if (capability >= kFirstWithFastFp16) return {"fp16", "fp32"};
   return {"fp32"};
@@ -112,6 +114,8 @@ void Machine::share_with_other_ranks(const Config& config) {
     if (shared) spdlog::warn("some processes share a GPU, which is slower than one for each GPU");
     // All ranks must choose the same precision.
     gpu_->capability = static_cast<int>(group_.min(gpu_->capability));
+    gpu_->kernel_capability = static_cast<int>(group_.min(gpu_->kernel_capability));
+    gpu_->has_hopper_products = group_.all(gpu_->has_hopper_products);
     group_.use_gpus(shared);
     memory_ = claim_gpu_budget(config.run, *gpu_, processes_on_gpu_, processes_ > 1);
   } else {
@@ -124,13 +128,28 @@ std::string Machine::device_name() const {
   return gpu_ ? gpu_->name : fmt::format("CPU, {} thread{}", threads_, threads_ == 1 ? "" : "s");
 }
 
-std::string Machine::precision(const Text& setting, const std::string& earlier) const {
-  const int capability = gpu_ ? gpu_->capability : 0;
-  const bool unsupported = *setting == "bf16" && gpu_ && capability < kFirstWithBf16;
-  if (unsupported && earlier != "bf16") {
-    setting.refuse(fmt::format("the {} has no bf16; use \"fp16\" or \"fp32\"", gpu_->name));
+std::string Machine::obstacle_to(const std::string& precision) const {
+  using kernels::kFirstWithFp8;
+  if (precision == "bf16" && gpu_ && gpu_->capability < kFirstWithBf16) {
+    return fmt::format("the {} has no bf16; use \"fp16\" or \"fp32\"", gpu_->name);
   }
-  if (*setting != "auto" && !unsupported) return *setting;
+  if (precision != "fp8") return "";
+  if (!gpu_ || gpu_->capability < kFirstWithFp8) {
+    return fmt::format("the {} has no fp8, which came with Ada and Hopper GPUs; use \"auto\"",
+                       gpu_ ? gpu_->name : "CPU");
+  }
+  if (gpu_->kernel_capability < kFirstWithFp8) {
+    return fmt::format("this build has no fp8 kernels for the {}; build again with CUDAARCHS={}",
+                       gpu_->name, gpu_->capability);
+  }
+  return fused_ ? "" : "only the fused kernels have fp8; set train.kernels = \"auto\"";
+}
+
+std::string Machine::precision(const Text& setting, const std::string& earlier) const {
+  const std::string obstacle = obstacle_to(*setting);
+  if (!obstacle.empty() && earlier != *setting) setting.refuse(obstacle);
+  if (*setting != "auto" && obstacle.empty()) return *setting;
+  const int capability = gpu_ ? gpu_->capability : 0;
   if (earlier == "fp32" || capability < kFirstWithFastFp16) return "fp32";
   return earlier == "fp16" || capability < kFirstWithBf16 ? "fp16" : "bf16";
 }
@@ -139,7 +158,9 @@ models::Placement Machine::placement(const std::string& precision) const {
   models::Placement placement;
   if (gpu_) placement.device = at::Device(at::kCUDA, static_cast<at::DeviceIndex>(gpu_->index));
   if (fused_) placement.backend = ops::Backend::kFused;
-  if (precision != "fp32") placement.precision = precision == "bf16" ? at::kBFloat16 : at::kHalf;
+  if (precision != "fp32") placement.precision = precision == "fp16" ? at::kHalf : at::kBFloat16;
+  placement.fp8 = precision == "fp8";
+  placement.has_hopper_products = fused_ && gpu_ && gpu_->has_hopper_products;
   return placement;
 }
 

@@ -40,6 +40,8 @@ class Machine {
 
  private:
   void share_with_other_ranks(const Config& config);
+  // The cause and its fix; empty if there is none.
+  [[nodiscard]] std::string obstacle_to(const std::string& precision) const;
 
   distributed::Group& group_;
   int processes_;

@@ -82,6 +82,12 @@ void check_can_go_on_from(const std::filesystem::path& checkpoint, const Config&
         "a run with train.from keeps its source's warm-up; for another, set "
         "optimizer.warmup_steps");
   }
+  const Text& optimizer = config.optimizer.name;
+  if (std::ranges::count(changes, optimizer.key, &Change::key) > 0) {
+    optimizer.refuse(
+        "a run with train.from goes on with its source's optimizer; to take its weights alone, "
+        "set model.pretrained");
+  }
   std::erase_if(changes, may_differ_from_source);
   if (!changes.empty()) {
     config.train.from.refuse(

@@ -42,7 +42,7 @@ int follow_orders(const Config& config, const hardware::Machine& machine) {
             .score(details, config, machine.group());
         break;
       case Order::kBench:
-        benchmark(config, machine, /*dry_run=*/false);
+        benchmark(config, machine, {.profile = details.get<bool>()});
         break;
       case Order::kTryLoad:
         checkup::try_load(config, machine, Seconds(details.get<double>()));

@@ -71,6 +71,7 @@ void BackgroundWriter::start(Write write) {
   }
   if (!group_.leads()) return;
   copy_.counters = state.counters.to(at::kCPU, at::kFloat, /*non_blocking=*/false, /*copy=*/true);
+  if (state.fp8_peaks.defined()) copy_.fp8_peaks = state.fp8_peaks.cpu();
   under_way_ = std::async(std::launch::async, [this, write = std::move(write)] {
     const std::scoped_lock lock(writing_);
     write(copy_);

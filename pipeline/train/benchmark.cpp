@@ -8,6 +8,7 @@
 #include "pipeline/run/stop_request.h"
 #include "pipeline/stages/pretrained.h"
 #include "pipeline/train/learner.h"
+#include "pipeline/train/profile.h"
 
 namespace trainyard {
 namespace {
@@ -30,6 +31,19 @@ double median_seconds_per_step(Stepper& stepper, const data::Batch& batch,
   }
   std::ranges::sort(rounds);
   return rounds[kTimedRounds / 2];
+}
+
+// Graphs hide which call has started a kernel, so these steps go without.
+Json profile_steps(Stepper& stepper, const data::Batch& batch, const hardware::Machine& machine,
+                   const std::filesystem::path& trace) {
+  constexpr int kSteps = 3;
+  stepper.drop_graphs();
+  if (machine.gpu()) hardware::release_gpu_cache();
+  const auto take_steps = [&] { time_steps(stepper, batch, kSteps); };
+  take_steps();
+  if (machine.group().leads()) return profile(take_steps, kSteps, machine.gpu().has_value(), trace);
+  take_steps();
+  return {};
 }
 
 Json in_gib(std::optional<std::int64_t> bytes) {
@@ -64,7 +78,8 @@ TimedSteps time_steps(Stepper& stepper, const data::Batch& batch, std::int64_t s
   return {Seconds(Clock::now() - start).count() / static_cast<double>(steps), loss};
 }
 
-Json benchmark(const Config& config, const hardware::Machine& machine, bool dry_run) {
+Json benchmark(const Config& config, const hardware::Machine& machine,
+               const BenchOptions& options) {
   const models::ModelSpec spec = spec_from_config(config);
   const std::string precision = machine.precision(config.train.precision);
   const models::Placement placement = machine.placement(precision);
@@ -75,7 +90,7 @@ Json benchmark(const Config& config, const hardware::Machine& machine, bool dry_
               {"kernels", machine.fused() ? "fused" : "reference"},
               {"parameters", parameters},
               {"tokens_per_step", tokens}};
-  if (dry_run) {
+  if (options.dry_run) {
     result["memory"] =
         MemoryPlanner(config, spec, placement, machine.processes(), machine.memory()).forecast();
     return result;
@@ -102,6 +117,10 @@ Json benchmark(const Config& config, const hardware::Machine& machine, bool dry_
        {"tflops", learner->model.training_flops_per_token() * tokens_per_s / 1e12},
        {"peak_gib", machine.gpu() ? in_gib(hardware::peak_tensor_bytes()) : Json()},
        {"process_gib", machine.gpu() ? in_gib(hardware::process_gpu_bytes()) : Json()}});
+  if (options.profile) {
+    result["profile"] = profile_steps(learner->stepper, batch, machine, options.trace);
+    result["trace"] = options.trace.string();
+  }
   return result;
 }
 

@@ -7,7 +7,7 @@
 namespace trainyard {
 
 MemoryEstimate::MemoryEstimate(models::ModelSpec spec, const models::Placement& placement,
-                               int processes)
+                               int processes, bool muon)
     : spec_(std::move(spec)),
       placement_(placement),
       element_bytes_(static_cast<double>(at::elementSize(placement.precision))) {
@@ -15,6 +15,15 @@ MemoryEstimate::MemoryEstimate(models::ModelSpec spec, const models::Placement& 
   parameters_ = static_cast<double>(model.table().size());
   for (const models::Range shard : model.table().shards(processes)) {
     largest_shard_ = std::max(largest_shard_, static_cast<double>(shard.size));
+  }
+  for (const models::Parameter& parameter : model.table().parameters()) {
+    if (!model.table().is_block_matrix(parameter)) continue;
+    const auto size = static_cast<double>(parameter.size());
+    in_block_matrices_ += size;
+    // Muon holds about four versions of one parameter of all blocks.
+    const double bytes = placement.precision == at::kBFloat16 ? 2 : 4;
+    if (muon)
+      update_bytes_ = std::max(update_bytes_, 4 * bytes * size * static_cast<double>(spec_.layers));
   }
 }
 
@@ -32,8 +41,17 @@ double MemoryEstimate::pass_bytes(std::int64_t rows, bool recompute) const {
                                      : layers * values_per_block_and_token();
   const double around_head = 3 * width;
   const double in_backward = (3 * static_cast<double>(spec_.ffn_width)) + (4 * width);
-  return activation_bytes(tokens * (in_blocks + around_head)) +
-         std::max(logit_bytes(rows), activation_bytes(tokens * in_backward));
+  return std::max(update_bytes_,
+                  activation_bytes(tokens * (in_blocks + around_head)) +
+                      fp8_weight_bytes(recompute) +
+                      std::max(logit_bytes(rows), activation_bytes(tokens * in_backward)));
+}
+
+// The head is there both ways round, and backward keeps the transposes of the others.
+double MemoryEstimate::fp8_weight_bytes(bool recompute) const {
+  if (!placement_.fp8) return 0;
+  return static_cast<double>(2 * spec_.vocabulary * spec_.width) +
+         (in_block_matrices_ / static_cast<double>(recompute ? spec_.layers : 1));
 }
 
 double MemoryEstimate::scoring_bytes() const {
@@ -41,12 +59,17 @@ double MemoryEstimate::scoring_bytes() const {
          logit_bytes(1);
 }
 
-// Two residuals, two norms' outputs, the queries, keys and values, the attention's output, and the
-// feed-forward layer before and after its activation.
+// Two residuals, the queries, keys and values, the attention's output, the feed-forward layer
+// before its activation, and the inputs of the products. In FP8 those are half the size, and the
+// attention's output is there twice. Hopper's products can make SwiGLU's result again.
 double MemoryEstimate::values_per_block_and_token() const {
-  const std::int64_t feed_forward = models::architecture_of(spec_).gates_feed_forward ? 3 : 2;
-  return static_cast<double>((4 * spec_.width) + (2 * (spec_.query_width() + spec_.kv_width())) +
-                             (feed_forward * spec_.ffn_width));
+  const bool gated = models::architecture_of(spec_).gates_feed_forward;
+  const bool makes_again = gated && placement_.has_hopper_products && !placement_.fp8 &&
+                           placement_.precision == at::kBFloat16;
+  const std::int64_t inputs = (2 * spec_.width) + (makes_again ? 0 : spec_.ffn_width);
+  return static_cast<double>((2 * (spec_.width + spec_.query_width() + spec_.kv_width())) +
+                             ((gated ? 2 : 1) * spec_.ffn_width) +
+                             (placement_.fp8 ? (inputs + spec_.query_width()) / 2 : inputs));
 }
 
 // The reference keeps about as many intermediate results again.
@@ -58,8 +81,8 @@ double MemoryEstimate::logit_bytes(std::int64_t rows) const {
   const std::int64_t logits =
       std::min(rows * spec_.context * spec_.vocabulary,
                ops::logits_per_chunk(placement_.backend, placement_.device, spec_.vocabulary));
-  return static_cast<double>(logits) *
-         (placement_.backend == ops::Backend::kFused ? element_bytes_ : 16);
+  const double fused = element_bytes_ + (placement_.fp8 ? 2 : 0);
+  return static_cast<double>(logits) * (placement_.backend == ops::Backend::kFused ? fused : 16);
 }
 
 }  // namespace trainyard

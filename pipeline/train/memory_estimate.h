@@ -7,7 +7,8 @@ namespace trainyard {
 // The bytes of one process's tensors in training, from the model's shape alone.
 class MemoryEstimate {
  public:
-  MemoryEstimate(models::ModelSpec spec, const models::Placement& placement, int processes);
+  MemoryEstimate(models::ModelSpec spec, const models::Placement& placement, int processes,
+                 bool muon);
 
   // Weights, gradients and the optimizer's moments.
   [[nodiscard]] double state_bytes(bool sharded) const;
@@ -19,6 +20,7 @@ class MemoryEstimate {
  private:
   [[nodiscard]] double values_per_block_and_token() const;
   [[nodiscard]] double activation_bytes(double values) const;
+  [[nodiscard]] double fp8_weight_bytes(bool recompute) const;
   [[nodiscard]] double logit_bytes(std::int64_t rows) const;
 
   models::ModelSpec spec_;
@@ -26,6 +28,8 @@ class MemoryEstimate {
   double element_bytes_;
   double parameters_ = 0;
   double largest_shard_ = 0;
+  double in_block_matrices_ = 0;
+  double update_bytes_ = 0;  // the update uses the memory of the passes
 };
 
 }  // namespace trainyard

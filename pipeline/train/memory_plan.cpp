@@ -6,6 +6,8 @@
 #include <set>
 #include <stdexcept>
 
+#include "models/kernels/fp8.h"
+
 namespace trainyard {
 namespace {
 
@@ -67,6 +69,17 @@ std::vector<MemoryPlan> plans_by_speed(const TrainSettings& train, Workload work
   return plans;
 }
 
+void check_fp8_widths(const Text& precision, const models::ModelSpec& spec) {
+  for (const std::int64_t width :
+       {spec.width, spec.ffn_width, spec.query_width(), spec.kv_width()}) {
+    if (width % kernels::kFp8Multiple == 0) continue;
+    precision.refuse(fmt::format(
+        "fp8 needs matrices whose sides are multiples of {}, and this model has one of {}; change "
+        "model.width, model.ffn_width or model.heads, or use \"bf16\"",
+        kernels::kFp8Multiple, width));
+  }
+}
+
 std::string ways_to_fit(const Config& config, bool on_gpu) {
   std::string ways = "lower model.size, model.layers, model.width or model.context";
   if (*config.train.recompute == "none") ways += ", or set train.recompute = \"auto\"";
@@ -93,7 +106,7 @@ std::string MemoryPlan::describe() const {
 MemoryPlanner::MemoryPlanner(const Config& config, const models::ModelSpec& spec,
                              const models::Placement& placement, int processes,
                              hardware::MemoryBudget budget)
-    : estimate_(spec, placement, processes),
+    : estimate_(spec, placement, processes, *config.optimizer.name == "muon"),
       on_gpu_(placement.device.is_cuda()),
       tries_given_(on_gpu_ && (*config.train.micro_batch_size).has_value()),
       processes_(processes),
@@ -101,7 +114,9 @@ MemoryPlanner::MemoryPlanner(const Config& config, const models::ModelSpec& spec
       budget_(std::move(budget)),
       plans_(plans_by_speed(config.train,
                             {divide_up(*config.train.batch_size, processes), spec.context, on_gpu_},
-                            processes)) {}
+                            processes)) {
+  if (placement.fp8) check_fp8_widths(config.train.precision, spec);
+}
 
 MemoryPlan MemoryPlanner::first() const {
   // On a GPU a try costs little, and the user may know better than the estimate.

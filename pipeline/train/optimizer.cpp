@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include <algorithm>
 #include <cstddef>
 
 #include "models/folder/safetensors.h"
@@ -13,6 +14,7 @@ using ops::StepInputs;
 using ops::StepState;
 
 constexpr const char* kFile = "optimizer.safetensors";
+constexpr const char* kFp8Peaks = "fp8_peaks";
 
 at::Tensor field_at(const at::Tensor& fields, std::size_t byte_offset) {
   return fields[static_cast<std::int64_t>(byte_offset / sizeof(float))];
@@ -46,14 +48,18 @@ Optimizer::Optimizer(models::ParameterTable& table, distributed::DistributedData
                .epsilon = *settings.epsilon,
                .weight_decay = *settings.weight_decay,
                .clip_norm = *settings.clip_norm,
-               .adapt_loss_scale = table.placement().precision == at::kHalf} {
+               .adapt_loss_scale = table.placement().precision == at::kHalf,
+               .muon_momentum = *settings.muon_momentum,
+               .muon_rate_ratio = *settings.muon_lr_ratio} {
+  const bool muon = *settings.name == "muon";
+  if (muon) for_muon_ = table.block_matrices();
   const at::Device device = table.placement().device;
   tensors_ = {.master = table.master(),
               .gradient = table.owned().of(table.gradient()),
               .first_moment = at::zeros_like(table.master()),
               .second_moment = at::zeros_like(table.master()),
               .working = table.owned().of(table.working()),
-              .tile_decays = table.tile_decays(),
+              .tile_rules = table.tile_rules(muon),
               .inputs = ops::to_tensor(StepInputs{}).to(device),
               .state = ops::to_tensor(StepState{}).to(device)};
   reset_counters();
@@ -62,6 +68,10 @@ Optimizer::Optimizer(models::ParameterTable& table, distributed::DistributedData
 void Optimizer::reset_counters() {
   tensors_.state.copy_(ops::to_tensor(
       StepState{.loss_scale = options_.adapt_loss_scale ? kernels::kFirstLossScale : 1.0F}));
+  if (const auto& scales = table_.fp8_scales()) {
+    scales->reset();
+    needs_rehearsal_ = true;
+  }
 }
 
 void Optimizer::begin_step(StepInputs inputs) {
@@ -84,22 +94,46 @@ void Optimizer::discard_gradients() {
   field_at(tensors_.state, offsetof(StepState, loss_sum)).zero_();
 }
 
+void Optimizer::end_rehearsal() {
+  discard_gradients();
+  update_fp8_scales();
+  needs_rehearsal_ = false;
+}
+
+// All ranks keep the same scales, so that one checkpoint serves any number of them.
+void Optimizer::update_fp8_scales() {
+  if (const auto& scales = table_.fp8_scales()) {
+    parallel_.maximum(scales->all());
+    scales->update();
+  }
+}
+
 void Optimizer::update() {
   const ops::Backend backend = table_.placement().backend;
   // Each rank measures a part, so that all clip and skip by the very same numbers.
   const at::Tensor squares = ops::square_sums(backend, parallel_.gradient_shard());
   parallel_.sum({squares, field_at(tensors_.state, offsetof(StepState, loss_sum)).view(1)});
   ops::adamw_step(backend, tensors_, options_, squares);
+  if (!for_muon_.empty()) {
+    const at::Tensor rate = field_at(tensors_.inputs, offsetof(StepInputs, learning_rate)) *
+                            (1 - field_at(tensors_.state, offsetof(StepState, skipped)));
+    ops::muon_step(tensors_, for_muon_, rate * options_.muon_rate_ratio);
+  }
   parallel_.spread_update();
+  update_fp8_scales();
 }
 
 TrainingState Optimizer::state() const {
-  return {tensors_.master, tensors_.first_moment, tensors_.second_moment, tensors_.state};
+  const auto& scales = table_.fp8_scales();
+  return {tensors_.master, tensors_.first_moment, tensors_.second_moment, tensors_.state,
+          scales ? scales->peaks() : at::Tensor()};
 }
 
 void write_optimizer_state(const std::filesystem::path& folder, const models::ParameterTable& table,
                            const TrainingState& state) {
-  models::write_safetensors(folder / kFile, stored_state(table, state, {0, table.size()}));
+  models::NamedTensors named = stored_state(table, state, {0, table.size()});
+  if (state.fp8_peaks.defined()) named.emplace_back(kFp8Peaks, state.fp8_peaks);
+  models::write_safetensors(folder / kFile, named);
 }
 
 void Optimizer::load(const std::filesystem::path& folder) {
@@ -108,7 +142,13 @@ void Optimizer::load(const std::filesystem::path& folder) {
     file.read_into(name, tensor);
   }
 
-  // The run may have changed precision; outside fp16 the stored scale is 1.
+  // The run may have changed precision: only fp8 stores peaks, and only fp16 a scale other than 1.
+  const auto& scales = table_.fp8_scales();
+  if (scales && std::ranges::count(file.names(), kFp8Peaks) > 0) {
+    file.read_into(kFp8Peaks, scales->peaks());
+    scales->follow_peaks();
+    needs_rehearsal_ = !scales->peaks().any().item<bool>();
+  }
   auto state = ops::from_tensor<StepState>(tensors_.state);
   if (!options_.adapt_loss_scale) {
     state.loss_scale = 1;

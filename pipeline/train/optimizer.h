@@ -8,16 +8,17 @@
 
 namespace trainyard {
 
-// All that a step changes: three flat fp32 buffers and an ops::StepState.
+// All that a step changes: three flat fp32 buffers, an ops::StepState, and what fp8 scales by.
 struct TrainingState {
   at::Tensor weights;
   at::Tensor first_moment;
   at::Tensor second_moment;
   at::Tensor counters;
+  at::Tensor fp8_peaks;  // undefined in other precisions
 };
 
-// AdamW over the owned part of a parameter table. Its numbers stay on the device, so that all of a
-// step after begin_step() can be part of a CUDA graph.
+// AdamW, or Muon with it, over the owned part of a parameter table. Its numbers stay on the device,
+// so that all of a step after begin_step() can be part of a CUDA graph.
 class Optimizer {
  public:
   Optimizer(models::ParameterTable& table, distributed::DistributedDataParallel& parallel,
@@ -30,6 +31,9 @@ class Optimizer {
   void add_losses(const at::Tensor& token_losses);
   // So that the step's micro-batches can run again.
   void discard_gradients();
+  // fp8 scales each matrix by what earlier steps saw, so the first step needs a rehearsal.
+  [[nodiscard]] bool needs_rehearsal() const { return needs_rehearsal_; }
+  void end_rehearsal();
   // Once the ranks have summed their gradients.
   void update();
   // As before the first step.
@@ -40,10 +44,14 @@ class Optimizer {
   void load(const std::filesystem::path& folder);
 
  private:
+  void update_fp8_scales();
+
   models::ParameterTable& table_;
   distributed::DistributedDataParallel& parallel_;
   ops::AdamWOptions options_;
   ops::AdamWTensors tensors_;
+  std::vector<ops::MatrixSeries> for_muon_;
+  bool needs_rehearsal_ = false;
 };
 
 // By parameter name, shaped as the weights are stored, without padding. `state` is whole.

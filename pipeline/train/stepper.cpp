@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "models/ops/products.h"
 #include "pipeline/evaluate/scoring.h"
 #include "pipeline/hardware/errors.h"
 
@@ -35,6 +36,7 @@ bool Stepper::set_up(bool use_graphs, bool rows_vary) {
         std::min(context, ((context - 1) / (parts * kMultiple) + 1) * kMultiple);
     if (!lengths_.insert(length).second) continue;
     micro_batch_.fill(masked, 0, plan_.micro_batch_size, length);
+    const ops::TimedProducts timed(model_.table().placement().backend);  // all weights are still 0
     run_pass(/*reduces=*/false);
   }
   if (group_.any(ran_out_)) return false;
@@ -68,17 +70,22 @@ void Stepper::capture_graphs() {
     graphs_[kinds[index]] = works[index + 1];
 }
 
+void Stepper::drop_graphs() {
+  graphs_.clear();
+  update_ = [this] { optimizer_.update(); };
+}
+
 void Stepper::submit(const data::Batch& own_rows, double learning_rate) {
   const Scope computing = group_.during(Activity::kComputing);
   const std::vector<double> counts = group_.sum(
       {static_cast<double>(own_rows.rows), static_cast<double>(own_rows.target_count())});
   optimizer_.begin_step({.learning_rate = static_cast<float>(learning_rate),
                          .targets = static_cast<float>(std::max(counts[1], 1.0))});
-  while (!accumulate(own_rows)) {
-    optimizer_.discard_gradients();
-    plan_ = planner_.after(plan_, /*under_way=*/true);
-    spdlog::warn("out of memory; going on with the same batch, {}", plan_.describe());
+  if (optimizer_.needs_rehearsal()) {
+    accumulate_within_memory(own_rows);
+    optimizer_.end_rehearsal();
   }
+  accumulate_within_memory(own_rows);
   update_();
 
   Pending& pending = pending_.emplace_back();
@@ -88,6 +95,14 @@ void Stepper::submit(const data::Batch& own_rows, double learning_rate) {
   if (counters.is_cuda()) {
     pending.copied.emplace(at::kCUDA).record(
         c10::impl::VirtualGuardImpl(at::kCUDA).getStream(counters.device()));
+  }
+}
+
+void Stepper::accumulate_within_memory(const data::Batch& own_rows) {
+  while (!accumulate(own_rows)) {
+    optimizer_.discard_gradients();
+    plan_ = planner_.after(plan_, /*under_way=*/true);
+    spdlog::warn("out of memory; going on with the same batch, {}", plan_.describe());
   }
 }
 

@@ -35,6 +35,9 @@ class Stepper {
   // to the next of a few lengths, and not to the context.
   [[nodiscard]] bool set_up(bool use_graphs, bool rows_vary);
 
+  // Later steps launch their kernels one by one.
+  void drop_graphs();
+
   // `own_rows` is this rank's part of the batch, and may be empty. If a rank runs out of memory,
   // all take the step again with a smaller plan.
   void submit(const data::Batch& own_rows, double learning_rate);
@@ -51,6 +54,7 @@ class Stepper {
     std::optional<c10::Event> copied;
   };
 
+  void accumulate_within_memory(const data::Batch& own_rows);
   [[nodiscard]] bool accumulate(const data::Batch& own_rows);
   void run_pass(bool reduces);
   void capture_graphs();

@@ -91,6 +91,10 @@ class Project:
     def json(self, *arguments, **options):
         return strict_json(self.run(*arguments, "--json", **options).stdout)
 
+    def has_fp8(self):
+        probe = self.start("train", "a.toml", "--device=cuda", "--mixed-precision=fp8", "--dry-run")
+        return b"has no fp8" not in probe.communicate()[1]
+
     def refused(self, *arguments, **options):
         """The one error message of a command that exits with 2 and changes no file."""
         before = snapshot(self.path)

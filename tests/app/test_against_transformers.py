@@ -1,4 +1,4 @@
-"""The models, their gradients and the optimizer against transformers and torch.optim.AdamW."""
+"""The models, their gradients and the optimizer against transformers and torch.optim."""
 
 import math
 
@@ -162,3 +162,72 @@ def test_twenty_steps_and_their_scores(project, tokenizer, model, device):
     assert scores["validation.perplexity"] == pytest.approx(math.exp(scores["validation.loss"]))
     bits_per_byte = nats / math.log(2) / setup.validation_bytes
     assert scores["validation.bits_per_byte"] == pytest.approx(bits_per_byte, rel=1e-4)
+
+
+def muon_and_adamw(model):
+    def is_block_matrix(name, parameter):
+        return parameter.dim() == 2 and (".layers." in name or ".h." in name)
+
+    named = list(model.named_parameters())
+    rest = [p for name, p in named if not is_block_matrix(name, p)]
+    groups = [
+        {"params": [p for p in rest if p.dim() > 1], "weight_decay": 0.1},
+        {"params": [p for p in rest if p.dim() == 1], "weight_decay": 0.0},
+    ]
+    matrices = [p for name, p in named if is_block_matrix(name, p)]
+    return [
+        torch.optim.Muon(matrices, lr=2 * LR, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(groups, lr=LR, betas=(BETA1, 0.95)),
+    ]
+
+
+MUON = {"optimizer.name": "muon", "optimizer.muon_lr_ratio": 2, "optimizer.muon_momentum": 0.9}
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
+def test_twenty_steps_of_muon(project, tokenizer, model, device, monkeypatch):
+    setup = Setup(project, tokenizer, model, device, "fp32")
+    ours = setup.run("muon", f"--steps={STEPS}", f"--lr={LR}", *sets(MUON))
+
+    # Theirs always iterates in bf16, whose rounding would hide a small fault.
+    monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)
+    theirs = load(setup.start / "model")
+    optimizers = muon_and_adamw(theirs)
+    losses = []
+    for step in range(STEPS):
+        losses.append(backward(theirs, setup.train, step))
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1.0)
+        for optimizer in optimizers:
+            optimizer.step()
+    assert [line["train.loss"] for line in logged(ours)] == pytest.approx(losses, abs=1e-4)
+
+    start, found = (load(run / "model").state_dict() for run in (setup.start, ours))
+    worst = max(
+        relative_error(found[name] - start[name], parameter.detach() - start[name])
+        for name, parameter in theirs.named_parameters()
+        if parameter.dim() == 2
+    )
+    print(f"worst change of a matrix {worst:.1e}")
+    assert worst < 1e-3
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
+def test_a_step_of_muon_in_bf16_from_our_gradient(project, tokenizer, device):
+    setup = Setup(project, tokenizer, "llama-untied", device, "bf16")
+    ours = setup.run("muon", "--steps=1", f"--lr={LR}", *sets(MUON))
+    momenta = load_file(checkpoint(ours, 1) / "optimizer.safetensors")
+
+    theirs = load(setup.start / "model")
+    for name, parameter in theirs.named_parameters():
+        parameter.grad = momenta[f"{name}.exp_avg"] / (1 - 0.9)
+    muon_and_adamw(theirs)[0].step()
+    start, found = (load(run / "model").state_dict() for run in (setup.start, ours))
+    errors = [
+        relative_error(found[name] - start[name], parameter.detach() - start[name])
+        for name, parameter in theirs.named_parameters()
+        if name.endswith("proj.weight")
+    ]
+    print(f"worst change of a matrix {max(errors):.1e}")
+    assert len(errors) == 14
+    assert max(errors) < 3e-2

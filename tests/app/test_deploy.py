@@ -26,7 +26,7 @@ def test_kubernetes_files_pass_strict_validation(project):
     files = deploy(project, "kubernetes", FULL_KUBERNETES + EVERY_JOB)["files"]
     files += deploy(project, "kubernetes", out="least")["files"]
     output = validate("kubernetes-validate", "--strict", *files)
-    assert output.count("passed for resource") == 9, output
+    assert output.count("passed for resource") == 10, output
     pod = manifest(project, "train.yaml", "Job")["spec"]["template"]["spec"]
     assert pod["containers"][0]["resources"]["limits"] == {
         "cpu": "32",

@@ -3,7 +3,7 @@
 import sysconfig
 
 import pytest
-from support import assert_same_run, checkpoint_steps, logged, rewind, sets, summary
+from support import ROOT, assert_same_run, checkpoint_steps, logged, rewind, sets, summary
 
 pytestmark = pytest.mark.gpu
 
@@ -40,6 +40,38 @@ def test_low_precision_ends_within_a_percent_of_the_fp32_reference(project, arch
     print(f"fp32 reference {reference:.4f}, fused {found}")
     assert reference < 5
     assert found == pytest.approx({"bf16": reference, "fp16": reference}, rel=0.01)
+
+
+@pytest.mark.whole_gpu
+@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
+def test_a_thousand_steps_end_close_to_the_unfused_bf16_reference(
+    project, tmp_path_factory, architecture
+):
+    settings = {
+        "run.device": "cuda",
+        "run.threads": "auto",
+        "data.train": sysconfig.get_path("purelib") + "/torch/**/*.py",
+        "data.cache_dir": str(tmp_path_factory.getbasetemp() / "torch-sources"),
+        "tokenizer.sample_bytes": 2_000_000,
+        "model.architecture": architecture,
+        "model.ffn_width": 1536 if architecture == "gpt2" else 1024,
+        "train.steps": 1000,
+        "train.validate_every": 0,
+    }
+
+    def validation_loss(precision, kernels):
+        chosen = sets(settings | {"train.precision": precision, "train.kernels": kernels})
+        command = ["train", ROOT / "configs/bench/gpt2-14m.toml", "--name", precision + kernels]
+        return project.json(*command, *chosen)["metrics"]["validation.loss"]
+
+    reference = validation_loss("bf16", "reference")
+    bf16 = validation_loss("bf16", "fused")
+    print(f"reference {reference:.4f}, bf16 {bf16:.4f}")
+    if project.has_fp8():
+        fp8 = validation_loss("fp8", "fused")
+        print(f"fp8 {fp8:.4f}")
+        assert fp8 == pytest.approx(reference, rel=0.01)
+    assert bf16 == pytest.approx(reference, rel=0.005)
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])

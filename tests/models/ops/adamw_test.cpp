@@ -18,7 +18,7 @@ class AdamW : public PlacedTest {
             .first_moment = at::zeros_like(master),
             .second_moment = at::zeros_like(master),
             .working = master.to(type()),
-            .tile_decays = at::arange(tiles, device()) % 3 != 1,
+            .tile_rules = (at::arange(tiles, device()) % 3 != 1).to(at::kByte),
             .inputs = to_tensor(StepInputs{.learning_rate = 0.1F, .targets = 4}).to(device()),
             .state = to_tensor(StepState{.loss_sum = 10, .loss_scale = loss_scale}).to(device())};
   }
@@ -37,7 +37,7 @@ TEST_P(AdamW, FollowsTheFormula) {
         .beta1 = 0.8, .beta2 = 0.99, .epsilon = 1e-3, .weight_decay = 0.3, .clip_norm = clip_norm};
     const AdamWTensors tensors = make_tensors(tiles, /*loss_scale=*/8);
     const at::Tensor decay =
-        tensors.tile_decays.repeat_interleave(kParameterTile).to(at::kDouble) * 0.3;
+        tensors.tile_rules.repeat_interleave(kParameterTile).to(at::kDouble) * 0.3;
     at::Tensor weight = tensors.master.to(at::kDouble);
     at::Tensor first = at::zeros_like(weight);
     at::Tensor second = at::zeros_like(weight);

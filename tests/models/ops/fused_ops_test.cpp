@@ -33,12 +33,43 @@ Tensors norm_op(Backend backend, const Tensors& in, const Weights& weights) {
   return {branch.normalized, branch.residual};
 }
 
+// The model reaches these kernels only between two products.
+struct BareActivation : torch::autograd::Function<BareActivation> {
+  struct Kept {
+    Activation activation;
+    at::Tensor x;
+    Weight bias;
+  };
+
+  static at::Tensor forward(Context* context, const at::Tensor& x, Activation activation,
+                            const Weight& bias) {
+    const Operand y = Operand::empty(x, x.size(-1) / (activation == Activation::kSwiGlu ? 2 : 1),
+                                     {}, Role::kInput);
+    activate(activation, x, bias, y);
+    stash(context, Kept{activation, x.detach(), bias});
+    return y.values;
+  }
+
+  static Tensors backward(Context* context, const Tensors& gradients) {
+    const auto [activation, x, bias] = unstash<Kept>(context);
+    const Operand dx = Operand::empty(x, x.size(-1), {}, Role::kGradient);
+    activation_gradient(activation, x, bias, gradients[0].contiguous(), dx);
+    return {dx.values, {}, {}};
+  }
+};
+
+Tensors activation_op(Backend backend, Activation activation, const at::Tensor& x,
+                      const Weight& bias) {
+  if (backend == Backend::kReference) return {reference_activation(activation, x, bias)};
+  return {BareActivation::apply(x, activation, bias)};
+}
+
 Tensors bias_gelu_op(Backend backend, const Tensors& in, const Weights& weights) {
-  return {bias_gelu(backend, in[0], weights[0])};
+  return activation_op(backend, Activation::kGelu, in[0], weights[0]);
 }
 
 Tensors swiglu_op(Backend backend, const Tensors& in, const Weights&) {
-  return {swiglu(backend, in[0])};
+  return activation_op(backend, Activation::kSwiGlu, in[0], {});
 }
 
 Tensors linear_op(Backend backend, const Tensors& in, const Weights& weights) {

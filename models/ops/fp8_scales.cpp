@@ -1,0 +1,49 @@
+#include "models/ops/fp8_scales.h"
+
+#include <ATen/ATen.h>
+
+#include <cstddef>
+
+#include "models/kernels/fp8.h"
+
+namespace trainyard::ops {
+
+using kernels::Fp8Scale;
+
+// e4m3 ends at 448 and e5m2 at 57,344. The room above a peak is for what the next step may bring:
+// little for weights, which move slowly, and much for gradients, whose format has range to spare.
+Fp8Scales::Fp8Scales(std::int64_t weights, at::Device device)
+    : all_(at::zeros({weights, 3, sizeof(Fp8Scale) / sizeof(float)},
+                     at::dtype(at::kFloat).device(device))),
+      guesses_(at::tensor({32.0F, 1.0F, 0x1p-6F}).to(device)),
+      targets_(at::tensor({448.0F / 2, 448.0F / 1.25F, 57344.0F / 16}).to(device)) {
+  reset();
+}
+
+at::Tensor Fp8Scales::field(std::size_t byte_offset) const {
+  return all_.select(2, static_cast<std::int64_t>(byte_offset / sizeof(float)));
+}
+
+at::Tensor Fp8Scales::peaks() const { return field(offsetof(Fp8Scale, peak)); }
+
+void Fp8Scales::reset() const {
+  all_.zero_();
+  follow_peaks();
+}
+
+void Fp8Scales::update() const {
+  constexpr double kMemory = 0.95;  // a peak is half forgotten after 14 steps
+  const at::Tensor seen = field(offsetof(Fp8Scale, seen));
+  peaks().copy_(at::maximum(peaks() * kMemory, seen.nan_to_num(0, 0, 0)));
+  seen.zero_();
+  follow_peaks();
+}
+
+// Powers of two, so that scaling itself rounds nothing.
+void Fp8Scales::follow_peaks() const {
+  constexpr double kNothing = 0x1p-60;
+  const at::Tensor expected = at::where(peaks() > kNothing, peaks(), guesses_);
+  field(offsetof(Fp8Scale, unit)).copy_((expected / targets_).log2_().ceil_().exp2_());
+}
+
+}  // namespace trainyard::ops

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace trainyard::ops {
+
+// The scales of all FP8 matrices: a kernels::Fp8Scale for each ops::Role of each weight.
+class Fp8Scales {
+ public:
+  Fp8Scales(std::int64_t weights, at::Device device);
+
+  [[nodiscard]] const at::Tensor& all() const { return all_; }
+  [[nodiscard]] at::Tensor of(std::int64_t weight) const { return all_[weight]; }
+  // [weights, 3]. All that lasts from step to step; call follow_peaks() after changing them.
+  [[nodiscard]] at::Tensor peaks() const;
+
+  // To guesses, which serve for a trial pass.
+  void reset() const;
+  // Takes in what has been seen since the last call. It does not wait for the device.
+  void update() const;
+  void follow_peaks() const;
+
+ private:
+  [[nodiscard]] at::Tensor field(std::size_t byte_offset) const;
+
+  at::Tensor all_;
+  at::Tensor guesses_;  // by role, as are the next
+  at::Tensor targets_;  // the most that a peak is stored as
+};
+
+}  // namespace trainyard::ops

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "models/ops/adamw.h"
+
+namespace trainyard::ops {
+
+// Matrices of one shape at equal distances in the flat buffers: one parameter in several blocks.
+struct MatrixSeries {
+  std::int64_t offset = 0;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t count = 1;
+  std::int64_t stride = 0;
+
+  // [count, rows, columns]
+  [[nodiscard]] at::Tensor in(const at::Tensor& flat) const;
+};
+
+// Brings the singular values of each matrix near to 1, by Newton-Schulz iteration in `type`.
+at::Tensor orthogonalized(const at::Tensor& matrices, at::ScalarType type);
+
+// Ends the step that adamw_step has begun for these matrices: moves them along the directions that
+// it left in the gradient, orthogonalized, and clears those. `rate` is a scalar on the device.
+void muon_step(const AdamWTensors& tensors, const std::vector<MatrixSeries>& all,
+               const at::Tensor& rate);
+
+}  // namespace trainyard::ops

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "models/kernels/fp8.h"
+
+namespace trainyard::ops {
+
+// The three matrices of a linear layer, in the order of their scales.
+enum class Role : std::uint8_t { kInput, kWeight, kGradient };
+
+// A matrix [..., columns] as the products read it: in the working type, or in FP8 with its
+// transpose.
+struct Operand {
+  at::Tensor values;
+  at::Tensor transposed;
+  at::Tensor scale;  // a kernels::Fp8Scale; undefined outside FP8
+  Role role = Role::kInput;
+
+  // With the rows, device and working type of `like`, for a kernel to fill. `scales` are a
+  // Weight's.
+  static Operand empty(const at::Tensor& like, std::int64_t columns, const at::Tensor& scales,
+                       Role role);
+  // Outside FP8 this is x itself. If `column_sums` is defined, x's are added to it.
+  static Operand of(const at::Tensor& x, const at::Tensor& scales, Role role,
+                    const at::Tensor& column_sums = {});
+
+  [[nodiscard]] bool is_fp8() const { return scale.defined(); }
+  [[nodiscard]] kernels::Output output() const;
+  // Without what backward does not read.
+  [[nodiscard]] Operand for_backward() const;
+};
+
+// Dense, with the shape of `like` but for the last dimension.
+at::Tensor empty_rows(const at::Tensor& like, std::int64_t columns, at::ScalarType type);
+
+}  // namespace trainyard::ops

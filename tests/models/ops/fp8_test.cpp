@@ -1,0 +1,175 @@
+#include "models/kernels/cross_entropy.h"
+#include "models/ops/activation.h"
+#include "models/ops/cross_entropy.h"
+#include "models/ops/fp8_scales.h"
+#include "models/ops/kernel_arguments.h"
+#include "models/ops/products.h"
+#include "tests/models/ops/op_test.h"
+
+namespace trainyard::ops {
+namespace {
+
+class Fp8 : public OpTest {
+ protected:
+  void SetUp() override {
+    OpTest::SetUp();
+    if (!IsSkipped() && hardware::open_gpu().gpu.value().kernel_capability < kernels::kFirstWithFp8)
+      GTEST_SKIP() << "needs a GPU with fp8";
+  }
+
+  // What the stored numbers stand for.
+  static at::Tensor meant(const Operand& operand) {
+    return operand.values.to(at::kFloat).to(at::kDouble) * operand.scale[0];
+  }
+
+  static void expect_transpose_agrees(const Operand& operand) {
+    const at::Tensor values = operand.values.to(at::kFloat);
+    const at::Tensor transposed = operand.transposed.to(at::kFloat);
+    EXPECT_TRUE(transposed.slice(1, 0, values.size(0)).equal(values.t()));
+    EXPECT_EQ(transposed.slice(1, values.size(0)).count_nonzero().item<int>(), 0);
+  }
+
+  // Within half a step of the format, beside the error of the kernel in bf16.
+  static void expect_rounded(const Operand& operand, const at::Tensor& exact) {
+    const double half_step = operand.role == Role::kGradient ? 0x1p-3 : 0x1p-4;
+    const at::Tensor beyond = (meant(operand) - exact).abs() - (half_step * exact.abs());
+    EXPECT_LE(beyond.max().item<double>(), op_tolerance(type()) * exact.abs().max().item<double>());
+    expect_transpose_agrees(operand);
+  }
+
+  static Fp8Scales scales_for(double input, double weight, double gradient) {
+    Fp8Scales scales(1, device());
+    scales.peaks().copy_(at::tensor({input, weight, gradient}));
+    scales.follow_peaks();
+    return scales;
+  }
+
+  static constexpr std::array<std::array<std::int64_t, 2>, 5> kShapes{
+      {{1, 16}, {37, 48}, {128, 128}, {130, 272}, {1031, 768}}};
+};
+TRAINYARD_TEST_ON(testing::Values(on_gpu(at::kBFloat16)), Fp8);
+
+TEST_P(Fp8, CastIsLibTorchs) {
+  for (const auto [rows, columns] : kShapes) {
+    for (const Role role : {Role::kInput, Role::kGradient}) {
+      const Fp8Scales scales = scales_for(8, 8, 8);
+      const at::Tensor x = random({rows, columns});
+      const at::Tensor sums = at::ones({columns}, x.options().dtype(at::kFloat));
+      poison_free_memory();
+      const Operand cast = Operand::of(x, scales.of(0), role, sums);
+      const at::Tensor expected = (x.to(at::kFloat) / cast.scale[0]).to(cast.values.scalar_type());
+      EXPECT_TRUE(cast.values.to(at::kFloat).equal(expected.to(at::kFloat)));
+      expect_transpose_agrees(cast);
+      EXPECT_TRUE(Close(sums, x.cpu().to(at::kDouble).sum(0) + 1, 1e-5));
+    }
+  }
+}
+
+TEST_P(Fp8, SaturatesOnceAndThenFollowsThePeak) {
+  const Fp8Scales scales = scales_for(1, 1, 1);
+  const at::Tensor x = random({40, 32}, 1000);
+  const Operand first = Operand::of(x, scales.of(0), Role::kInput);
+  EXPECT_EQ(first.values.to(at::kFloat).abs().max().item<float>(), 448);
+  scales.update();
+  EXPECT_EQ(scales.peaks()[0][0].item<float>(), x.abs().max().item<float>());
+  expect_rounded(Operand::of(x, scales.of(0), Role::kInput), x.to(at::kDouble));
+}
+
+TEST_P(Fp8, ActivationsWriteIt) {
+  for (const auto [rows, columns] : kShapes) {
+    for (const Activation activation : {Activation::kGelu, Activation::kSwiGlu}) {
+      const bool gated = activation == Activation::kSwiGlu;
+      const Fp8Scales scales = scales_for(32, 1, 64);
+      const at::Tensor x = random({rows, gated ? 2 * columns : columns});
+      const at::Tensor dy = random({rows, columns});
+      const at::Tensor bias = random({columns});
+      const Weight exact_bias = gated ? Weight{} : make_weight(bias, Backend::kReference);
+      const at::Tensor exact_x = x.to(at::kDouble).requires_grad_();
+      const at::Tensor exact_y = reference_activation(activation, exact_x, exact_bias);
+      exact_y.backward(dy.to(at::kDouble));
+
+      poison_free_memory();
+      const Weight fused_bias = gated ? Weight{} : make_weight(bias, Backend::kFused);
+      const Operand y = Operand::empty(x, columns, scales.of(0), Role::kInput);
+      const Operand dx = Operand::empty(x, x.size(1), scales.of(0), Role::kGradient);
+      activate(activation, x, fused_bias, y);
+      activation_gradient(activation, x, fused_bias, dy, dx);
+      expect_rounded(y, exact_y);
+      expect_rounded(dx, exact_x.grad());
+      if (!gated) expect_all_close({fused_bias.gradient}, {exact_bias.gradient});
+    }
+  }
+}
+
+TEST_P(Fp8, CrossEntropyWritesIt) {
+  for (const auto [rows, padded] : kShapes) {
+    const std::int64_t vocabulary = padded - 3;
+    const at::Tensor logits = random({rows, padded}, 2);
+    const at::Tensor targets = random_tokens({rows}, vocabulary);
+    targets.slice(0, 3, 14).fill_(kMasked);
+    const at::Tensor exact = logits.to(at::kDouble).requires_grad_();
+    const at::Tensor losses = at::cross_entropy_loss(
+        exact.slice(1, 0, vocabulary), targets.to(at::kLong), {}, at::Reduction::None, kMasked);
+    losses.backward(at::full_like(losses, 37));
+
+    poison_free_memory();
+    const Fp8Scales scales = scales_for(1, 1, 37);
+    const Operand gradient = Operand::empty(logits, padded, scales.of(0), Role::kGradient);
+    const at::Tensor given = losses.detach().to(at::kFloat);
+    const at::Tensor scale = given.new_full({}, 37);
+    const at::Tensor scratch = at::empty_like(given);
+    kernels::cross_entropy_gradient(launch_for(logits), extent_of(logits), vocabulary,
+                                    pointer(logits), pointer<std::int32_t>(targets),
+                                    pointer<float>(scale), pointer<float>(given),
+                                    pointer<float>(scratch), gradient.output());
+    expect_rounded(gradient, exact.grad());
+  }
+}
+
+TEST_P(Fp8, ProductsAreThoseOfTheRoundedFactors) {
+  for (const auto [rows, in] : kShapes) {
+    const Fp8Scales scales = scales_for(8, 1, 8);
+    Weight weight = make_weight(random({80, in}, 0.1), Backend::kFused);
+    weight.fp8_scales = scales.of(0);
+    const at::NoGradGuard no_gradients;
+    const Products products(weight);
+    const Operand x = products.input(random({rows, in}));
+    const Operand dy = products.gradient(random({rows, 80}));
+    const at::Tensor w = meant(Operand::of(weight.value, scales.of(0), Role::kWeight));
+    const at::Tensor bias = random({80});
+    const at::Tensor residual = random({rows, 80});
+    expect_all_close(
+        {products.forward(x, bias, residual), products.backward(x, dy), weight.gradient},
+        {meant(x).mm(w.t()) + bias + residual, meant(dy).mm(w),
+         meant(dy).t().mm(meant(x)) + kStart});
+  }
+}
+
+// With factors that FP8 holds exactly, only the logits' gradient is rounded, by at most an eighth.
+TEST_P(Fp8, ProductsOfTheHeadMatchTheReference) {
+  const auto exact = [](const at::Tensor& x) {
+    return x.to(at::kFloat8_e4m3fn).to(x.scalar_type());
+  };
+  for (const std::int64_t vocabulary : {31, 128, 4099}) {
+    const at::Tensor hidden = exact(random({87, 48}));
+    const at::Tensor head = exact(random({((vocabulary / 128) + 1) * 128, 48}, 0.1));
+    const at::Tensor targets = random_tokens({87}, vocabulary);
+    targets.narrow(0, 3, 11).fill_(kMasked);
+    const at::Tensor scale = at::full({}, 37.0, at::dtype(at::kFloat).device(device()));
+    const Weight reference = make_weight(head, Backend::kReference);
+    const TokenLosses expected = head_cross_entropy(Backend::kReference, hidden.to(at::kDouble),
+                                                    {reference, vocabulary}, targets, scale);
+    const Fp8Scales scales = scales_for(8, 1, 37);
+    Weight weight = make_weight(head, Backend::kFused);
+    weight.fp8_scales = scales.of(0);
+    poison_free_memory();
+    const TokenLosses found =
+        head_cross_entropy(Backend::kFused, hidden, {weight, vocabulary}, targets, scale, 32);
+    expect_all_close({found.losses}, {expected.losses});
+    EXPECT_TRUE(Close(found.hidden_gradient, expected.hidden_gradient, 0x1p-3));
+    EXPECT_TRUE(Close(weight.gradient, reference.gradient, 0x1p-3));
+  }
+}
+
+}  // namespace
+}  // namespace trainyard::ops
