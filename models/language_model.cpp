@@ -71,8 +71,8 @@ at::Tensor LanguageModel::accumulate_gradients(const at::Tensor& tokens, const a
   // Backward stays on this thread: with one device, autograd's own only adds hand-overs.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   const at::Tensor hidden = hidden_states(tokens, nullptr, backward);
-  const ops::TokenLosses result = ops::head_cross_entropy(
-      backend(), hidden, {*decoder_.head, spec_.vocabulary}, targets, scale);
+  const ops::TokenLosses result =
+      ops::head_cross_entropy(backend(), hidden, head(), targets, scale);
   hidden.backward(result.hidden_gradient);
   if (backward.ready) backward.ready(0);
   return result.losses;

@@ -52,7 +52,7 @@ class LanguageModel : public torch::nn::Module {
   [[nodiscard]] at::Tensor hidden_states(const at::Tensor& tokens, layers::KvCache* cache,
                                          const std::optional<Backward>& training = {}) const;
   void extend_rope(std::int64_t positions) const;
-  [[nodiscard]] ops::Head head() const { return {decoder_.head->without_fp8(), spec_.vocabulary}; }
+  [[nodiscard]] ops::Head head() const { return {*decoder_.head, spec_.vocabulary}; }
   [[nodiscard]] ops::Backend backend() const { return table_.placement().backend; }
 
   ModelSpec spec_;

@@ -90,12 +90,13 @@ void ParameterTable::allocate(const Placement& placement, Purpose purpose,
   master_ = training && placement.precision != at::kFloat ? at::zeros({owned_.size}, fp32)
                                                           : owned_.of(working_);
   if (training) gradient_ = at::zeros({size_}, fp32);
-  const auto is_matrix = [](const Stack& stack) { return stack.extent.decays(); };
+  // Not the head: in FP8 it has cost a small model over 1% of loss.
+  const auto takes_fp8 = [&](const Stack& stack) { return is_block_matrix(stack.extent); };
   if (training && placement.fp8)
-    fp8_scales_.emplace(std::ranges::count_if(stacks_, is_matrix), placement.device);
+    fp8_scales_.emplace(std::ranges::count_if(stacks_, takes_fp8), placement.device);
   std::int64_t matrix = 0;
   for (auto& [extent, weight] : stacks_) {
-    if (fp8_scales_ && extent.decays()) weight.fp8_scales = fp8_scales_->of(matrix++);
+    if (fp8_scales_ && is_block_matrix(extent)) weight.fp8_scales = fp8_scales_->of(matrix++);
     weight.value = extent.in(working_).detach().requires_grad_(training);
     if (training) weight.gradient = extent.in(gradient_);
   }

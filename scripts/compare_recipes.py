@@ -1,9 +1,10 @@
-"""Tunes each config's learning rate and batch size with `trainyard sweep`, and times its best.
+"""Tunes each config's learning rate and batch size with `trainyard sweep`, and compares the times.
 
-    compare_recipes.py configs/gpt2-adamw.toml configs/fast.toml --folder /tmp/recipes
+    compare_recipes.py configs/fast.toml configs/gpt2-adamw.toml --folder /tmp/recipes
 
 A search starts at the config's values, and ends where halving or doubling either one gives more
-bits per byte. The best then trains once more, timed as a whole process on the prepared text.
+bits per byte. A trial's time is that of the whole sweep that adds it, on text that is prepared. The
+last config's best trial is the goal, and each other config's quickest trial to reach it counts.
 Without --text, that is 210 MB of this interpreter's installed Python files, each content once.
 """
 
@@ -15,6 +16,7 @@ import subprocess
 import sysconfig
 import time
 import tomllib
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -41,12 +43,23 @@ def gather_python_files(corpus: Path) -> None:
     corpus.write_text("".join(records))
 
 
-class Recipe:
-    def __init__(self, trainyard: str, config: Path, text: Path, folder: Path) -> None:
-        self.trainyard, self.config, self.text, self.folder = trainyard, config, text, folder
-        self.scores: dict[Point, float] = {}
+@dataclass
+class Trial:
+    config: str
+    lr: float
+    batch_size: int
+    bits_per_byte: float
+    tokens: int | None
+    train_seconds: float | None
+    wall_seconds: float
 
-    def launch(self, command: str, lines: str) -> dict[str, Any]:
+
+class Recipe:
+    def __init__(self, trainyard: Path, config: Path, text: Path, folder: Path) -> None:
+        self.trainyard, self.config, self.text, self.folder = trainyard, config, text, folder
+        self.trials: dict[Point, Trial] = {}
+
+    def launch(self, command: str, lines: str = "") -> Any:
         file = self.folder / self.config.name
         file.write_text(
             f"extends = {json.dumps(str(self.config))}\n"
@@ -55,48 +68,58 @@ class Recipe:
             "train.validate_every = 0\n"
             "evaluate.sample_tokens = 0\n" + lines
         )
-        words = [self.trainyard, command, file.name, "--json"]
-        return dict(json.loads(subprocess.check_output(words, cwd=self.folder)))
+        words = [str(self.trainyard), command, file.name, "--json"]
+        return json.loads(subprocess.check_output(words, cwd=self.folder))
+
+    def add_trial(self, point: Point) -> Trial:
+        """The sweep skips the trials that it has, and its report gets them all."""
+        rates, batches = zip(*self.trials, point, strict=True)
+        start = time.monotonic()
+        sweep = self.launch(
+            "sweep",
+            'sweep.together = [["optimizer.lr", "train.batch_size"]]\n'
+            f'sweep.matrix."optimizer.lr" = {list(rates)}\n'
+            f'sweep.matrix."train.batch_size" = {list(batches)}\n',
+        )
+        seconds = time.monotonic() - start
+        settings = {"optimizer.lr": point[0], "train.batch_size": point[1]}
+        (result,) = (trial for trial in sweep["trials"] if trial["settings"] == settings)
+        metrics = result["metrics"]
+        score = metrics[METRIC] if result["status"] == "finished" else math.inf
+        tokens, training = metrics.get("train.tokens"), metrics.get("train.seconds")
+        return Trial(self.config.name, *point, score, tokens, training, seconds)
 
     def score(self, point: Point) -> float:
-        if point not in self.scores:
-            # The sweep skips the trials that it has, and its report gets them all.
-            rates, batches = zip(*self.scores, point, strict=True)
-            lines = (
-                'sweep.together = [["optimizer.lr", "train.batch_size"]]\n'
-                f'sweep.matrix."optimizer.lr" = {list(rates)}\n'
-                f'sweep.matrix."train.batch_size" = {list(batches)}\n'
-            )
-            for trial in self.launch("sweep", lines)["trials"]:
-                if (trial["settings"]["optimizer.lr"], trial["settings"]["train.batch_size"]) == point:
-                    finished = trial["status"] == "finished"
-                    self.scores[point] = trial["metrics"][METRIC] if finished else math.inf
-                    self.report(point, trial)
-        return self.scores[point]
+        if point not in self.trials:
+            self.trials[point] = self.add_trial(point)
+            print(json.dumps(asdict(self.trials[point])), flush=True)
+        return self.trials[point].bits_per_byte
 
-    def search(self) -> Point:
+    def search(self) -> list[Trial]:
+        self.launch("prepare")
         given = tomllib.loads(self.config.read_text())
-        best: Point = (given["optimizer"]["lr"], given["train"]["batch_size"])
-        while True:
+        best: Point | None = (given["optimizer"]["lr"], given["train"]["batch_size"])
+        while best is not None:
             rate, batch = best
-            around = [(rate / 2, batch), (rate, max(1, batch // 2)), (rate * 2, batch), (rate, batch * 2)]
-            better = next((point for point in around if self.score(best) > self.score(point)), None)
-            if better is None:
-                return best
-            best = better
+            score = self.score(best)
+            around = [
+                (rate / 2, batch),
+                (rate * 2, batch),
+                (rate, batch * 2),
+                (rate, -(-batch // 2)),
+            ]
+            best = next((point for point in around if self.score(point) < score), None)
+        return list(self.trials.values())
 
-    def time(self, point: Point) -> None:
-        lines = f"optimizer.lr = {point[0]}\ntrain.batch_size = {point[1]}\n"
-        start = time.monotonic()
-        result = self.launch("train", lines + f'run.dir = "runs/timed-{time.time_ns()}"\n')
-        self.report(point, result, wall_seconds=time.monotonic() - start)
 
-    def report(self, point: Point, result: dict[str, Any], **more: float) -> None:
-        line = {"config": self.config.name, "lr": point[0], "batch_size": point[1]}
-        metrics = {
-            name: result["metrics"].get(name) for name in (METRIC, "train.tokens", "train.seconds")
-        }
-        print(json.dumps(line | {"status": result["status"]} | metrics | more), flush=True)
+def verdict(trials: list[Trial], goal: Trial) -> dict[str, Any]:
+    reaching = [trial for trial in trials if trial.bits_per_byte <= goal.bits_per_byte]
+    quickest = min(reaching, key=lambda trial: trial.wall_seconds, default=None)
+    return {
+        "goal": asdict(goal),
+        "quickest": asdict(quickest) if quickest else None,
+        "time_ratio": quickest.wall_seconds / goal.wall_seconds if quickest else None,
+    }
 
 
 def main() -> None:
@@ -104,18 +127,24 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("configs", nargs="+", type=Path)
-    parser.add_argument("--folder", required=True, type=Path, help="for the text and the runs")
+    parser.add_argument("--folder", required=True, type=Path, help="a new one, for text and runs")
     parser.add_argument("--text", type=Path, help="a file or folder, as in data.train")
     parser.add_argument("--trainyard", type=Path, default=ROOT / "build" / "trainyard")
     arguments = parser.parse_args()
     folder = arguments.folder.resolve()
+    if any(folder.glob("runs/*-sweep")):
+        parser.error(f"{folder} has finished trials, which would take no time; give a new --folder")
     folder.mkdir(parents=True, exist_ok=True)
     text = arguments.text.resolve() if arguments.text else folder / "python.jsonl"
     if not arguments.text and not text.exists():
         gather_python_files(text)
-    for config in arguments.configs:
-        recipe = Recipe(str(arguments.trainyard.resolve()), config.resolve(), text, folder)
-        recipe.time(recipe.search())
+    *others, usual = (
+        Recipe(arguments.trainyard.resolve(), config.resolve(), text, folder).search()
+        for config in arguments.configs
+    )
+    goal = min(usual, key=lambda trial: trial.bits_per_byte)
+    for trials in others:
+        print(json.dumps(verdict(trials, goal)))
 
 
 if __name__ == "__main__":

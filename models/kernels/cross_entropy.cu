@@ -1,8 +1,9 @@
 #include <algorithm>
 
 #include "models/kernels/cross_entropy.h"
+#include "models/kernels/dispatch.cuh"
 #include "models/kernels/exponential.cuh"
-#include "models/kernels/produce.cuh"
+#include "models/kernels/reduce.cuh"
 
 namespace trainyard::kernels {
 namespace {
@@ -104,47 +105,6 @@ __global__ void __launch_bounds__(kMostThreads)
   }
 }
 
-// The logarithm of each row's sum of exponentials, to base 2. Infinity makes a row of zeros.
-__global__ void log_sums_kernel(Extent extent, const __nv_bfloat16* logits,
-                                const std::int32_t* targets, const float* losses, float* log_sums) {
-  const std::int64_t row = static_cast<std::int64_t>(blockIdx.x) * blockDim.x + threadIdx.x;
-  if (row >= extent.rows) return;
-  const int target = targets[row];
-  log_sums[row] =
-      target < 0
-          ? INFINITY
-          : (losses[row] + static_cast<float>(logits[row * extent.columns + target])) * kLog2E;
-}
-
-struct LogitGradient {
-  static constexpr int kParts = 1;
-  static constexpr bool kSummed = false;
-  const __nv_bfloat16* logits;
-  const std::int32_t* targets;
-  const float* scale;
-  const float* log_sums;
-  std::int64_t columns;
-  int vocabulary;
-
-  struct Inputs {
-    Pack<__nv_bfloat16, kSquare> logits;
-    float log_sum;
-    int target;
-  };
-  __device__ Inputs read(std::int64_t row, int column) const {
-    return {load<kSquare>(logits + row * columns + column), log_sums[row], targets[row]};
-  }
-  __device__ Parts<kSquare> compute(std::int64_t, int column, const Inputs& inputs) const {
-    const float weight = __ldg(scale);
-    Floats<kSquare> gradient = without_padding(inputs.logits, column, vocabulary);
-#pragma unroll
-    for (int i = 0; i < kSquare; ++i)
-      gradient[i] = shifted_exp(gradient[i], inputs.log_sum) * weight;
-    subtract_at(gradient, inputs.target - column, weight);
-    return {gradient};
-  }
-};
-
 // Little enough for two blocks to share a multiprocessor: one loads while the other stores.
 int cache_budget() {
   constexpr int kReserved = 2048;
@@ -170,17 +130,6 @@ void cross_entropy(Launch launch, Extent extent, std::int64_t vocabulary, void* 
         losses);
   });
   check_launch("cross_entropy");
-}
-
-void cross_entropy_gradient(Launch launch, Extent extent, std::int64_t vocabulary,
-                            const void* logits, const std::int32_t* targets, const float* scale,
-                            const float* losses, float* scratch, Output gradient) {
-  const auto* values = static_cast<const __nv_bfloat16*>(logits);
-  log_sums_kernel<<<ceil_div(extent.rows, kWarp), kWarp, 0, launch.stream>>>(
-      extent, values, targets, losses, scratch);
-  const LogitGradient body{values,  targets,        scale,
-                           scratch, extent.columns, static_cast<int>(vocabulary)};
-  produce<__nv_bfloat16, kSquare>("cross_entropy_gradient", launch, extent, body, gradient);
 }
 
 }  // namespace trainyard::kernels

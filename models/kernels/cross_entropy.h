@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/kernels/fp8.h"
+#include "models/kernels/launch.h"
 
 namespace trainyard::kernels {
 
@@ -9,11 +9,5 @@ namespace trainyard::kernels {
 // overwritten with the gradient of *scale x the sum of the losses, which is 0 in the padding.
 void cross_entropy(Launch launch, Extent extent, std::int64_t vocabulary, void* logits,
                    const std::int32_t* targets, const float* scale, float* losses);
-
-// The same gradient, from the logits and their losses, for when it is wanted in FP8. `scratch` is
-// [rows].
-void cross_entropy_gradient(Launch launch, Extent extent, std::int64_t vocabulary,
-                            const void* logits, const std::int32_t* targets, const float* scale,
-                            const float* losses, float* scratch, Output gradient);
 
 }  // namespace trainyard::kernels

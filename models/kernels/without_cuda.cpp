@@ -30,10 +30,6 @@ void column_sum(Launch, Extent, const void*, ColumnSum) { absent(); }
 void cross_entropy(Launch, Extent, std::int64_t, void*, const std::int32_t*, const float*, float*) {
   absent();
 }
-void cross_entropy_gradient(Launch, Extent, std::int64_t, const void*, const std::int32_t*,
-                            const float*, const float*, float*, Output) {
-  absent();
-}
 void dropout(Launch, Extent, DropoutMask, const void*, const void*, void*) { absent(); }
 void embedding_forward(Launch, Extent, std::int64_t, const std::int32_t*, const void*, const void*,
                        void*) {

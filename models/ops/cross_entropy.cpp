@@ -33,27 +33,13 @@ void reference_chunk(const Chunk& chunk, const Head& head, const at::Tensor& sca
   chunk.hidden_gradient.copy_(hidden.grad());
 }
 
-// Writes the losses. With a scale it returns their gradient, which outside FP8 replaces the logits.
-Operand take_losses(const at::Tensor& logits, const Chunk& chunk, const Head& head,
-                    const Products& products, const at::Tensor& scale) {
-  const auto* targets = pointer<std::int32_t>(chunk.targets);
-  const bool in_place = scale.defined() && !head.weight.fp8_scales.defined();
-  {
-    const Span span("cross-entropy", {logits, in_place ? logits : at::Tensor()});
-    kernels::cross_entropy(launch_for(logits), extent_of(logits), head.vocabulary, pointer(logits),
-                           targets, in_place ? pointer<float>(scale) : nullptr,
-                           pointer<float>(chunk.losses));
-  }
-  if (!scale.defined()) return {};
-  if (in_place) return products.gradient(logits);
-  Operand gradient = products.empty_gradient(logits);
-  const at::Tensor scratch = at::empty_like(chunk.losses);
-  const Span span("cross-entropy gradient", {logits, gradient.values, gradient.transposed});
-  kernels::cross_entropy_gradient(launch_for(logits), extent_of(logits), head.vocabulary,
-                                  pointer(logits), targets, pointer<float>(scale),
-                                  pointer<float>(chunk.losses), pointer<float>(scratch),
-                                  gradient.output());
-  return gradient;
+// Writes the losses. With a scale, their gradient replaces the logits.
+void take_losses(const at::Tensor& logits, const Chunk& chunk, const Head& head,
+                 const at::Tensor& scale) {
+  const Span span("cross-entropy", {logits, scale.defined() ? logits : at::Tensor()});
+  kernels::cross_entropy(launch_for(logits), extent_of(logits), head.vocabulary, pointer(logits),
+                         pointer<std::int32_t>(chunk.targets), pointer<float>(scale),
+                         pointer<float>(chunk.losses));
 }
 
 void fused_chunk(const Chunk& chunk, const Head& head, const Products& products,
@@ -69,8 +55,9 @@ void fused_chunk(const Chunk& chunk, const Head& head, const Products& products,
     return;
   }
   const Operand hidden = products.input(chunk.hidden);
-  const Operand gradient = take_losses(products.forward(hidden), chunk, head, products, scale);
-  if (scale.defined()) products.backward(hidden, gradient, chunk.hidden_gradient);
+  const at::Tensor logits = products.forward(hidden);
+  take_losses(logits, chunk, head, scale);
+  if (scale.defined()) products.backward(hidden, products.gradient(logits), chunk.hidden_gradient);
 }
 
 // Equal chunks in whole tiles of the products.

@@ -47,11 +47,10 @@ double MemoryEstimate::pass_bytes(std::int64_t rows, bool recompute) const {
                       std::max(logit_bytes(rows), activation_bytes(tokens * in_backward)));
 }
 
-// The head is there both ways round, and backward keeps the transposes of the others.
+// Backward keeps their transposes.
 double MemoryEstimate::fp8_weight_bytes(bool recompute) const {
-  if (!placement_.fp8) return 0;
-  return static_cast<double>(2 * spec_.vocabulary * spec_.width) +
-         (in_block_matrices_ / static_cast<double>(recompute ? spec_.layers : 1));
+  return placement_.fp8 ? in_block_matrices_ / static_cast<double>(recompute ? spec_.layers : 1)
+                        : 0;
 }
 
 double MemoryEstimate::scoring_bytes() const {
@@ -81,8 +80,8 @@ double MemoryEstimate::logit_bytes(std::int64_t rows) const {
   const std::int64_t logits =
       std::min(rows * spec_.context * spec_.vocabulary,
                ops::logits_per_chunk(placement_.backend, placement_.device, spec_.vocabulary));
-  const double fused = element_bytes_ + (placement_.fp8 ? 2 : 0);
-  return static_cast<double>(logits) * (placement_.backend == ops::Backend::kFused ? fused : 16);
+  return static_cast<double>(logits) *
+         (placement_.backend == ops::Backend::kFused ? element_bytes_ : 16);
 }
 
 }  // namespace trainyard

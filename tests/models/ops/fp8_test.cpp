@@ -1,8 +1,5 @@
-#include "models/kernels/cross_entropy.h"
 #include "models/ops/activation.h"
-#include "models/ops/cross_entropy.h"
 #include "models/ops/fp8_scales.h"
-#include "models/ops/kernel_arguments.h"
 #include "models/ops/products.h"
 #include "tests/models/ops/op_test.h"
 
@@ -101,31 +98,6 @@ TEST_P(Fp8, ActivationsWriteIt) {
   }
 }
 
-TEST_P(Fp8, CrossEntropyWritesIt) {
-  for (const auto [rows, padded] : kShapes) {
-    const std::int64_t vocabulary = padded - 3;
-    const at::Tensor logits = random({rows, padded}, 2);
-    const at::Tensor targets = random_tokens({rows}, vocabulary);
-    targets.slice(0, 3, 14).fill_(kMasked);
-    const at::Tensor exact = logits.to(at::kDouble).requires_grad_();
-    const at::Tensor losses = at::cross_entropy_loss(
-        exact.slice(1, 0, vocabulary), targets.to(at::kLong), {}, at::Reduction::None, kMasked);
-    losses.backward(at::full_like(losses, 37));
-
-    poison_free_memory();
-    const Fp8Scales scales = scales_for(1, 1, 37);
-    const Operand gradient = Operand::empty(logits, padded, scales.of(0), Role::kGradient);
-    const at::Tensor given = losses.detach().to(at::kFloat);
-    const at::Tensor scale = given.new_full({}, 37);
-    const at::Tensor scratch = at::empty_like(given);
-    kernels::cross_entropy_gradient(launch_for(logits), extent_of(logits), vocabulary,
-                                    pointer(logits), pointer<std::int32_t>(targets),
-                                    pointer<float>(scale), pointer<float>(given),
-                                    pointer<float>(scratch), gradient.output());
-    expect_rounded(gradient, exact.grad());
-  }
-}
-
 TEST_P(Fp8, ProductsAreThoseOfTheRoundedFactors) {
   for (const auto [rows, in] : kShapes) {
     const Fp8Scales scales = scales_for(8, 1, 8);
@@ -142,32 +114,6 @@ TEST_P(Fp8, ProductsAreThoseOfTheRoundedFactors) {
         {products.forward(x, bias, residual), products.backward(x, dy), weight.gradient},
         {meant(x).mm(w.t()) + bias + residual, meant(dy).mm(w),
          meant(dy).t().mm(meant(x)) + kStart});
-  }
-}
-
-// With factors that FP8 holds exactly, only the logits' gradient is rounded, by at most an eighth.
-TEST_P(Fp8, ProductsOfTheHeadMatchTheReference) {
-  const auto exact = [](const at::Tensor& x) {
-    return x.to(at::kFloat8_e4m3fn).to(x.scalar_type());
-  };
-  for (const std::int64_t vocabulary : {31, 128, 4099}) {
-    const at::Tensor hidden = exact(random({87, 48}));
-    const at::Tensor head = exact(random({((vocabulary / 128) + 1) * 128, 48}, 0.1));
-    const at::Tensor targets = random_tokens({87}, vocabulary);
-    targets.narrow(0, 3, 11).fill_(kMasked);
-    const at::Tensor scale = at::full({}, 37.0, at::dtype(at::kFloat).device(device()));
-    const Weight reference = make_weight(head, Backend::kReference);
-    const TokenLosses expected = head_cross_entropy(Backend::kReference, hidden.to(at::kDouble),
-                                                    {reference, vocabulary}, targets, scale);
-    const Fp8Scales scales = scales_for(8, 1, 37);
-    Weight weight = make_weight(head, Backend::kFused);
-    weight.fp8_scales = scales.of(0);
-    poison_free_memory();
-    const TokenLosses found =
-        head_cross_entropy(Backend::kFused, hidden, {weight, vocabulary}, targets, scale, 32);
-    expect_all_close({found.losses}, {expected.losses});
-    EXPECT_TRUE(Close(found.hidden_gradient, expected.hidden_gradient, 0x1p-3));
-    EXPECT_TRUE(Close(weight.gradient, reference.gradient, 0x1p-3));
   }
 }
 
