@@ -8,7 +8,6 @@ from support import (
     assert_same_run,
     rewind,
     sets,
-    summary,
 )
 
 MUON = ["train", "a.toml", "--steps=30", "--batch-size=11", "--set=optimizer.name=muon"]

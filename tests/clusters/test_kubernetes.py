@@ -125,7 +125,7 @@ def test_the_api_server_accepts_all_and_the_failure_policy_works(kubectl, tmp_pa
     created = kubectl(
         "apply", "--validate=strict", "-f", tmp_path / "out", "-f", tmp_path / "least"
     )
-    assert created.count(" created") == 9
+    assert created.count(" created") == 10
 
     second = eventually(lambda: pods("Pending").get("d-train-1"))
     assert second["spec"]["subdomain"] == "d-train"
