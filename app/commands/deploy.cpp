@@ -1,4 +1,5 @@
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include "app/overrides.h"
 #include "data/storage/files.h"
@@ -8,6 +9,8 @@ namespace trainyard::app {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::size_t kMarkWithin = 200;  // bytes; a script has one line before it
 
 struct Platform {
   deploy::Place place;
@@ -36,6 +39,26 @@ void refuse_to_overwrite(const fs::path& out, const deploy::Files& files) {
   }
 }
 
+void warn_of_earlier_files(const deploy::Files& files, deploy::Project& project) {
+  if (!fs::exists(project.out)) return;
+  const auto has = [](const std::string& text, std::string_view part) {
+    return text.find(part) != std::string::npos;
+  };
+  for (const fs::directory_entry& entry : fs::directory_iterator(project.out)) {
+    if (!entry.is_regular_file() || access(entry.path().c_str(), R_OK) != 0) continue;
+    const std::string start = data::File::for_reading(entry.path()).read_block();
+    if (!has(start.substr(0, kMarkWithin), deploy::kMark)) continue;
+    const auto now = files.find(entry.path().filename());
+    if (now == files.end()) {
+      project.warnings.push_back(shown(entry.path()) +
+                                 " is left from an earlier deploy; delete it if it is out of date");
+    } else if (has(now->second, project.config_file) && !has(start, project.config_file)) {
+      project.warnings.push_back(shown(entry.path()) +
+                                 " was for another config; give each config its own --out");
+    }
+  }
+}
+
 }  // namespace
 
 Outcome deploy_command(const Arguments& arguments) {
@@ -47,6 +70,7 @@ Outcome deploy_command(const Arguments& arguments) {
       override_words(without_overrides(arguments, deploy::keys_that_deploy_sets())), out);
   const deploy::Files files = platform.files(project);
   refuse_to_overwrite(out, files);
+  warn_of_earlier_files(files, project);
   for (const std::string& warning : project.warnings) spdlog::warn("{}", warning);
 
   Outcome outcome{{{"dir", out}, {"files", Json::array()}, {"warnings", project.warnings}}};
@@ -57,7 +81,7 @@ Outcome deploy_command(const Arguments& arguments) {
     outcome.text +=
         fmt::format("{} {}\n", arguments.dry_run ? "Would write" : "Wrote", shown(out / name));
   }
-  outcome.text += fmt::format("docs/{}.md says how to start it\n", arguments.platform);
+  outcome.text += fmt::format("Trainyard's docs/{}.md says how to start it\n", arguments.platform);
   return outcome;
 }
 

@@ -185,7 +185,7 @@ Finding check_disk(const FolderFacts& folder) {
 
 Diagnosis::Diagnosis(const Facts& facts) : place(facts.place) {
   findings.push_back({"host", kOk,
-                      fmt::format("Trainyard {} on {}; {}, {} threads, {}", kVersion,
+                      fmt::format("Trainyard {} on {}; {}, threads: {}, {}", kVersion,
                                   kPlaceNames.at(static_cast<std::size_t>(place)), facts.cpu,
                                   facts.threads, gib(facts.memory_bytes))});
   if (facts.device != "cpu") {

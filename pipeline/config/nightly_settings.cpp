@@ -42,6 +42,14 @@ Gate parse_gate(const Json& table) {
   return gate;
 }
 
+// The C library takes an unknown zone for UTC. Without its database there is no telling.
+bool is_unknown_zone(const std::string& zone) {
+  const char* moved = std::getenv("TZDIR");
+  const std::filesystem::path zones = moved != nullptr ? moved : "/usr/share/zoneinfo";
+  return std::filesystem::exists(zones / "Etc/UTC") &&
+         !std::filesystem::is_regular_file(zones / zone);
+}
+
 }  // namespace
 
 std::vector<Gate> NightlySettings::parsed_gates() const {
@@ -58,6 +66,8 @@ std::vector<Gate> NightlySettings::parsed_gates() const {
 
 void NightlySettings::check() const {
   static_cast<void>(parsed_gates());
+  if (time_zone.has_value() && is_unknown_zone(*time_zone))
+    time_zone.refuse(*time_zone + " is no known zone; `timedatectl list-timezones` lists them");
   for (const Path& model : models.entries) {
     if (!data::Regex("[A-Za-z0-9][A-Za-z0-9_.-]{0,99}").matches(models.name_of(model)))
       model.refuse("a model's name is made of letters, digits, ., _ and -");

@@ -16,7 +16,7 @@ struct Gate {
 
 // clang-format off
 struct NightlySettings {
-  // Both refuse a table that is no gate, and check() also a model's name that is not plain.
+  // Both refuse a table that is no gate, and check() also an unknown zone or an awkward name.
   [[nodiscard]] std::vector<Gate> parsed_gates() const;
   void check() const;
 

@@ -46,10 +46,14 @@ Project::Project(Place place, std::vector<Source> all_sources, const fs::path& f
   nightly_dir = settle(config.nightly.dir, config.nightly_dir(), "runs/" + name() + "-nightly");
   if (!saves_checkpoints() && place != Place::kSystemd)
     warnings.emplace_back("checkpoint.keep is 0, so a job that is cut short starts over");
-  if (config.nightly.webhook.has_value() && place == Place::kGitLab)
+  if (config.nightly.webhook.has_value() && place == Place::kGitLab) {
     warnings.emplace_back(
         "nightly.webhook would be in the repository; set the masked variable TRAINYARD_WEBHOOK in "
         "its place");
+  } else if (config.nightly.webhook.from_command_line()) {
+    warnings.emplace_back(
+        "nightly.webhook would be in these files; set TRAINYARD_WEBHOOK in its place");
+  }
   const std::vector<std::string> unreachable = unreachable_inputs(*this);
   reaches_inputs = unreachable.empty();
   warnings.insert(warnings.end(), unreachable.begin(), unreachable.end());

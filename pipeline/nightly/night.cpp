@@ -31,7 +31,13 @@ std::string today(const Text& time_zone) {
 
 void check_gates(const Config& config) {
   const NightlySettings& settings = config.nightly;
+  if (settings.parsed_gates().empty())
+    spdlog::warn("there is no [[nightly.gates]], so any model that can be scored passes");
   for (const Gate& gate : settings.parsed_gates()) {
+    if (gate.max_regression >= 1) {
+      spdlog::warn("{}: max_regression is a share, so this gate allows {:g}% worse; 0.02 allows 2%",
+                   settings.gates.origin, 100 * gate.max_regression.value_or(0));
+    }
     for (const std::string& model : gate.models) {
       if (!listed_models(config).contains(model))
         settings.gates.refuse(
@@ -43,6 +49,27 @@ void check_gates(const Config& config) {
           "{}: {} is better when {}, so this gate lets any worse model pass; did you mean {}?",
           settings.gates.origin, gate.metric, higher ? "higher" : "lower", higher ? "min" : "max");
     }
+  }
+}
+
+void warn_of_lost_nights(const std::optional<Accepted>& accepted,
+                         const std::vector<Record>& earlier) {
+  if (!accepted ||
+      std::ranges::count(earlier, accepted->record.acceptance, &Record::acceptance) > 0)
+    return;
+  spdlog::warn(
+      "{}: the history has no night since {} was accepted, so any better one since then no longer "
+      "counts",
+      accepted->record.model, accepted->record.night);
+}
+
+void tell_what_is_given_up(const Record& judged) {
+  for (const auto& [metric, best] : judged.baseline) {
+    const double value = judged.value_of(metric).value_or(best);
+    if (std::ranges::count(judged.checks, metric, &Check::metric) > 0 &&
+        regression(metric, value, best) > 0)
+      spdlog::warn("{}: accepting {} {:.5g} in place of the better {:.5g}", judged.model, metric,
+                   value, best);
   }
 }
 
@@ -137,6 +164,7 @@ void Night::conclude(Record& record, const Entry& entry, History& history,
   const std::vector<Record> earlier = history.records_of(record.model);
   const ItemResults items = ItemResults::read(folder_.scores_of(record));
   const Baseline baseline(folder_, accepted.of(record.model), earlier);
+  if (!repeated && !accept_) warn_of_lost_nights(accepted.of(record.model), earlier);
   judge(record, items, baseline, settings_);
   record.accepted = repeated && repeated->accepted && repeated->acceptance == record.acceptance;
   if (!record.metrics.empty())
@@ -150,6 +178,7 @@ void Night::conclude(Record& record, const Entry& entry, History& history,
         data::hash_text(fmt::format("{} {}", record.scores, earlier.size())).substr(0, 16);
     judge(candidate, items, Baseline(folder_, Accepted{candidate, items}, {}), settings_);
     if (candidate.passed()) {
+      tell_what_is_given_up(record);
       record = candidate;
       accepted.accept({record, items});
     } else {

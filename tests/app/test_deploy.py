@@ -156,3 +156,14 @@ nightly.time_zone = "UTC"
 )
 def test_what_is_refused(project, place, setting, message):
     assert message in project.refused("deploy", place, "a.toml", "--set", setting)
+
+
+def test_files_of_an_earlier_deploy_and_a_webhook_in_the_files_give_warnings(project):
+    deploy(project, "kubernetes", EVERY_JOB)
+    hook = "--set=nightly.webhook=http://127.0.0.1/hook"
+    warnings = "\n".join(
+        project.json("deploy", "kubernetes", "a.toml", "--out=out", hook)["warnings"]
+    )
+    assert "out/sweep.yaml is left from an earlier deploy" in warnings
+    assert "out/train.yaml was for another config" in warnings
+    assert "set TRAINYARD_WEBHOOK in its place" in warnings

@@ -223,5 +223,21 @@ def test_what_is_refused(project):
     assert "not in nightly.models" in project.refused("nightly", "n.toml")
     assert "no nightly folder" in project.refused("nightly", "a.toml", "--set=nightly.dir=corpus")
     assert "--night" in project.refused("nightly", "a.toml", "--night=../x")
+    assert "no known zone" in project.refused(
+        "nightly", "a.toml", "--set=nightly.time_zone=Europe/Berlim"
+    )
     project.write("runs/a-nightly/baseline.json", "<<<<<<< HEAD")
     assert "--accept" in project.refused("nightly", "a.toml")
+
+
+def test_gates_that_hardly_hold_and_a_lost_history_give_warnings(project, finished):
+    def warnings(*flags):
+        return project.run("nightly", "n.toml", *models(main=finished), *flags).stderr
+
+    write_nightly(project)
+    assert "there is no [[nightly.gates]]" in warnings("--dry-run")
+    folder = write_nightly(project, gate("validation.loss", max_regression=2))
+    assert "allows 200% worse" in warnings("--accept", "--night=1")
+    assert "the history has no night" not in warnings("--night=2")
+    (folder / "history.jsonl").unlink()
+    assert "the history has no night since 1 was accepted" in warnings("--night=3")

@@ -26,6 +26,19 @@ function showChecks() {
   find("#checks .scroll").append(styledTable(["result", "model", "check", "why"], rows, classOf));
 }
 
+function limitLine({ rule, limit }, baselines, higherIsBetter) {
+  const allowedFrom = (best) => best && best + Math.abs(best) * (higherIsBetter ? -limit : limit);
+  return {
+    label: rule,
+    data: baselines.map(rule === "max_regression" ? allowedFrom : () => limit),
+    borderColor: RED,
+    borderWidth: 1,
+    borderDash: [2, 3],
+    pointRadius: 0,
+    stepped: true,
+  };
+}
+
 function trendOf(model, metric) {
   const { nights } = model;
   const fails = nights.map((night) => night.failed.some((check) => check.metric === metric));
@@ -52,12 +65,18 @@ function trendOf(model, metric) {
     pointRadius: 0,
     stepped: true,
   };
+  const scores = values.data.filter((value) => value !== null);
+  // Chart.js would give a flat line an axis of its own invention.
+  const around = { suggestedMin: 0.99 * Math.min(...scores), suggestedMax: 1.01 * Math.max(...scores) };
+  const limits = model.checks
+    .filter((check) => check.metric === metric)
+    .map((check) => limitLine(check, baseline.data, model.higherIsBetter[metric]));
   return {
     type: "line",
-    data: { labels: nights.map((night) => night.night), datasets: [values, baseline] },
+    data: { labels: nights.map((night) => night.night), datasets: [values, baseline, ...limits] },
     options: {
       interaction: { mode: "index", intersect: false },
-      scales: { x: { offset: true, ticks: { maxRotation: 0 } }, y: { grace: "10%" } },
+      scales: { x: { offset: true, ticks: { maxRotation: 0 } }, y: { grace: "10%", ...around } },
     },
   };
 }
