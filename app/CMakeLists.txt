@@ -1,7 +1,10 @@
+include(BuildFacts.cmake)
+
 add_executable(trainyard
   command.cpp
   command_line.cpp
   commands/bench.cpp
+  commands/completion.cpp
   commands/deploy.cpp
   commands/doctor.cpp
   commands/evaluate.cpp
@@ -20,5 +23,5 @@ add_executable(trainyard
   main.cpp
   outcomes.cpp
   overrides.cpp)
-target_link_libraries(trainyard PRIVATE trainyard_pipeline CLI11::CLI11)
+target_link_libraries(trainyard PRIVATE trainyard_pipeline trainyard_build_facts CLI11::CLI11)
 trainyard_favor_build_time(trainyard)

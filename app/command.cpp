@@ -34,6 +34,8 @@ const std::vector<Command>& commands() {
       {"stress", "Find the largest batch that each GPU holds, and burn them in", "--burn-in 30m",
        kCheckup | kBurnIn, stress_command},
       {"settings", "List every config key with its default", "", 0, settings_command},
+      {"completion", "Print the script that completes commands, flags and keys in bash and zsh",
+       ">> ~/.bash_completion", 0, completion_command},
   };
   return all;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -18,6 +19,8 @@ enum ExitCode : std::uint8_t {
   kGateFailed = 3,
   kResumable = 75
 };
+
+inline constexpr std::array kPlatforms{"gitlab", "kubernetes", "slurm", "systemd"};
 
 // The command line, parsed but not yet judged.
 struct Arguments {
@@ -82,6 +85,7 @@ struct Command {
 const std::vector<Command>& commands();
 
 Outcome bench_command(const Arguments& arguments);
+Outcome completion_command(const Arguments& arguments);
 Outcome deploy_command(const Arguments& arguments);
 Outcome doctor_command(const Arguments& arguments);
 Outcome evaluate_command(const Arguments& arguments);

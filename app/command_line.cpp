@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "app/build_facts.h"
 #include "app/overrides.h"
 #include "pipeline/config/spelling.h"
-#include "pipeline/version.h"
 
 namespace trainyard::app {
 namespace {
@@ -109,7 +109,7 @@ void add_night(CLI::App& parser, Arguments& arguments) {
 void add_platform(CLI::App& parser, Arguments& arguments) {
   parser.add_option("PLACE", arguments.platform, "Where it is to run")
       ->required()
-      ->check(CLI::IsMember({"gitlab", "kubernetes", "slurm", "systemd"}));
+      ->check(CLI::IsMember(std::vector<std::string>(kPlatforms.begin(), kPlatforms.end())));
   parser.add_option("--out", arguments.out, "For the files; by default deploy/PLACE")
       ->type_name("DIR");
 }
@@ -211,11 +211,23 @@ void refuse_unknown_words(const CLI::App& parser) {
 
 }  // namespace
 
+std::vector<std::string> flags_of(const Command& command) {
+  CLI::App parser;
+  Arguments unused;
+  add_options(parser, command, unused);
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : parser.get_options()) {
+    if (option->nonpositional() && !option->get_group().empty())
+      flags.push_back(option->get_name());
+  }
+  return flags;
+}
+
 Invocation parse_command_line(std::vector<std::string> words) {
   Invocation invocation{.arguments = {.words = words}};
   CLI::App parser("Raw text to a trained, evaluated language model, from one TOML file.",
                   "trainyard");
-  parser.set_version_flag("--version", std::string("trainyard ") + kVersion);
+  parser.set_version_flag("--version", std::string(build_facts()));
   parser.require_subcommand(0, 1);
   parser.allow_extras();
   parser.get_formatter()->column_width(36);

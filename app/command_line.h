@@ -15,4 +15,6 @@ struct Invocation {
 // Bad usage throws std::invalid_argument.
 Invocation parse_command_line(std::vector<std::string> words);
 
+std::vector<std::string> flags_of(const Command& command);
+
 }  // namespace trainyard::app

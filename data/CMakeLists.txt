@@ -8,13 +8,22 @@ add_library(trainyard_data
   chat/jinja/template.cpp
   chat/jinja/values.cpp
   corpus/corpus.cpp
+  corpus/csv_header.cpp
+  corpus/csv_records.cpp
+  corpus/csv_rows.cpp
   corpus/decompress.cpp
   corpus/documents.cpp
   corpus/examples.cpp
   corpus/field_template.cpp
   corpus/file_search.cpp
+  corpus/file_set.cpp
+  corpus/holding_out.cpp
+  corpus/json_records.cpp
+  corpus/parquet_records.cpp
   corpus/pieces.cpp
+  corpus/record.cpp
   corpus/records.cpp
+  corpus/repeats.cpp
   corpus/text_file.cpp
   hub/client.cpp
   hub/http.cpp
@@ -22,14 +31,18 @@ add_library(trainyard_data
   loader.cpp
   sample_order.cpp
   shards/shard_file.cpp
+  shards/stream_writer.cpp
   shards/token_stream.cpp
   shards/tokenize_split.cpp
   storage/content_hash.cpp
   storage/file_lock.cpp
   storage/files.cpp
+  storage/memo.cpp
   storage/stored_json.cpp
   text/json_text.cpp
+  text/record_parser.cpp
   text/regex.cpp
+  text/transcoder.cpp
   text/utf8.cpp
   text/white_space.cpp
   tokenizer/json/added_tokens.cpp
@@ -42,10 +55,21 @@ add_library(trainyard_data
   tokenizer/sentencepiece_fields.cpp
   tokenizer/tokenizer.cpp
   tokenizer/tokenizer_files.cpp
-  tokenizer/training.cpp)
+  tokenizer/training.cpp
+  tokenizer/word_cache.cpp
+  tokenizer/word_cutter.cpp)
 target_link_libraries(trainyard_data
   PUBLIC spdlog::spdlog nlohmann_json::nlohmann_json
   PRIVATE hdf5::hdf5 PkgConfig::SentencePiece PkgConfig::xxHash PkgConfig::Zstd ZLIB::ZLIB
-          CURL::libcurl OpenSSL::Crypto PkgConfig::Pcre2 Threads::Threads)
+          CURL::libcurl OpenSSL::Crypto PkgConfig::Pcre2 simdjson::simdjson Threads::Threads
+          ${CMAKE_DL_LIBS})
 target_compile_options(trainyard_data PRIVATE $<$<CONFIG:Release>:-O2>)  # -O3 only compiles longer
 trainyard_use_light_header(trainyard_data)
+
+if(TARGET Arrow::Parquet)
+  add_library(trainyard_parquet MODULE corpus/parquet_module.cpp)
+  target_link_libraries(trainyard_parquet PRIVATE Arrow::Parquet nlohmann_json::nlohmann_json)
+  target_compile_options(trainyard_parquet PRIVATE $<$<CONFIG:Release>:-O1>)
+  set_target_properties(trainyard_parquet PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  add_dependencies(trainyard_data trainyard_parquet)
+endif()

@@ -11,6 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kIntact = "intact";
 constexpr int kRecipeVersion = 1;  // rises when the same text and recipe would give other tokens
 
 std::string tokenizer_entry(Corpus& corpus, const TokenizerRecipe& recipe) {
@@ -28,6 +29,14 @@ std::string tokens_entry(Corpus& corpus, Split split, const Tokenizer& tokenizer
                           conventions.chat_template);
   }
   return fmt::format("{}-{}", name_of(split), hash_text(recipe));
+}
+
+// What a changing file gave must not be kept under the name of its old content.
+void discard_if_changed(Corpus& corpus, const fs::path& folder) {
+  if (!corpus.has_changed()) return;
+  fs::remove_all(folder);
+  throw std::runtime_error(
+      "a file of the corpus changed while it was read; run this again once nothing writes to it");
 }
 
 }  // namespace
@@ -54,7 +63,8 @@ void Cache::build(const std::string& entry, const std::function<bool()>& whole,
   if (fs::exists(folder_ / entry))
     spdlog::warn("{} is damaged; rebuilding it", (folder_ / entry).string());
   remove_leftovers(folder_, entry);
-  StagedFolder staged(folder_ / entry);
+  using enum StagedFolder::Unfinished;
+  StagedFolder staged(folder_ / entry, lock.is_real() ? kKept : kRemoved);
   fill(staged.path());
   staged.commit();
 }
@@ -81,7 +91,9 @@ Tokenizer Cache::tokenizer(Corpus& corpus, const TokenizerRecipe& recipe) const 
       spdlog::info(
           "tokenizer: training {} tokens, as none is cached for this text and these settings",
           recipe.vocabulary);
-      train_tokenizer(corpus, recipe).save(folder);
+      const Tokenizer trained = train_tokenizer(corpus, recipe);
+      discard_if_changed(corpus, folder);
+      trained.save(folder);
     });
   }
   return Tokenizer::load(folder_ / entry);
@@ -96,12 +108,19 @@ std::optional<TokenStream> Cache::find_tokens(Corpus& corpus, Split split,
   }
 }
 
+bool Cache::is_intact(const TokenStream& stream) const {
+  Memo memo(folder_, stream.files());
+  const bool intact = memo.recall(kIntact, [&] { return stream.is_intact(); });
+  memo.save();
+  return intact;
+}
+
 TokenStream Cache::tokens(Corpus& corpus, Split split, const Tokenizer& tokenizer, int threads,
                           const BytesDone& progress) const {
   const std::string entry = tokens_entry(corpus, split, tokenizer);
   const auto whole = [&] {
     const std::optional<TokenStream> found = find_tokens(corpus, split, tokenizer);
-    return found && found->is_intact();
+    return found && is_intact(*found);
   };
   if (whole()) {
     spdlog::info("{} tokens: cached for this text and tokenizer", name_of(split));
@@ -112,10 +131,17 @@ TokenStream Cache::tokens(Corpus& corpus, Split split, const Tokenizer& tokenize
   build(entry, whole, [&](const fs::path& folder) {
     spdlog::info("{} tokens: tokenizing {:.2f} MB, as none are cached for this text and tokenizer",
                  name_of(split), static_cast<double>(bytes) / 1e6);
+    corpus.remember();
     TokenStreamWriter writer(folder, tokenizer.size(), tokenizer.end_of_text());
     tokenize_split(corpus, split, tokenizer, threads, writer, progress);
+    discard_if_changed(corpus, folder);
   });
-  return TokenStream(folder_ / entry);
+  TokenStream stream(folder_ / entry);
+  Memo memo(folder_, stream.files());
+  memo.trust_recent_times();
+  memo.recall(kIntact, [] { return true; });
+  memo.save();
+  return stream;
 }
 
 }  // namespace trainyard::data

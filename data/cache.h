@@ -26,6 +26,7 @@ class Cache {
                                    int threads, const BytesDone& progress) const;
 
  private:
+  [[nodiscard]] bool is_intact(const TokenStream& stream) const;
   // Fills the entry under its lock, unless it is `whole` by then.
   void build(const std::string& entry, const std::function<bool()>& whole,
              const std::function<void(const std::filesystem::path&)>& fill) const;

@@ -1,9 +1,10 @@
 #include "data/loader.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <numeric>
-
-#include "data/sample_order.h"
+#include <stdexcept>
 
 namespace trainyard::data {
 
@@ -55,9 +56,29 @@ void Rows::find_examples(std::int64_t context) {
   }
 }
 
-std::int64_t Rows::count() const {
-  return stream_->holds_examples() ? std::ssize(examples_)
-                                   : (stream_->size() + length_ - 1) / length_;
+std::int64_t Rows::rows_starting_before(std::int64_t position) const {
+  if (!stream_->holds_examples()) return (position + length_ - 1) / length_;
+  return std::ranges::lower_bound(examples_, position, {}, &Extent::first) - examples_.begin();
+}
+
+std::int64_t Rows::count() const { return rows_starting_before(stream_->size()); }
+
+void Rows::weigh(const std::vector<double>& weights) {
+  std::vector<std::int64_t> tokens = stream_->facts().source_tokens;
+  tokens.resize(weights.size());
+  sources_.clear();
+  std::int64_t position = 0;
+  for (std::size_t source = 0; source < weights.size(); ++source) {
+    const std::int64_t first = rows_starting_before(position);
+    position += tokens[source];
+    sources_.push_back({first, rows_starting_before(position) - first, weights[source]});
+    if (weights[source] > 0 && sources_.back().count == 0) {
+      throw std::invalid_argument(
+          fmt::format("entry {} of data.train gives too little text to train on; remove it, or "
+                      "give it the weight 0",
+                      source + 1));
+    }
+  }
 }
 
 Rows::Extent Rows::extent_of(std::int64_t row) const {
@@ -94,7 +115,7 @@ Batch Rows::batch(const std::vector<std::int64_t>& rows) const {
 
 Batch Rows::samples(std::uint64_t seed, std::int64_t first, std::int64_t count) const {
   const auto row_of = [&](std::int64_t sample) {
-    return window_of_sample(seed, this->count(), sample);
+    return window_of_sample(seed, this->count(), sample, sources_);
   };
   std::vector<std::int64_t> samples(count);
   std::iota(samples.begin(), samples.end(), first);

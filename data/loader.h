@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "data/sample_order.h"
 #include "data/shards/token_stream.h"
 
 namespace trainyard::data {
@@ -35,6 +36,10 @@ class Rows {
  public:
   Rows(const TokenStream& stream, std::int64_t context);
 
+  // Has `samples` draw from the stream's sources in these proportions. Throws std::invalid_argument
+  // for one that has a weight and no row.
+  void weigh(const std::vector<double>& weights);
+
   [[nodiscard]] std::int64_t count() const;
   // Of the longest row.
   [[nodiscard]] std::int64_t length() const { return length_; }
@@ -59,12 +64,14 @@ class Rows {
   };
 
   void find_examples(std::int64_t context);
+  [[nodiscard]] std::int64_t rows_starting_before(std::int64_t position) const;
   [[nodiscard]] Extent extent_of(std::int64_t row) const;
 
   const TokenStream* stream_;
   std::int64_t length_;
   std::int64_t target_count_;
   std::vector<Extent> examples_;
+  std::vector<WeightedWindows> sources_;
   std::int64_t cut_short_ = 0;
   std::int64_t left_out_ = 0;
 };

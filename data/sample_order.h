@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 namespace trainyard::data {
 
@@ -16,5 +17,16 @@ constexpr std::uint64_t mix(std::uint64_t state) {
 // all of them, computed without a table, so resuming at any sample costs nothing.
 // Stored runs depend on this function: it must never change.
 std::int64_t window_of_sample(std::uint64_t seed, std::int64_t windows, std::int64_t sample);
+
+struct WeightedWindows {
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+  double weight = 0;
+};
+
+// The same for sources that get their weight's share of each epoch of `windows` samples. Each goes
+// through shuffles of its own windows at its own pace. It must never change either.
+std::int64_t window_of_sample(std::uint64_t seed, std::int64_t windows, std::int64_t sample,
+                              std::span<const WeightedWindows> sources);
 
 }  // namespace trainyard::data

@@ -3,6 +3,7 @@ find_package(GTest REQUIRED)
 add_library(trainyard_core_tests OBJECT
   data/corpus_test.cpp
   data/loader_test.cpp
+  data/sample_order_test.cpp
   data/tokenizer_test.cpp
   pipeline/checkup_test.cpp
   pipeline/config_test.cpp
@@ -13,7 +14,8 @@ add_library(trainyard_core_tests OBJECT
   pipeline/sampling_test.cpp
   pipeline/schedule_test.cpp
   pipeline/sweep_test.cpp)
-target_link_libraries(trainyard_core_tests PRIVATE trainyard_data GTest::gmock ZLIB::ZLIB PkgConfig::Zstd)
+target_link_libraries(trainyard_core_tests PRIVATE trainyard_data GTest::gmock ZLIB::ZLIB PkgConfig::Zstd
+  PkgConfig::SentencePiece)
 target_compile_options(trainyard_core_tests PRIVATE -O0)
 target_precompile_headers(trainyard_core_tests PRIVATE <filesystem> <gmock/gmock.h> <nlohmann/json.hpp>)
 
@@ -36,5 +38,13 @@ add_executable(print_logits support/print_logits.cpp)
 trainyard_use_torch(print_logits)
 target_link_libraries(print_logits PRIVATE trainyard_models)
 add_dependencies(trainyard_tests print_logits)
+
+# scripts/fuzz builds it, with Clang. It takes only the parsers, as the rest is slow to instrument.
+file(GLOB config_sources ${PROJECT_SOURCE_DIR}/pipeline/config/*.cpp)
+add_executable(fuzz_parsers EXCLUDE_FROM_ALL fuzz/parsers.cpp ${config_sources}
+  ../pipeline/sweep/axis.cpp ../pipeline/sweep/matrix.cpp)
+trainyard_use_torch(fuzz_parsers)
+target_link_libraries(fuzz_parsers PRIVATE trainyard_data trainyard_models tomlplusplus::tomlplusplus)
+target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 
 add_test(NAME unit COMMAND trainyard_tests)

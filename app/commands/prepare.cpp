@@ -10,7 +10,8 @@ Outcome prepare_command(const Arguments& arguments) {
   const std::jthread watcher = exit_on_stop_signal(arguments);
   Experiment experiment(config, /*restart=*/false);
   if (arguments.dry_run) return plan_outcome(describe_plan(experiment, {Stage::kPrepare}, nullptr));
-  return plain_outcome(experiment.preparation().prepare(experiment.fixed_tokenizer()).describe());
+  Preparation& preparation = experiment.preparation();
+  return plain_outcome(preparation.describe(preparation.prepare(experiment.fixed_tokenizer())));
 }
 
 }  // namespace trainyard::app

@@ -1,129 +1,186 @@
 #include "data/corpus/corpus.h"
 
-#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 
+#include "data/corpus/holding_out.h"
+#include "data/corpus/repeats.h"
 #include "data/storage/content_hash.h"
 
 namespace trainyard::data {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Omissions, bad_records, empty_records, notes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Census, train_bytes, validation_bytes, tail_from, omissions,
+                                   binary_files, dropped_duplicates, validation_in_train)
+
 namespace {
 
-PieceSink count_into(std::int64_t& bytes) {
-  return [&bytes](const Piece& piece) { bytes += std::ssize(piece.text); };
+constexpr std::int64_t kValidationLabel = -1;  // sorts before all that are trained on
+
+void tell(const Census& census) {
+  if (census.tail_from != kNoTail && census.validation_bytes > 0)
+    spdlog::info("too few documents to hold out whole ones; validating on the corpus's tail");
+  for (const std::string& note : census.omissions.notes) spdlog::warn("{}", note);
+  if (census.omissions.bad_records > 0)
+    spdlog::warn("bad records that are skipped: {}", census.omissions.bad_records);
+  if (census.validation_in_train > 0) {
+    spdlog::warn(
+        "validation documents that are in the training data too: {}; data.drop_duplicates = true "
+        "takes them out of it",
+        census.validation_in_train);
+  }
 }
 
 }  // namespace
 
-const std::vector<std::filesystem::path>& Corpus::files_of(Split split) const {
-  return split == Split::kTrain || holds_out() ? spec_.train_files : spec_.validation_files;
-}
-
-const std::string& Corpus::content_hash(Split split) {
-  if (holds_out()) split = Split::kTrain;
-  if (!content_hashes_.contains(split)) {
-    ContentHash hash;
-    for (const std::filesystem::path& file : files_of(split)) {
-      hash.add(hash_file(file) +
-               (format_of(file, spec_.options) == Format::kText ? " text\n" : " jsonl\n"));
-    }
-    content_hashes_[split] = hash.digest();
-  }
-  return content_hashes_[split];
-}
+Corpus::Corpus(CorpusSpec spec)
+    : train_(std::move(spec.train_files), spec.options, spec.memo_folder),
+      validation_(std::move(spec.validation_files), spec.options, spec.memo_folder),
+      validation_fraction_(holds_out() ? spec.validation_fraction : 0),
+      options_(std::move(spec.options)),
+      drops_duplicates_(spec.drops_duplicates) {}
 
 std::string Corpus::fingerprint(Split split) {
-  const ReadOptions& options = spec_.options;
+  const bool drops = drops_duplicates_ && &files_of(split) == &train_;
   return hash_text(fmt::format(
-      "{} {} {} {} {} {}", content_hash(split), name_of(split),
-      holds_out() ? spec_.validation_fraction : 0.0, static_cast<int>(options.unit),
-      options.replace_invalid_utf8,
-      options.examples ? "examples " + options.examples->fingerprint() : options.text_field));
+      "{} {} {} {} {} {} {} {} {} {}", content_hash(split), name_of(split), validation_fraction_,
+      drops ? "without " + validation_.content_hash() : "all", static_cast<int>(options_.unit),
+      options_.decoding.encoding, options_.decoding.replaces_invalid, options_.quoted_cells,
+      options_.skips_bad_records,
+      options_.examples ? "examples " + options_.examples->fingerprint() : options_.text_field));
 }
 
-void Corpus::read_files(Split split, const PieceSink& sink) const {
-  for (const std::filesystem::path& file : files_of(split))
-    read_documents(file, spec_.options, sink);
-}
-
-// The first piece decides for a document, so that equal documents land on one side.
-void Corpus::read_by_hash(const PieceSink& train, const PieceSink& validation) const {
-  bool held_out = false;
-  read_files(Split::kTrain, [&](const Piece& piece) {
-    if (piece.starts_document) held_out = hash_to_fraction(piece.text) < spec_.validation_fraction;
-    (held_out ? validation : train)(piece);
-  });
-}
-
-void Corpus::read_by_tail(std::int64_t train_bytes, const PieceSink& train,
-                          const PieceSink& validation) const {
-  std::int64_t left = train_bytes;
-  read_files(Split::kTrain, [&](const Piece& piece) {
-    const std::int64_t size = std::ssize(piece.text);
-    if (left < 0) {
-      validation(piece);
-    } else if (left >= size && (piece.ends_document || left > size)) {
-      train(piece);
-    } else if (piece.example != nullptr) {
-      validation(piece);
-      left = -1;
-    } else {
-      const std::size_t cut = cut_point(piece.text, std::min(left, size - 1));
-      // Ending here also closes a document whose earlier pieces went to training.
-      if (cut > 0 || !piece.starts_document)
-        train({piece.text.substr(0, cut), piece.starts_document, true});
-      validation({piece.text.substr(cut), true, piece.ends_document});
-      left = -1;
+// The first of equal documents stays, and one among the validation files counts as the first.
+const std::vector<bool>& Corpus::duplicates() {
+  if (duplicates_) return *duplicates_;
+  RepeatFinder finder;
+  Omissions counted_elsewhere;
+  std::int64_t documents = 0;
+  validation_.read([&](const Piece& piece) { finder.add(piece, kValidationLabel); },
+                   counted_elsewhere);
+  train_.read(
+      [&](const Piece& piece) {
+        finder.add(piece, documents);
+        if (piece.ends_document) ++documents;
+      },
+      counted_elsewhere);
+  std::vector<bool>& is_duplicate = duplicates_.emplace(documents);
+  finder.visit([&](std::span<const RepeatFinder::Document> equal) {
+    for (const RepeatFinder::Document& later : equal.subspan(1)) {
+      if (later.label != kValidationLabel) is_duplicate[later.label] = true;
     }
-    left -= size;
   });
+  return is_duplicate;
 }
 
-const Corpus::Sizes& Corpus::held_out_sizes() {
-  constexpr double kTolerableFactor = 4;
-  if (held_out_sizes_) return *held_out_sizes_;
-  Sizes sizes;
-  read_by_hash(count_into(sizes.train), count_into(sizes.validation));
-  const std::int64_t total = sizes.train + sizes.validation;
-  const double wanted = spec_.validation_fraction * static_cast<double>(total);
-  const auto found = static_cast<double>(sizes.validation);
-  if (sizes.train == 0 || found < wanted / kTolerableFactor || found > wanted * kTolerableFactor) {
-    const auto tail = static_cast<std::int64_t>(std::ceil(wanted));
-    sizes = {total - tail, tail, true};
-    if (total > 0)
-      spdlog::info("too few documents to hold out whole ones; validating on the corpus's tail");
+void Corpus::read_without_duplicates(const PieceSink& sink, Omissions& omissions) {
+  if (!drops_duplicates_) return train_.read(sink, omissions);
+  const std::vector<bool>& is_duplicate = duplicates();
+  std::size_t document = 0;
+  train_.read(
+      [&](const Piece& piece) {
+        // A file that has grown meanwhile is reported once it is read.
+        if (document >= is_duplicate.size() || !is_duplicate[document]) sink(piece);
+        if (piece.ends_document) ++document;
+      },
+      omissions);
+}
+
+void Corpus::read_both(std::int64_t tail_from, const PieceSink& train, const PieceSink& validation,
+                       Omissions& omissions) {
+  if (!holds_out()) {
+    validation_.read(validation, omissions);
+    read_without_duplicates(train, omissions);
+  } else if (tail_from != kNoTail) {
+    read_without_duplicates(hold_out_tail(tail_from, train, validation), omissions);
+  } else {
+    read_without_duplicates(hold_out_by_hash(validation_fraction_, train, validation), omissions);
   }
-  return held_out_sizes_.emplace(sizes);
+}
+
+Census Corpus::count(std::int64_t tail_from) {
+  const bool can_overlap = !holds_out() || tail_from != kNoTail;
+  Census found{.tail_from = tail_from};
+  RepeatFinder finder;
+  const auto count_as = [&](std::int64_t& bytes, std::int64_t label) {
+    return [&, label](const Piece& piece) {
+      bytes += std::ssize(piece.text);
+      if (can_overlap) finder.add(piece, label);
+    };
+  };
+  read_both(tail_from, count_as(found.train_bytes, 0),
+            count_as(found.validation_bytes, kValidationLabel), found.omissions);
+  finder.visit([&](std::span<const RepeatFinder::Document> equal) {
+    if (equal.back().label != kValidationLabel)
+      found.validation_in_train +=
+          std::ranges::count(equal, kValidationLabel, &RepeatFinder::Document::label);
+  });
+  return found;
+}
+
+Census Corpus::take_census() {
+  constexpr double kTolerableFactor = 4;
+  Census found = count(kNoTail);
+  const std::int64_t total = found.train_bytes + found.validation_bytes;
+  const double wanted = validation_fraction_ * static_cast<double>(total);
+  const auto held_out = static_cast<double>(found.validation_bytes);
+  if (holds_out() && (found.train_bytes == 0 || held_out < wanted / kTolerableFactor ||
+                      held_out > wanted * kTolerableFactor)) {
+    found = count(total - static_cast<std::int64_t>(std::ceil(wanted)));
+  }
+  found.binary_files = train_.binary_count() + validation_.binary_count();
+  if (drops_duplicates_) found.dropped_duplicates = std::ranges::count(duplicates(), true);
+  return found;
+}
+
+const Census& Corpus::census() {
+  if (census_) return *census_;
+  const std::string question =
+      fmt::format("census {} {} {} {}", fingerprint(Split::kTrain), fingerprint(Split::kValidation),
+                  drops_duplicates_, train_.binary_count() + validation_.binary_count());
+  const Census& found =
+      census_.emplace((train_.empty() ? validation_ : train_).memo().recall(question, [&] {
+        return take_census();
+      }));
+  tell(found);
+  return found;
 }
 
 std::int64_t Corpus::text_bytes(Split split) {
-  if (!holds_out() && !bytes_of_files_.contains(split))
-    read_files(split, count_into(bytes_of_files_[split]));
-  std::int64_t bytes = bytes_of_files_[split];
-  if (holds_out())
-    bytes = split == Split::kTrain ? held_out_sizes().train : held_out_sizes().validation;
+  const std::int64_t bytes =
+      split == Split::kTrain ? census().train_bytes : census().validation_bytes;
   if (bytes == 0) {
-    const auto& files = files_of(split);
     throw std::invalid_argument(
-        fmt::format("{}{}: too little text to train and validate on; name files that hold more",
-                    files.front().string(), files.size() > 1 ? " and the others" : ""));
+        fmt::format("{}: too little text to train and validate on; name files that hold more",
+                    files_of(split).name()));
   }
   return bytes;
 }
 
 void Corpus::read(Split split, const PieceSink& sink) {
   const PieceSink ignore = [](const Piece&) {};
-  const PieceSink& train = split == Split::kTrain ? sink : ignore;
-  const PieceSink& validation = split == Split::kTrain ? ignore : sink;
-  if (!holds_out()) {
-    read_files(split, sink);
-  } else if (held_out_sizes().by_tail) {
-    read_by_tail(held_out_sizes().train, train, validation);
+  Omissions counted_elsewhere;
+  if (holds_out()) {
+    const bool trains = split == Split::kTrain;
+    read_both(census().tail_from, trains ? sink : ignore, trains ? ignore : sink,
+              counted_elsewhere);
+  } else if (split == Split::kTrain) {
+    read_without_duplicates(sink, counted_elsewhere);
   } else {
-    read_by_hash(train, validation);
+    validation_.read(sink, counted_elsewhere);
   }
+}
+
+bool Corpus::has_changed() {
+  return train_.memo().files_have_changed() || validation_.memo().files_have_changed();
+}
+
+void Corpus::remember() {
+  train_.memo().save();
+  validation_.memo().save();
 }
 
 }  // namespace trainyard::data

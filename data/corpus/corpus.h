@@ -2,13 +2,12 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "data/corpus/documents.h"
+#include "data/corpus/file_set.h"
 
 namespace trainyard::data {
 
@@ -19,47 +18,69 @@ inline std::string_view name_of(Split split) {
 }
 
 struct CorpusSpec {
-  std::vector<std::filesystem::path> train_files;
-  std::vector<std::filesystem::path> validation_files;  // none: a share of the training files
+  std::vector<CorpusFile> train_files;
+  std::vector<CorpusFile> validation_files;  // none: a share of the training files
   double validation_fraction = 0;
   ReadOptions options;
+  bool drops_duplicates = false;
+  std::filesystem::path memo_folder;  // none: nothing is remembered
+};
+
+constexpr std::int64_t kNoTail = -1;
+
+// What reading all files shows.
+struct Census {
+  std::int64_t train_bytes = 0;
+  std::int64_t validation_bytes = 0;
+  std::int64_t tail_from = kNoTail;  // the byte from which all is held out
+  Omissions omissions;
+  std::int64_t binary_files = 0;
+  std::int64_t dropped_duplicates = 0;
+  std::int64_t validation_in_train = 0;  // documents
 };
 
 // The user's text as two splits.
 class Corpus {
  public:
-  explicit Corpus(CorpusSpec spec) : spec_(std::move(spec)) {}
+  explicit Corpus(CorpusSpec spec);
 
-  // Of the bytes in the files that the split comes from. Names and dates are not among them.
-  const std::string& content_hash(Split split);
-  // Of those bytes and the settings that turn them into the split's text.
+  // Of the files that the split comes from.
+  const std::string& content_hash(Split split) { return files_of(split).content_hash(); }
+  // Of those and the settings that turn them into the split's text.
   std::string fingerprint(Split split);
-  // Reads every file once if it has not yet, so all that is wrong with them shows here.
+  // These two read every file if they have not yet, so all that is wrong with them shows here.
+  const Census& census();
   std::int64_t text_bytes(Split split);
   void read(Split split, const PieceSink& sink);
   [[nodiscard]] const std::optional<ExampleFormat>& example_format() const {
-    return spec_.options.examples;
+    return options_.examples;
   }
 
+  // Since this was made.
+  [[nodiscard]] bool has_changed();
+  // Spares later launches the reading. The memo folder must exist.
+  void remember();
+
  private:
-  struct Sizes {
-    std::int64_t train = 0;
-    std::int64_t validation = 0;
-    bool by_tail = false;  // else by a hash of each document
-  };
+  [[nodiscard]] bool holds_out() const { return validation_.empty(); }
+  FileSet& files_of(Split split) {
+    return split == Split::kTrain || holds_out() ? train_ : validation_;
+  }
+  // By document of the training files.
+  const std::vector<bool>& duplicates();
+  void read_without_duplicates(const PieceSink& sink, Omissions& omissions);
+  void read_both(std::int64_t tail_from, const PieceSink& train, const PieceSink& validation,
+                 Omissions& omissions);
+  Census count(std::int64_t tail_from);
+  Census take_census();
 
-  [[nodiscard]] bool holds_out() const { return spec_.validation_files.empty(); }
-  [[nodiscard]] const std::vector<std::filesystem::path>& files_of(Split split) const;
-  void read_files(Split split, const PieceSink& sink) const;
-  void read_by_hash(const PieceSink& train, const PieceSink& validation) const;
-  void read_by_tail(std::int64_t train_bytes, const PieceSink& train,
-                    const PieceSink& validation) const;
-  const Sizes& held_out_sizes();
-
-  CorpusSpec spec_;
-  std::map<Split, std::string> content_hashes_;
-  std::map<Split, std::int64_t> bytes_of_files_;
-  std::optional<Sizes> held_out_sizes_;
+  FileSet train_;
+  FileSet validation_;
+  double validation_fraction_;
+  ReadOptions options_;
+  bool drops_duplicates_;
+  std::optional<std::vector<bool>> duplicates_;
+  std::optional<Census> census_;
 };
 
 }  // namespace trainyard::data

@@ -63,11 +63,25 @@ void read_decompressed(const std::filesystem::path& file, const BlockSink& sink)
   std::string block = input.read_block();
   if (block.starts_with("\x1F\x8B")) {
     read_gzip(file, sink);
-  } else if (block.starts_with("\x28\xB5\x2F\xFD")) {
-    read_zstd(file, sink);
+  } else if (block.starts_with("\x28\xB5\x2F\xFD") || block.starts_with("\x50\x2A\x4D\x18")) {
+    read_zstd(file, sink);  // pzstd starts with a frame to skip
   } else {
     for (; !block.empty(); block = input.read_block()) sink(block);
   }
+}
+
+std::string first_decompressed(const std::filesystem::path& file) {
+  struct Enough : std::exception {};
+  std::string first;
+  try {
+    read_decompressed(file, [&](std::string_view block) {
+      first += block;
+      if (first.size() >= kBlockBytes) throw Enough{};
+    });
+  } catch (const Enough&) {
+    first.resize(kBlockBytes);
+  }
+  return first;
 }
 
 }  // namespace trainyard::data

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <string>
 #include <string_view>
 
 namespace trainyard::data {
@@ -10,5 +11,7 @@ using BlockSink = std::function<void(std::string_view)>;
 
 // Gives the file's bytes in bounded, non-empty blocks. gzip and zstd are recognized by content.
 void read_decompressed(const std::filesystem::path& file, const BlockSink& sink);
+// About as much as one block.
+std::string first_decompressed(const std::filesystem::path& file);
 
 }  // namespace trainyard::data

@@ -2,24 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cctype>
 #include <stdexcept>
 #include <utility>
-
-#include "data/corpus/records.h"
 
 namespace trainyard::data {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string lower_extension(const fs::path& file) {
-  std::string extension = file.extension();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char c) { return std::tolower(c); });
-  return extension;
-}
 
 void read_line_documents(const TextFile& file, DocumentCutter& cutter) {
   file.read_lines([&](const LinePart& part) {
@@ -33,7 +22,7 @@ void read_paragraphs(const TextFile& file, DocumentCutter& cutter) {
   bool line_has_text = false;
   file.read_lines([&](const LinePart& part) {
     undecided += part.text;
-    line_has_text = line_has_text || !is_blank(part.text);
+    line_has_text = line_has_text || !is_blank(part.text) || undecided.size() > kPieceBytes;
     if (line_has_text) cutter.append(std::exchange(undecided, {}));
     if (!part.ends_line) return;
     if (!line_has_text) cutter.end_document();
@@ -42,19 +31,62 @@ void read_paragraphs(const TextFile& file, DocumentCutter& cutter) {
   });
 }
 
-void read_json(const TextFile& file, const ReadOptions& options, const PieceSink& sink) {
+// False if the record has no text.
+bool read_record(const Record& record, const ReadOptions& options, const PieceSink& sink) {
+  if (options.examples) {
+    const Example example = options.examples->read(record);
+    std::string text;
+    for (const Message& message : example.messages) text += message.content + "\n";
+    sink({.text = text, .example = &example});
+    return true;
+  }
+  if (record.field(options.text_field, options.text_field_setting).is_null()) return false;
+  const std::string& text = record.text(options.text_field, options.text_field_setting);
+  if (is_blank(text)) return false;
   DocumentCutter cutter(sink);
-  read_records(file, [&](const Record& record) {
-    if (options.examples) {
-      const Example example = options.examples->read(record);
-      std::string text;
-      for (const Message& message : example.messages) text += message.content + "\n";
-      sink({.text = text, .example = &example});
-    } else {
-      cutter.append(record.text(options.text_field, options.text_field_setting));
-      cutter.end_document();
+  cutter.append(text);
+  cutter.end_document();
+  return true;
+}
+
+void read_record_documents(const TextFile& file, Format format, const ReadOptions& options,
+                           const PieceSink& sink, Omissions& omissions) {
+  const auto skip = [&](const BadRecord& bad) {
+    if (!options.skips_bad_records) {
+      throw BadRecord(
+          bad.what() +
+          std::string(options.decoding.has_settings
+                          ? R"(. To go on without such records, set data.bad_records = "skip")"
+                          : ""));
     }
-  });
+    ++omissions.bad_records;
+    omissions.note(bad.what());
+  };
+  const auto take = [&](const Record& record) {
+    try {
+      if (!read_record(record, options, sink)) ++omissions.empty_records;
+    } catch (const BadRecord& bad) {
+      skip(bad);
+    }
+  };
+  const WantedFields wanted = options.examples
+                                  ? options.examples->wanted()
+                                  : WantedFields{{options.text_field, options.text_field_setting}};
+  read_records(file, {format, wanted, options.quoted_cells},
+               {take, skip, [&](const std::string& text) { omissions.note(text); }});
+}
+
+void refuse_records_named_as_text(const TextFile& file, const ReadOptions& options) {
+  const std::string start = first_decompressed(file.path());
+  const std::string line = start.substr(0, start.find('\n'));
+  if (!line.starts_with("{\"") ||
+      line.find(fmt::format("\"{}\":", options.text_field)) == std::string::npos)
+    return;
+  file.refuse(
+      1,
+      fmt::format(
+          "holds JSON records, but is named like plain text; give it a name that ends in .jsonl{}",
+          options.decoding.has_settings ? R"(, or set data.format to "jsonl" or "text")" : ""));
 }
 
 }  // namespace
@@ -64,30 +96,21 @@ DocumentUnit document_unit(std::string_view name) {
   return name == "paragraph" ? DocumentUnit::kParagraph : DocumentUnit::kFile;
 }
 
-Format format_of(const fs::path& file, const ReadOptions& options) {
-  if (options.format) return *options.format;
-  std::string extension = lower_extension(file);
-  if (extension == ".gz" || extension == ".zst") extension = lower_extension(file.stem());
-  if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json")
-    return Format::kJsonLines;
-  if (extension == ".csv" || extension == ".tsv" || extension == ".parquet") {
-    throw std::invalid_argument(
-        fmt::format("{}: tables are not read; convert it to JSON Lines. To train on it as it is, "
-                    "set data.format = \"text\"",
-                    file.string()));
-  }
-  return Format::kText;
+void Omissions::note(const std::string& text) {
+  constexpr std::size_t kMostNotes = 5;
+  if (notes.size() < kMostNotes) notes.push_back(text);
 }
 
-void read_documents(const fs::path& file, const ReadOptions& options, const PieceSink& sink) {
-  const TextFile text(file, options.replace_invalid_utf8);
+void read_documents(const fs::path& file, const ReadOptions& options, const PieceSink& sink,
+                    Omissions& omissions) {
+  const TextFile text(file, options.decoding);
+  const Format format = options.format_for(file);
+  if (format != Format::kText) return read_record_documents(text, format, options, sink, omissions);
+  if (!options.format && !options.examples) refuse_records_named_as_text(text, options);
   DocumentCutter cutter(sink);
-  if (format_of(file, options) == Format::kJsonLines) {
-    read_json(text, options, sink);
-  } else if (options.examples) {
-    text.refuse(1,
-                "is read as plain text, but tuning needs JSON records; if it holds them, set "
-                "data.format = \"jsonl\"");
+  if (options.examples) {
+    text.refuse(
+        1, "is read as plain text, but tuning needs records; if it holds them, set data.format");
   } else if (options.unit == DocumentUnit::kLine) {
     read_line_documents(text, cutter);
   } else if (options.unit == DocumentUnit::kParagraph) {

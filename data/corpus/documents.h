@@ -7,10 +7,10 @@
 
 #include "data/corpus/examples.h"
 #include "data/corpus/pieces.h"
+#include "data/corpus/records.h"
 
 namespace trainyard::data {
 
-enum class Format : std::uint8_t { kText, kJsonLines };
 enum class DocumentUnit : std::uint8_t { kFile, kLine, kParagraph };
 
 // From "file", "line" or "paragraph".
@@ -21,14 +21,27 @@ struct ReadOptions {
   DocumentUnit unit = DocumentUnit::kFile;
   std::string text_field = "text";
   std::string text_field_setting = "data.text_field";  // for messages
-  bool replace_invalid_utf8 = false;
+  Decoding decoding;
+  bool quoted_cells = true;
+  bool skips_bad_records = false;
   std::optional<ExampleFormat> examples;  // in place of text_field
+
+  [[nodiscard]] Format format_for(const std::filesystem::path& file) const {
+    return format ? *format : format_of(file);
+  }
 };
 
-Format format_of(const std::filesystem::path& file, const ReadOptions& options);
+// What a reading has passed over.
+struct Omissions {
+  std::int64_t bad_records = 0;
+  std::int64_t empty_records = 0;
+  std::vector<std::string> notes;  // of the first few bad records and titles
+
+  void note(const std::string& text);
+};
 
 // What is wrong with the file throws std::invalid_argument, with its line.
 void read_documents(const std::filesystem::path& file, const ReadOptions& options,
-                    const PieceSink& sink);
+                    const PieceSink& sink, Omissions& omissions);
 
 }  // namespace trainyard::data

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "data/corpus/records.h"
-
 namespace trainyard::data {
 
 Example ExampleFormat::read(const Record& record) const {
@@ -17,7 +15,7 @@ Example ExampleFormat::read(const Record& record) const {
             record.origin};
   }
   Example example{.origin = record.origin};
-  const nlohmann::json& messages = record.field(messages_field, "data.messages_field");
+  const nlohmann::json messages = record.list(messages_field, "data.messages_field");
   for (const nlohmann::json& message : messages) {
     const auto has = [&](const char* name) {
       return message.contains(name) && message[name].is_string();
@@ -36,6 +34,14 @@ Example ExampleFormat::read(const Record& record) const {
         R"(the last message must have the role "assistant", as there is nothing to learn after that; mend or remove it)");
   }
   return example;
+}
+
+WantedFields ExampleFormat::wanted() const {
+  if (!prompt || !response) return {{messages_field, "data.messages_field"}};
+  WantedFields fields;
+  prompt->add_fields_to(fields, "data.prompt");
+  response->add_fields_to(fields, "data.response");
+  return fields;
 }
 
 std::string ExampleFormat::fingerprint() const {

@@ -29,6 +29,7 @@ struct ExampleFormat {
   std::string messages_field;
 
   [[nodiscard]] Example read(const Record& record) const;
+  [[nodiscard]] WantedFields wanted() const;
   [[nodiscard]] std::string fingerprint() const;
 };
 

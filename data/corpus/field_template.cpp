@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "data/corpus/records.h"
-
 namespace trainyard::data {
 
 FieldTemplate::FieldTemplate(std::string_view source) : source_(source) {
@@ -39,5 +37,11 @@ std::string FieldTemplate::fill(const Record& record, std::string_view setting) 
 }
 
 bool FieldTemplate::has_field() const { return std::ranges::any_of(parts_, &Part::is_field); }
+
+void FieldTemplate::add_fields_to(WantedFields& wanted, const std::string& setting) const {
+  for (const Part& part : parts_) {
+    if (part.is_field) wanted.push_back({part.text, setting});
+  }
+}
 
 }  // namespace trainyard::data

@@ -4,9 +4,9 @@
 #include <string_view>
 #include <vector>
 
-namespace trainyard::data {
+#include "data/corpus/record.h"
 
-struct Record;
+namespace trainyard::data {
 
 // Text with a record's fields in it, as in "Question: {question}\n". {{ and }} are braces.
 class FieldTemplate {
@@ -24,6 +24,7 @@ class FieldTemplate {
   [[nodiscard]] const std::vector<Part>& parts() const { return parts_; }
   [[nodiscard]] const std::string& source() const { return source_; }
   [[nodiscard]] bool has_field() const;
+  void add_fields_to(WantedFields& wanted, const std::string& setting) const;
 
  private:
   std::string source_;

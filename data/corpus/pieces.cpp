@@ -17,16 +17,21 @@ std::size_t cut_point(std::string_view text, std::size_t limit) {
   return limit;
 }
 
+// A little at a time, so that a long text is never copied whole.
 void DocumentCutter::append(std::string_view text) {
-  waiting_ += text;
-  std::string_view rest = waiting_;
-  while (rest.size() > kPieceBytes) {
-    const std::size_t length = cut_point(rest, kPieceBytes);
-    sink_({rest.substr(0, length), !started_, false});
-    started_ = true;
-    rest.remove_prefix(length);
+  while (!text.empty()) {
+    const std::string_view part = text.substr(0, 4 * kPieceBytes);
+    text.remove_prefix(part.size());
+    waiting_ += part;
+    std::string_view rest = waiting_;
+    while (rest.size() > kPieceBytes) {
+      const std::size_t length = cut_point(rest, kPieceBytes);
+      sink_({rest.substr(0, length), !started_, false});
+      started_ = true;
+      rest.remove_prefix(length);
+    }
+    waiting_.erase(0, waiting_.size() - rest.size());
   }
-  waiting_.erase(0, waiting_.size() - rest.size());
 }
 
 void DocumentCutter::end_document() {

@@ -15,6 +15,7 @@ struct Piece {
   bool starts_document = true;
   bool ends_document = true;
   const Example* example = nullptr;  // which comes whole; the text is then its messages'
+  std::size_t source = 0;            // among those that are mixed by weight
 };
 
 using PieceSink = std::function<void(const Piece&)>;
@@ -28,14 +29,14 @@ std::size_t cut_point(std::string_view text, std::size_t limit);
 // The pieces depend on a document's text alone, not on how it was appended.
 class DocumentCutter {
  public:
-  explicit DocumentCutter(PieceSink sink) : sink_(std::move(sink)) {}
+  explicit DocumentCutter(const PieceSink& sink) : sink_(sink) {}
 
   void append(std::string_view text);
   // A document of nothing but white space is dropped.
   void end_document();
 
  private:
-  PieceSink sink_;
+  const PieceSink& sink_;
   std::string waiting_;
   bool started_ = false;
 };

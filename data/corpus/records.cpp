@@ -1,131 +1,66 @@
 #include "data/corpus/records.h"
 
-#include <fmt/format.h>
+#include <algorithm>
+#include <array>
+#include <cctype>
 
-#include <stdexcept>
-#include <utility>
-
-#include "data/corpus/pieces.h"
-#include "data/text/json_text.h"
+#include "data/corpus/csv_records.h"
+#include "data/corpus/json_records.h"
+#include "data/corpus/parquet_records.h"
+#include "data/storage/files.h"
 
 namespace trainyard::data {
 namespace {
 
-using Json = nlohmann::json;
-
-constexpr std::size_t kMaxRecordMiB = 256;
-
-const Json* find(const Json& value, const std::string& name) {
-  if (value.contains(name)) return &value[name];
-  for (std::size_t index = 0; value.is_array() && index < value.size(); ++index) {
-    if (std::to_string(index) == name) return &value[index];
-  }
-  const std::size_t dot = name.rfind('.');
-  const Json* parent = dot == std::string::npos ? nullptr : find(value, name.substr(0, dot));
-  return parent == nullptr ? nullptr : find(*parent, name.substr(dot + 1));
-}
-
-class RecordSplitter {
- public:
-  RecordSplitter(const TextFile& file, const std::function<void(Record&&)>& sink)
-      : file_(file), sink_(sink) {}
-
-  void take(const LinePart& part) {
-    if (!started_ && !is_blank(part.text)) {
-      started_ = true;
-      in_array_ = part.text[part.text.find_first_not_of(" \t")] == '[';
-    }
-    if (in_array_) {
-      for (const char byte : part.text) take_from_array(byte, part.line);
-      if (part.ends_line) take_from_array('\n', part.line);
-    } else {
-      first_line_ = part.line;
-      waiting_ += part.text;
-    }
-    if (waiting_.size() > kMaxRecordMiB << 20U)
-      file_.refuse(first_line_, fmt::format("the record is over {} MiB; split it", kMaxRecordMiB));
-    if (!in_array_ && part.ends_line) pass_on();
-  }
-
-  void finish() const {
-    if (in_array_ && !closed_)
-      file_.refuse(first_line_, "the JSON array is not closed; is the file cut short?");
-  }
-
- private:
-  void take_from_array(char byte, std::int64_t line) {
-    const bool blank = is_blank({&byte, 1});
-    if (closed_ && !blank) file_.refuse(line, "there is more after the JSON array; " + rule());
-    const int depth = nesting_.depth();
-    nesting_.take(byte);
-    if (depth == 0 || (blank && waiting_.empty())) return;
-    closed_ = nesting_.depth() == 0;
-    if (closed_ || (depth == 1 && byte == ',' && !nesting_.in_string())) {
-      pass_on();
-    } else {
-      if (waiting_.empty()) first_line_ = line;
-      waiting_ += byte;
-    }
-  }
-
-  void pass_on() {
-    const std::string text = std::exchange(waiting_, {});
-    if (is_blank(text)) return;
-    Record record{.origin = fmt::format("{}:{}", file_.path().string(), first_line_)};
-    try {
-      record.fields = parse_json(text);
-    } catch (const std::invalid_argument& error) {
-      record.refuse(fmt::format("{}; {}", error.what(), rule()));
-    }
-    if (!record.fields.is_object())
-      record.refuse(fmt::format("found a JSON {}; {}", record.fields.type_name(), rule()));
-    sink_(std::move(record));
-  }
-
-  static std::string rule() {
-    return "the file must hold one whole object on each line, or be one array of objects";
-  }
-
-  const TextFile& file_;
-  const std::function<void(Record&&)>& sink_;
-  std::string waiting_;
-  std::int64_t first_line_ = 1;
-  JsonNesting nesting_;
-  bool started_ = false;
-  bool in_array_ = false;
-  bool closed_ = false;
+struct FormatName {
+  std::string_view name;
+  Format format;
 };
+
+constexpr std::array<FormatName, 7> kFormatNames{{{"text", Format::kText},
+                                                  {"jsonl", Format::kJson},
+                                                  {"ndjson", Format::kJson},
+                                                  {"json", Format::kJson},
+                                                  {"csv", Format::kCsv},
+                                                  {"tsv", Format::kTsv},
+                                                  {"parquet", Format::kParquet}}};
+
+std::string lower_extension(const std::filesystem::path& file) {
+  std::string extension = file.extension();
+  std::ranges::transform(extension, extension.begin(),
+                         [](unsigned char c) { return std::tolower(c); });
+  return extension.erase(0, 1);
+}
 
 }  // namespace
 
-const Json& Record::field(const std::string& name, std::string_view setting) const {
-  if (const Json* found = find(fields, name)) return *found;
-  std::vector<std::string> names;
-  for (const auto& [known, value] : fields.items()) names.push_back(known);
-  const char* other_way =
-      setting == "data.text_field"
-          ? ". To tune, set data.prompt and data.response, or data.messages_field"
-          : "";
-  refuse(fmt::format("no field \"{}\"; mend the record, or make {} name one of: {}{}", name,
-                     setting, fmt::join(names, ", "), other_way));
+std::optional<Format> format_named(std::string_view name) {
+  const auto* known = std::ranges::find(kFormatNames, name, &FormatName::name);
+  return known == kFormatNames.end() ? std::nullopt : std::optional(known->format);
 }
 
-const std::string& Record::text(const std::string& name, std::string_view setting) const {
-  const Json& value = field(name, setting);
-  if (value.is_string()) return value.get_ref<const std::string&>();
-  refuse(
-      fmt::format("the field \"{}\" must be a string, but is of type {}; mend or remove the record",
-                  name, value.type_name()));
+std::string_view name_of(Format format) {
+  return std::ranges::find(kFormatNames, format, &FormatName::format)->name;
 }
 
-void Record::refuse(std::string_view problem) const {
-  throw std::invalid_argument(fmt::format("{}: {}", origin, problem));
+Format format_of(const std::filesystem::path& file) {
+  constexpr std::array kCompressed{"gz", "gzip", "zst", "zstd"};
+  std::string extension = lower_extension(file);
+  if (std::ranges::count(kCompressed, extension) > 0) extension = lower_extension(file.stem());
+  // The byte after the mark starts the first page.
+  if (File::for_reading(file).read_block(/*most=*/5) == "PAR1\x15") return Format::kParquet;
+  return format_named(extension).value_or(Format::kText);
 }
 
-void read_records(const TextFile& file, const std::function<void(Record&&)>& sink) {
-  RecordSplitter splitter(file, sink);
-  file.read_lines([&](const LinePart& part) { splitter.take(part); });
-  splitter.finish();
+void read_records(const TextFile& file, const RecordRequest& request, const RecordSink& sink) {
+  if (request.format == Format::kParquet) {
+    read_parquet_records(file.path(), request.wanted, sink);
+  } else if (request.format == Format::kCsv || request.format == Format::kTsv) {
+    const CsvDialect usual{request.format == Format::kTsv ? '\t' : ',', request.quoted_cells};
+    read_csv_records(file, usual, request.wanted, sink);
+  } else {
+    read_json_records(file, sink);
+  }
 }
 
 }  // namespace trainyard::data

@@ -1,27 +1,28 @@
 #pragma once
 
-#include <functional>
-#include <nlohmann/json.hpp>
-#include <string>
+#include <optional>
 
+#include "data/corpus/record.h"
 #include "data/corpus/text_file.h"
 
 namespace trainyard::data {
 
-// One object of a user's JSON file. "a.b" names field b of the object in field a, and "a.0" the
-// first item of a list. What is wrong throws std::invalid_argument with file and line.
-struct Record {
-  // `setting` is the one that names the field, for the message.
-  [[nodiscard]] const nlohmann::json& field(const std::string& name,
-                                            std::string_view setting) const;
-  [[nodiscard]] const std::string& text(const std::string& name, std::string_view setting) const;
-  [[noreturn]] void refuse(std::string_view problem) const;
+enum class Format : std::uint8_t { kText, kJson, kCsv, kTsv, kParquet };
 
-  nlohmann::json fields;
-  std::string origin;  // "file:line"
+// As data.format and the files' extensions have them; none for any other name.
+std::optional<Format> format_named(std::string_view name);
+std::string_view name_of(Format format);
+
+// Parquet by its content, and the others by their names.
+Format format_of(const std::filesystem::path& file);
+
+struct RecordRequest {
+  Format format = Format::kJson;
+  WantedFields wanted;  // the others may be left out
+  bool quoted_cells = true;
 };
 
-// JSON Lines, or one JSON array of objects. Only one record is in memory at a time.
-void read_records(const TextFile& file, const std::function<void(Record&&)>& sink);
+// Only one record is in memory at a time. Plain text is tried as JSON.
+void read_records(const TextFile& file, const RecordRequest& request, const RecordSink& sink);
 
 }  // namespace trainyard::data

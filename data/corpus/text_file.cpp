@@ -3,48 +3,71 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <optional>
 #include <stdexcept>
 #include <utility>
 
+#include "data/text/transcoder.h"
 #include "data/text/utf8.h"
 
 namespace trainyard::data {
 
-TextFile::TextFile(std::filesystem::path path, bool replace_invalid_utf8)
-    : path_(std::move(path)), replace_invalid_utf8_(replace_invalid_utf8) {}
+TextFile::TextFile(std::filesystem::path path, Decoding decoding)
+    : path_(std::move(path)), decoding_(std::move(decoding)) {}
+
+bool TextFile::is_binary() const {
+  constexpr std::size_t kTellingBytes = 8192;
+  const std::string start = first_decompressed(path_).substr(0, kTellingBytes);
+  const std::string marked = encoding_marked_in(start);
+  const std::string text =
+      Transcoder(marked.empty() ? decoding_.encoding : marked).push(start, /*last=*/false);
+  return text.find('\0') != std::string::npos || text.starts_with("%PDF-");
+}
+
+std::string TextFile::read_all() const {
+  std::string text;
+  read_blocks([&](std::string_view block) { text += block; });
+  return text;
+}
 
 void TextFile::read_blocks(const BlockSink& sink) const {
-  constexpr std::string_view kByteOrderMark = "\uFEFF";
+  std::string encoding;
+  std::optional<Transcoder> transcoder;
   Utf8Stream stream;
   std::int64_t lines_before = 0;
+  bool at_start = true;
   const auto pass_on = [&](std::string_view bytes, bool last) {
-    const Utf8Stream::Text block = stream.push(bytes, last);
-    const std::string_view text = block.text;
+    const Utf8Stream::Text block =
+        transcoder ? stream.push(transcoder->push(bytes, last), last) : stream.push(bytes, last);
+    std::string_view text = block.text;
     const auto line_at = [&](std::size_t at) {
       return 1 + lines_before + std::ranges::count(text.substr(0, at), '\n');
     };
     if (const std::size_t zero = text.find('\0'); zero != std::string_view::npos) {
       refuse(line_at(zero),
-             "holds a zero byte, so it is binary, UTF-16 or an archive; unpack it (gzip and zstd "
-             "need not be), save it as UTF-8, or "
-             "name only the text files, as in \"notes/**/*.txt\"");
+             "holds a zero byte, so it is binary, an archive, or UTF-16 without a byte-order mark; "
+             "unpack it (gzip and zstd need not be), or save it as UTF-8");
     }
-    if (block.first_invalid != std::string::npos && !replace_invalid_utf8_) {
+    if (block.first_invalid != std::string::npos && !decoding_.replaces_invalid) {
       refuse(line_at(block.first_invalid),
-             "is not valid UTF-8; convert the file, or set "
-             "data.invalid_utf8 = \"replace\"");
+             fmt::format("is not valid {}; save the file as UTF-8{}",
+                         encoding == "utf-8" ? "UTF-8" : encoding,
+                         decoding_.has_settings
+                             ? R"(, or set data.encoding = "windows-1252" or whatever it is in, )"
+                               R"(or data.invalid_utf8 = "replace")"
+                             : ""));
     }
     lines_before = line_at(text.size()) - 1;
+    if (!text.empty() && std::exchange(at_start, false) && text.starts_with(kByteOrderMark))
+      text.remove_prefix(kByteOrderMark.size());
     if (!text.empty()) sink(text);
   };
 
-  bool first = true;
   read_decompressed(path_, [&](std::string_view bytes) {
-    if (std::exchange(first, false)) {
-      if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-        refuse(1, "is UTF-16; save it as UTF-8");
-      }
-      if (bytes.starts_with(kByteOrderMark)) bytes.remove_prefix(kByteOrderMark.size());
+    if (encoding.empty()) {
+      encoding = encoding_marked_in(bytes);
+      if (encoding.empty()) encoding = decoding_.encoding;
+      if (encoding != "utf-8") transcoder.emplace(encoding);
     }
     pass_on(bytes, false);
   });
@@ -56,9 +79,11 @@ void TextFile::read_lines(const std::function<void(const LinePart&)>& sink) cons
   bool after_return = false;  // an LF that follows belongs to the same line end
   read_blocks([&](std::string_view block) {
     const bool has_returns = block.find('\r') != std::string_view::npos;
+    const bool has_feeds = block.find('\n') != std::string_view::npos;
     while (!block.empty()) {
       if (std::exchange(after_return, false) && block.starts_with('\n')) block.remove_prefix(1);
-      const std::size_t end = has_returns ? block.find_first_of("\r\n") : block.find('\n');
+      std::size_t end = has_feeds ? block.find('\n') : std::string_view::npos;
+      if (has_returns) end = std::min(end, block.substr(0, end).find('\r'));
       const bool ends_line = end != std::string_view::npos;
       sink({block.substr(0, end), line, ends_line});
       if (!ends_line) return;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <string>
 #include <string_view>
 
 #include "data/corpus/decompress.h"
@@ -16,11 +17,22 @@ struct LinePart {
   bool ends_line;
 };
 
+struct Decoding {
+  std::string encoding = "utf-8";  // a byte-order mark overrules it
+  bool replaces_invalid = false;
+  bool has_settings = false;  // whether messages may point to those under [data]
+};
+
+constexpr std::string_view kByteOrderMark = "\uFEFF";
+
 // A user's file as valid UTF-8 without a byte-order mark.
 class TextFile {
  public:
-  TextFile(std::filesystem::path path, bool replace_invalid_utf8);
+  explicit TextFile(std::filesystem::path path, Decoding decoding = {});
 
+  // By its first bytes.
+  [[nodiscard]] bool is_binary() const;
+  [[nodiscard]] std::string read_all() const;
   void read_blocks(const BlockSink& sink) const;
   void read_lines(const std::function<void(const LinePart&)>& sink) const;
   [[noreturn]] void refuse(std::int64_t line, std::string_view problem) const;
@@ -28,7 +40,7 @@ class TextFile {
 
  private:
   std::filesystem::path path_;
-  bool replace_invalid_utf8_;
+  Decoding decoding_;
 };
 
 }  // namespace trainyard::data

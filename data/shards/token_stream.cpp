@@ -4,82 +4,50 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-
-#include "data/storage/stored_json.h"
+#include <numeric>
 
 namespace trainyard::data {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StreamFacts, documents, bytes, tokens, targets, vocabulary,
-                                   end_of_text, hash)
-
 namespace {
-
-constexpr StoredFormat kIndexFormat{"trainyard-tokens", kShardVersion};
-constexpr const char* kIndexFile = "index.json";
 
 template <class T>
 std::string_view as_text(const std::vector<T>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
-std::string shard_name(std::int64_t index) { return fmt::format("shard-{:05}.h5", index); }
-
 }  // namespace
 
-TokenStreamWriter::TokenStreamWriter(std::filesystem::path folder, std::int64_t vocabulary,
-                                     Token end_of_text, std::size_t shard_tokens)
-    : folder_(std::move(folder)),
-      shard_tokens_(shard_tokens),
-      facts_{.vocabulary = vocabulary, .end_of_text = end_of_text} {}
-
-void TokenStreamWriter::append(std::span<const Token> tokens, std::int64_t text_bytes) {
-  if (!std::exchange(inside_document_, true)) {
-    document_offsets_.push_back(waiting_.size());
-    ++facts_.documents;
-  }
-  facts_.bytes += text_bytes;
-  facts_.tokens += std::ssize(tokens);
-  for (const Token token : tokens) {
-    waiting_.push_back(token);
-    if (waiting_.size() == shard_tokens_) write_waiting();
-  }
+void to_json(nlohmann::json& fields, const StreamFacts& facts) {
+  fields = {{"documents", facts.documents},
+            {"bytes", facts.bytes},
+            {"tokens", facts.tokens},
+            {"targets", facts.targets},
+            {"vocabulary", facts.vocabulary},
+            {"end_of_text", facts.end_of_text},
+            {"source_tokens", facts.source_tokens},
+            {"hash", facts.hash}};
 }
 
-void TokenStreamWriter::end_document() {
-  append({&facts_.end_of_text, 1}, 0);
-  inside_document_ = false;
+void from_json(const nlohmann::json& fields, StreamFacts& facts) {
+  facts = {fields.at("documents"),     fields.at("bytes"),      fields.at("tokens"),
+           fields.at("targets"),       fields.at("vocabulary"), fields.at("end_of_text"),
+           fields.at("source_tokens"), fields.at("hash")};
 }
 
-void TokenStreamWriter::add_example(std::span<const Token> tokens,
-                                    std::span<const std::uint8_t> is_target,
-                                    std::int64_t response_bytes) {
-  facts_.targets += std::ranges::count(is_target, 1);
-  for (std::size_t at = 0; at < tokens.size(); ++at) {
-    waiting_mask_.push_back(is_target[at]);
-    append(tokens.subspan(at, 1), at == 0 ? response_bytes : 0);
+std::string shard_name(std::int64_t index) { return fmt::format("shard-{:05}.h5", index); }
+
+void add_shard_to(ContentHash& hash, const ShardReader& shard) {
+  constexpr std::int64_t kBlock = 1 << 16;
+  std::vector<Token> block;
+  for (std::int64_t first = 0; first < shard.size(); first += kBlock) {
+    block.resize(std::min(kBlock, shard.size() - first));
+    shard.read(first, block);
+    hash.add(as_text(block));
   }
-  inside_document_ = false;
-}
-
-void TokenStreamWriter::write_waiting() {
-  write_shard(folder_ / shard_name(shards_++),
-              {waiting_, document_offsets_, facts_.vocabulary, facts_.end_of_text, waiting_mask_});
-  hash_.add(as_text(waiting_));
-  if (!waiting_mask_.empty()) {
-    hash_.add(as_text(waiting_mask_));
-    hash_.add(as_text(document_offsets_));
-  }
-  waiting_.clear();
-  waiting_mask_.clear();
-  document_offsets_.clear();
-}
-
-void TokenStreamWriter::finish() {
-  if (!waiting_.empty()) write_waiting();
-  facts_.hash = hash_.digest();
-  nlohmann::json index = facts_;
-  index["shards"] = shards_;
-  write_stored_json(folder_ / kIndexFile, kIndexFormat, index);
+  if (!shard.has_mask()) return;
+  std::vector<std::uint8_t> mask(shard.size());
+  shard.read_mask(0, mask);
+  hash.add(as_text(mask));
+  hash.add(as_text(shard.document_offsets()));
 }
 
 TokenStream::TokenStream(std::filesystem::path folder) : folder_(std::move(folder)) {
@@ -97,26 +65,21 @@ TokenStream::TokenStream(std::filesystem::path folder) : folder_(std::move(folde
     if (!std::filesystem::exists(file)) throw DamagedFile(file.string() + ": is missing");
     ends_.push_back(end += shards_.emplace_back(file).size());
   }
-  if (end != facts_.tokens)
+  const std::vector<std::int64_t>& sources = facts_.source_tokens;
+  if (end != facts_.tokens || end != std::reduce(sources.begin(), sources.end()))
     throw DamagedFile(folder_.string() + ": the shards do not match their index");
 }
 
+std::vector<std::filesystem::path> TokenStream::files() const {
+  std::vector<std::filesystem::path> all{folder_ / kIndexFile};
+  for (std::int64_t shard = 0; shard < std::ssize(shards_); ++shard)
+    all.push_back(folder_ / shard_name(shard));
+  return all;
+}
+
 bool TokenStream::is_intact() const {
-  constexpr std::int64_t kBlock = 1 << 16;
   ContentHash hash;
-  std::vector<Token> block;
-  for (const ShardReader& shard : shards_) {
-    for (std::int64_t first = 0; first < shard.size(); first += kBlock) {
-      block.resize(std::min(kBlock, shard.size() - first));
-      shard.read(first, block);
-      hash.add(as_text(block));
-    }
-    if (!shard.has_mask()) continue;
-    std::vector<std::uint8_t> mask(shard.size());
-    shard.read_mask(0, mask);
-    hash.add(as_text(mask));
-    hash.add(as_text(shard.document_offsets()));
-  }
+  for (const ShardReader& shard : shards_) add_shard_to(hash, shard);
   return hash.digest() == facts_.hash;
 }
 

@@ -8,6 +8,7 @@
 
 #include "data/shards/shard_file.h"
 #include "data/storage/content_hash.h"
+#include "data/storage/stored_json.h"
 
 // A split's documents one after the other, each closed by the end-of-text token, in a folder of
 // shards with an index. In a stream of examples, a mask says which tokens are targets.
@@ -20,35 +21,19 @@ struct StreamFacts {
   std::int64_t targets = 0;  // of examples
   std::int64_t vocabulary = 0;
   Token end_of_text = 0;
+  std::vector<std::int64_t> source_tokens;  // of each source that has a weight, else of the whole
   std::string hash;  // of the tokens; in examples, also of the masks and starts
 };
 
-class TokenStreamWriter {
- public:
-  static constexpr std::size_t kShardTokens = std::size_t{1} << 24U;
+void to_json(nlohmann::json& fields, const StreamFacts& facts);
+void from_json(const nlohmann::json& fields, StreamFacts& facts);
 
-  TokenStreamWriter(std::filesystem::path folder, std::int64_t vocabulary, Token end_of_text,
-                    std::size_t shard_tokens = kShardTokens);
+constexpr StoredFormat kIndexFormat{"trainyard-tokens", kShardVersion};
+constexpr const char* kIndexFile = "index.json";
 
-  void append(std::span<const Token> tokens, std::int64_t text_bytes);
-  void end_document();
-  void add_example(std::span<const Token> tokens, std::span<const std::uint8_t> is_target,
-                   std::int64_t response_bytes);
-  void finish();
-
- private:
-  void write_waiting();
-
-  std::filesystem::path folder_;
-  std::size_t shard_tokens_;
-  StreamFacts facts_;
-  ContentHash hash_;
-  std::vector<Token> waiting_;
-  std::vector<std::uint8_t> waiting_mask_;
-  std::vector<std::uint64_t> document_offsets_;
-  std::int64_t shards_ = 0;
-  bool inside_document_ = false;
-};
+std::string shard_name(std::int64_t index);
+// For StreamFacts::hash.
+void add_shard_to(ContentHash& hash, const ShardReader& shard);
 
 class TokenStream {
  public:
@@ -58,6 +43,7 @@ class TokenStream {
   [[nodiscard]] const StreamFacts& facts() const { return facts_; }
   [[nodiscard]] std::int64_t size() const { return facts_.tokens; }
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+  [[nodiscard]] std::vector<std::filesystem::path> files() const;
   // Reads all tokens, to compare them with their hash.
   [[nodiscard]] bool is_intact() const;
   // Position -1 holds an end of text, so that the first token has a context too.

@@ -1,15 +1,18 @@
 #include "data/shards/tokenize_split.h"
 
+#include <algorithm>
 #include <deque>
 #include <future>
 #include <utility>
 
 #include "data/chat/example_encoder.h"
+#include "data/tokenizer/word_cache.h"
 
 namespace trainyard::data {
 namespace {
 
 constexpr std::size_t kJobBytes = std::size_t{1} << 18U;
+constexpr int kMostThreads = 32;  // each has a cache, and the one reader cannot feed more
 
 // Pieces of documents, or examples.
 struct Job {
@@ -17,18 +20,21 @@ struct Job {
     std::size_t bytes;
     bool starts_document;
     bool ends_document;
+    std::size_t source;
     std::size_t tokens = 0;
   };
 
+  std::int64_t first_piece = 0;
   std::string text;
   std::vector<Part> parts;
   std::vector<Token> tokens;
-  std::vector<Example> examples;
+  std::vector<Example> examples;  // one for each part, or none
   std::vector<EncodedExample> encoded;
 };
 
-Job encode(Job job, const Tokenizer& tokenizer, const ExampleEncoder* examples) {
+Job encode(Job job, const Tokenizer& tokenizer, const ExampleEncoder* examples, WordCache* words) {
   for (const Example& example : job.examples) job.encoded.push_back(examples->encode(example));
+  if (examples != nullptr) return job;
   const Conventions& special = tokenizer.conventions();
   std::string_view rest = job.text;
   for (Job::Part& part : job.parts) {
@@ -38,7 +44,7 @@ Job encode(Job job, const Tokenizer& tokenizer, const ExampleEncoder* examples) 
       job.tokens.push_back(special.begin);
     }
     tokenizer.encode(rest.substr(0, part.bytes), job.tokens,
-                     part.starts_document ? TextKind::kWhole : TextKind::kContinued);
+                     part.starts_document ? TextKind::kWhole : TextKind::kContinued, words);
     part.tokens = job.tokens.size() - before;
     rest.remove_prefix(part.bytes);
   }
@@ -46,11 +52,16 @@ Job encode(Job job, const Tokenizer& tokenizer, const ExampleEncoder* examples) 
 }
 
 void write(const Job& job, TokenStreamWriter& writer) {
-  for (const EncodedExample& example : job.encoded)
-    writer.add_example(example.tokens, example.is_target, example.response_bytes);
+  writer.set_bookmark(job.first_piece);
   std::span<const Token> rest = job.tokens;
-  for (const Job::Part& part : job.parts) {
-    writer.append(rest.first(part.tokens), static_cast<std::int64_t>(part.bytes));
+  for (std::size_t index = 0; index < job.parts.size(); ++index) {
+    const Job::Part& part = job.parts[index];
+    if (!job.encoded.empty()) {
+      const EncodedExample& example = job.encoded[index];
+      writer.add_example(example.tokens, example.is_target, example.response_bytes, part.source);
+      continue;
+    }
+    writer.append(rest.first(part.tokens), static_cast<std::int64_t>(part.bytes), part.source);
     if (part.ends_document) writer.end_document();
     rest = rest.subspan(part.tokens);
   }
@@ -63,6 +74,8 @@ void tokenize_split(Corpus& corpus, Split split, const Tokenizer& tokenizer, int
   const std::int64_t total = corpus.text_bytes(split);
   std::optional<ExampleEncoder> examples;
   if (corpus.example_format()) examples.emplace(tokenizer, *corpus.example_format());
+  std::vector<WordCache> caches(std::min(threads, kMostThreads) + 1);  // jobs take them in turn
+  std::size_t started = 0;
   std::int64_t done = 0;
   std::deque<std::future<Job>> running;
   const auto write_until = [&](std::size_t left_running) {
@@ -73,21 +86,25 @@ void tokenize_split(Corpus& corpus, Split split, const Tokenizer& tokenizer, int
     }
   };
 
-  Job filling;
+  const std::int64_t first_piece = writer.bookmark();
+  std::int64_t pieces = 0;
+  Job filling{first_piece};
   const auto start = [&] {
-    running.push_back(std::async(std::launch::async, encode, std::exchange(filling, {}),
-                                 std::cref(tokenizer), examples ? &*examples : nullptr));
+    write_until(caches.size() - 1);
+    running.push_back(std::async(std::launch::async, encode, std::exchange(filling, {pieces}),
+                                 std::cref(tokenizer), examples ? &*examples : nullptr,
+                                 &caches[started++ % caches.size()]));
   };
   corpus.read(split, [&](const Piece& piece) {
-    filling.text += piece.text;
-    if (piece.example != nullptr) {
-      filling.examples.push_back(*piece.example);
-    } else {
-      filling.parts.push_back({piece.text.size(), piece.starts_document, piece.ends_document});
+    if (pieces++ < first_piece) {
+      done += std::ssize(piece.text);
+      return;
     }
-    if (filling.text.size() < kJobBytes) return;
-    write_until(threads);
-    start();
+    filling.text += piece.text;
+    filling.parts.push_back(
+        {piece.text.size(), piece.starts_document, piece.ends_document, piece.source});
+    if (piece.example != nullptr) filling.examples.push_back(*piece.example);
+    if (filling.text.size() >= kJobBytes) start();
   });
   start();
   write_until(0);

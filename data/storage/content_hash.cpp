@@ -36,8 +36,12 @@ std::string hash_file(const std::filesystem::path& file) {
   return hash.digest();
 }
 
+std::uint64_t hash_to_number(std::string_view text, std::uint64_t seed) {
+  return XXH3_64bits_withSeed(text.data(), text.size(), seed);
+}
+
 double hash_to_fraction(std::string_view text, std::uint64_t seed) {
-  return static_cast<double>(XXH3_64bits_withSeed(text.data(), text.size(), seed) >> 11U) * 0x1p-53;
+  return static_cast<double>(hash_to_number(text, seed) >> 11U) * 0x1p-53;
 }
 
 }  // namespace trainyard::data

@@ -24,6 +24,7 @@ class ContentHash {
 std::string hash_text(std::string_view text);
 std::string hash_file(const std::filesystem::path& file);
 
+std::uint64_t hash_to_number(std::string_view text, std::uint64_t seed = 0);
 // Evenly spread over [0, 1).
 double hash_to_fraction(std::string_view text, std::uint64_t seed = 0);
 

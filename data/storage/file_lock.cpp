@@ -44,6 +44,7 @@ bool FileLock::request(int command) {
   if (::fcntl(file_.descriptor(), command, &whole_file) == 0) return true;
   const int cause = errno;
   if (cause == EAGAIN || cause == EACCES || cause == EINTR) return false;
+  is_real_ = false;
   static std::atomic_flag warned;
   if (warned.test_and_set()) return true;
   spdlog::warn("cannot lock {} ({}): make sure that no other process uses this folder",

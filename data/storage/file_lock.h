@@ -23,6 +23,8 @@ class FileLock {
 
   [[nodiscard]] bool try_lock();
   void lock();
+  // False where the file system has no locks.
+  [[nodiscard]] bool is_real() const { return is_real_; }
   // False if the file has been moved, removed or replaced since it was opened.
   [[nodiscard]] bool is_in_place() const;
 
@@ -32,6 +34,7 @@ class FileLock {
   std::filesystem::path path_;
   Kind kind_;
   File file_;
+  bool is_real_ = true;
 };
 
 }  // namespace trainyard::data

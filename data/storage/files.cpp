@@ -59,8 +59,17 @@ File File::for_appending(const fs::path& path) {
   return file;
 }
 
-std::string File::read_block() {
-  std::string block(std::size_t{1} << 18U, '\0');
+File File::temporary() {
+  std::string name = fs::temp_directory_path() / "trainyard-XXXXXX";
+  File file(name, -1);
+  file.descriptor_ = ::mkostemp(name.data(), O_CLOEXEC);
+  if (file.descriptor_ < 0) file.fail("write");
+  fs::remove(name);
+  return file;
+}
+
+std::string File::read_block(std::size_t most) {
+  std::string block(most, '\0');
   const ssize_t count = ::read(descriptor_, block.data(), block.size());
   if (count < 0) fail("read");
   block.resize(count);
@@ -121,14 +130,18 @@ void write_atomically(const fs::path& path, std::string_view content) {
   }
 }
 
-StagedFolder::StagedFolder(fs::path destination)
-    : destination_(std::move(destination)), staging_(hidden_twin(destination_)) {
+StagedFolder::StagedFolder(fs::path destination, Unfinished unfinished)
+    : destination_(std::move(destination)),
+      staging_(hidden_twin(destination_)),
+      is_kept_(unfinished == Unfinished::kKept) {
+  if (is_kept_) staging_.replace_filename("." + destination_.filename().string() + ".unfinished");
   fs::create_directories(staging_);
+  if (is_kept_) remove_leftovers(staging_);
 }
 
 StagedFolder::~StagedFolder() {
   std::error_code ignored;
-  fs::remove_all(staging_, ignored);
+  if (!is_kept_) fs::remove_all(staging_, ignored);
 }
 
 void StagedFolder::commit() {
@@ -136,6 +149,7 @@ void StagedFolder::commit() {
     File::for_reading(entry.path()).sync();
   }
   File::for_reading(staging_).sync();
+  is_kept_ = false;
   // Swapped where the file system can, so that a crash finds the old folder or the new.
   if (renameat2(AT_FDCWD, staging_.c_str(), AT_FDCWD, destination_.c_str(), RENAME_EXCHANGE) == 0) {
     sync_entry_of(destination_);

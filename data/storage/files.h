@@ -14,12 +14,14 @@ class File {
  public:
   static File for_reading(const std::filesystem::path& path);
   static File for_appending(const std::filesystem::path& path);
+  // For appending and reading. It has no name, and lies in $TMPDIR.
+  static File temporary();
   File(File&& other) noexcept;
   File& operator=(File&&) = delete;
   ~File();
 
   // The next bytes; none at the end.
-  std::string read_block();
+  std::string read_block(std::size_t most = std::size_t{1} << 18U);
   void read_at(std::uint64_t offset, std::span<std::byte> into) const;
   void append(std::string_view bytes);
   void sync();
@@ -41,7 +43,13 @@ void write_atomically(const std::filesystem::path& path, std::string_view conten
 // A folder that is filled under a hidden name and appears whole, or not at all.
 class StagedFolder {
  public:
-  explicit StagedFolder(std::filesystem::path destination);
+  enum class Unfinished : std::uint8_t {
+    kRemoved,
+    kKept,  // for the next writer to go on with; the caller holds a lock
+  };
+
+  explicit StagedFolder(std::filesystem::path destination,
+                        Unfinished unfinished = Unfinished::kRemoved);
   StagedFolder(const StagedFolder&) = delete;
   StagedFolder& operator=(const StagedFolder&) = delete;
   ~StagedFolder();
@@ -53,6 +61,7 @@ class StagedFolder {
  private:
   std::filesystem::path destination_;
   std::filesystem::path staging_;
+  bool is_kept_;
 };
 
 // Hides the folder first, so that nobody finds half of it.

@@ -21,12 +21,11 @@ void JsonNesting::take(char byte) {
 }
 
 nlohmann::json parse_json(std::string_view text) {
-  constexpr int kDeepest = 100;
   JsonNesting nesting;
   for (const char byte : text) {
     nesting.take(byte);
-    if (nesting.depth() > kDeepest)
-      throw std::invalid_argument(fmt::format("JSON that is nested over {} deep", kDeepest));
+    if (nesting.depth() > kDeepestJson)
+      throw std::invalid_argument(fmt::format("JSON that is nested over {} deep", kDeepestJson));
   }
   try {
     return nlohmann::json::parse(text);

@@ -7,6 +7,8 @@
 // JSON that others wrote.
 namespace trainyard::data {
 
+constexpr int kDeepestJson = 100;
+
 // Follows the brackets of JSON that comes byte by byte.
 class JsonNesting {
  public:

@@ -20,13 +20,16 @@ enum class TextKind : std::uint8_t {
   kMarkup,     // from a chat template: special tokens are spelled out in it
 };
 
+class WordCache;
+
 // The way from text to ids and back, for one kind of tokenizer file. Threads may share one.
 class Codec {
  public:
   virtual ~Codec() = default;
 
-  // Appends the tokens of valid UTF-8.
-  virtual void encode(std::string_view text, TextKind kind, std::vector<Token>& tokens) const = 0;
+  // Appends the tokens of valid UTF-8. `words` may be null.
+  virtual void encode(std::string_view text, TextKind kind, std::vector<Token>& tokens,
+                      WordCache* words) const = 0;
   // By name, the files that hold it. One is tokenizer.json.
   [[nodiscard]] virtual std::map<std::string, std::string> files() const = 0;
 

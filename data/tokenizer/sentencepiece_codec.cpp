@@ -3,10 +3,14 @@
 #include <fmt/format.h>
 #include <sentencepiece_processor.h>
 
+#include <functional>
 #include <stdexcept>
 
 #include "data/text/regex.h"
 #include "data/tokenizer/sentencepiece_export.h"
+#include "data/tokenizer/sentencepiece_fields.h"
+#include "data/tokenizer/word_cache.h"
+#include "data/tokenizer/word_cutter.h"
 
 namespace trainyard::data {
 namespace {
@@ -34,19 +38,21 @@ class SentencePieceCodec final : public Codec {
       for (const unsigned char byte : kSpaceMark)
         space_mark_as_bytes_.push_back(processor_.PieceToId(fmt::format("<0x{:02X}>", byte)));
     }
+    cutter_ = make_cutter();
   }
 
-  void encode(std::string_view text, TextKind kind, std::vector<Token>& tokens) const override {
+  void encode(std::string_view text, TextKind kind, std::vector<Token>& tokens,
+              WordCache* words) const override {
     if (kind == TextKind::kContinued && drops_leading_space && text.starts_with(' '))
       text.remove_prefix(1);
     while (kind == TextKind::kMarkup) {
       const auto [at, special] = std::min(find(text, declared_begin), find(text, declared_end));
       if (at == std::string_view::npos) break;
-      encode_plain(text.substr(0, at), tokens);
+      encode_plain(text.substr(0, at), tokens, words);
       tokens.push_back(special);
       text.remove_prefix(at + names[special].size());
     }
-    encode_plain(text, tokens);
+    encode_plain(text, tokens, words);
   }
 
   [[nodiscard]] std::map<std::string, std::string> files() const override {
@@ -70,14 +76,43 @@ class SentencePieceCodec final : public Codec {
     return replace_all(names[token], kSpaceMark, " ");
   }
 
-  void encode_plain(std::string_view text, std::vector<Token>& tokens) const {
+  // None where a word's ids may depend on what is around it.
+  [[nodiscard]] std::optional<WordCutter> make_cutter() const {
+    const SentencePieceFields fields(source);
+    if (fields.kind != SentencePieceFields::kBpe || !fields.character_map.empty() ||
+        fields.removes_extra_spaces || fields.adds_leading_space != drops_leading_space ||
+        !processor_.IsByte(processor_.PieceToId("<0x00>"))) {
+      return std::nullopt;
+    }
+    WordCutter cutter(drops_leading_space);
+    for (Token token = 0; token < processor_.GetPieceSize(); ++token) {
+      if (processor_.IsUnused(token)) return std::nullopt;
+      if (!processor_.IsUnknown(token)) cutter.add_token(bytes[token]);
+    }
+    return cutter;
+  }
+
+  void encode_with_library(std::string_view text, std::vector<Token>& tokens) const {
+    std::vector<int> ids;
+    const auto status = processor_.Encode(text, &ids);
+    if (!status.ok()) throw std::runtime_error("SentencePiece failed: " + status.ToString());
+    tokens.insert(tokens.end(), ids.begin(), ids.end());
+  }
+
+  void encode_words(std::string_view text, std::vector<Token>& tokens, WordCache* words) const {
+    if (words == nullptr || !cutter_) return encode_with_library(text, tokens);
+    for (bool is_first = true; !text.empty(); is_first = false) {
+      std::string_view word = cutter_->take_word(text);
+      if (drops_leading_space && !is_first) word.remove_prefix(1);  // the library puts it back
+      words->append(word, tokens, std::bind_front(&SentencePieceCodec::encode_with_library, this));
+    }
+  }
+
+  void encode_plain(std::string_view text, std::vector<Token>& tokens, WordCache* words) const {
     const std::vector<Token>& mark = space_mark_as_bytes_;
-    std::vector<int> part;
     while (true) {
       const std::size_t end = mark.empty() ? std::string_view::npos : text.find(kSpaceMark);
-      const auto status = processor_.Encode(text.substr(0, end), &part);
-      if (!status.ok()) throw std::runtime_error("SentencePiece failed: " + status.ToString());
-      tokens.insert(tokens.end(), part.begin(), part.end());
+      encode_words(text.substr(0, end), tokens, words);
       if (end == std::string_view::npos) return;
       tokens.insert(tokens.end(), mark.begin(), mark.end());
       text.remove_prefix(end + kSpaceMark.size());
@@ -86,6 +121,7 @@ class SentencePieceCodec final : public Codec {
 
   sentencepiece::SentencePieceProcessor processor_;
   std::vector<Token> space_mark_as_bytes_;  // empty where that spelling would not round-trip
+  std::optional<WordCutter> cutter_;
 };
 
 }  // namespace

@@ -18,8 +18,9 @@ Tokenizer::Tokenizer(std::shared_ptr<const Codec> codec, Conventions conventions
   conventions_.stops.insert(conventions_.stops.begin(), conventions_.end);
 }
 
-void Tokenizer::encode(std::string_view text, std::vector<Token>& tokens, TextKind kind) const {
-  codec_->encode(text, kind, tokens);
+void Tokenizer::encode(std::string_view text, std::vector<Token>& tokens, TextKind kind,
+                       WordCache* words) const {
+  codec_->encode(text, kind, tokens, words);
 }
 
 std::vector<Token> Tokenizer::encode(std::string_view text, TextKind kind) const {

@@ -27,9 +27,9 @@ class Tokenizer {
   // As the files of a Hugging Face folder.
   void save(const std::filesystem::path& folder) const;
 
-  // Appends the tokens of valid UTF-8, and adds no special ones.
-  void encode(std::string_view text, std::vector<Token>& tokens,
-              TextKind kind = TextKind::kWhole) const;
+  // Appends the tokens of valid UTF-8, and adds no special ones. `words` speeds up much text.
+  void encode(std::string_view text, std::vector<Token>& tokens, TextKind kind = TextKind::kWhole,
+              WordCache* words = nullptr) const;
   [[nodiscard]] std::vector<Token> encode(std::string_view text,
                                           TextKind kind = TextKind::kWhole) const;
   // With the begin token, once, if the model expects one or there is no text.

@@ -46,6 +46,10 @@ Config::Config(const std::vector<Source>& sources) {
   }
   for (TaskSettings& task : tasks) task.check();
   check_tuning();
+  if (const std::size_t entries = data.train.value_or({}).size();
+      data.weights.has_value() && data.weights.value.size() != entries)
+    data.weights.refuse(
+        fmt::format("needs one number for each entry of data.train, which has {}", entries));
   check_sweep_metric();
   nightly.check();
   if (run.time_limit.has_value() && *checkpoint.keep == 0) {

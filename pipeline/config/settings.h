@@ -45,19 +45,24 @@ struct RunSettings {
 struct DataSettings {
   SettingList& all;
   Setting<Paths> train{all, "data.train", kInput, types::paths(), nullptr,
-      "Files, folders or globs of text or JSON records, plain or compressed with gzip or zstd."};
+      "Files, folders or globs of text, JSON, CSV or Parquet, plain or compressed with gzip or zstd."};
+  Setting<std::vector<double>> weights{all, "data.weights", kResult, types::weights(), nullptr,
+      "For each entry of data.train, its share of the samples. By default that follows its size."};
   Setting<Paths> validation{all, "data.validation", kInput, types::paths(), nullptr,
       "The text to validate on, in place of validation_fraction."};
   Setting<Paths> exclude{all, "data.exclude", kInput, types::paths(), nullptr,
       "Files, folders or globs to leave out of both."};
   Number validation_fraction{all, "data.validation_fraction", kResult, types::open_fraction(), 0.02,
       "The share of data.train to hold out: whole documents, or the tail if there are too few."};
-  Text format{all, "data.format", kResult, types::one_of({"auto", "text", "jsonl"}), "auto",
-      "auto reads .jsonl, .ndjson and .json as JSON Lines or a JSON array, and other files as text."};
+  Setting<bool> drop_duplicates{all, "data.drop_duplicates", kResult, types::boolean(), false,
+      "Whether to drop training documents that equal an earlier one, or one in data.validation."};
+  Text format{all, "data.format", kResult,
+      types::one_of({"auto", "text", "jsonl", "json", "csv", "tsv", "parquet"}), "auto",
+      "auto goes by each file's extension, and reads any other file as text."};
   Text document{all, "data.document", kResult, types::one_of({"file", "line", "paragraph"}), "file",
       "What one document is, in plain text."};
   Text text_field{all, "data.text_field", kResult, types::text(), "text",
-      "The field of a JSON record that holds the document."};
+      "The field or column of a record that holds the document."};
   Text prompt{all, "data.prompt", kResult, types::field_template(), nullptr,
       "For tuning, in place of text_field: the text before the response, which is not learned."};
   Text response{all, "data.response", kResult, types::field_template(), nullptr,
@@ -66,8 +71,14 @@ struct DataSettings {
       "For tuning on chats: the field with the list of messages. The assistant's are learned."};
   Path chat_template{all, "data.chat_template", kInput, types::path(), nullptr,
       "A Jinja file that turns messages into text. By default the model's own, else a plain one."};
+  Setting<bool> quoted_cells{all, "data.quoted_cells", kResult, types::boolean(), true,
+      "false is for a CSV or TSV file in which quotes are ordinary characters."};
+  Text bad_records{all, "data.bad_records", kResult, types::one_of({"error", "skip"}), "error",
+      "skip counts and passes over records that cannot be parsed or lack a field."};
+  Text encoding{all, "data.encoding", kResult, types::encoding(), "utf-8",
+      "Of the files that have no byte-order mark."};
   Text invalid_utf8{all, "data.invalid_utf8", kResult, types::one_of({"error", "replace"}), "error",
-      "replace puts U+FFFD in place of bytes that are not UTF-8."};
+      "replace puts U+FFFD in place of bytes that are invalid in that encoding."};
   Path cache_dir{all, "data.cache_dir", kPlacement, types::path(), nullptr,
       "Where tokenizers and shards are kept. By default .data, beside the run folder."};
 };

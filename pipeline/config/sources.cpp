@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "data/corpus/text_file.h"
 #include "data/hub/repository.h"
-#include "data/storage/files.h"
 
 namespace trainyard {
 namespace {
@@ -57,10 +57,9 @@ toml::table parse_file(const fs::path& file) {
     throw std::invalid_argument(shown(file) +
                                 ": is over 1 MiB, so it is no config; give a TOML file");
   }
-  const std::string text = data::read_file(shown(file));
-  if (text.find('\0') != std::string::npos) {
-    throw std::invalid_argument(shown(file) + ": is binary or UTF-16; save it as UTF-8");
-  }
+  if (fs::is_directory(file))
+    throw std::invalid_argument(shown(file) + ": is a folder, not a file");
+  const std::string text = data::TextFile(shown(file)).read_all();
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {

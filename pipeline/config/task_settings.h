@@ -20,7 +20,7 @@ struct TaskSettings {
   Text kind{all, key("kind"), kEvaluation, types::one_of({"perplexity", "multiple_choice", "last_word"}),
       nullptr, "How the task is scored."};
   Path path{all, key("path"), kEvaluation, types::path(), nullptr,
-      "The items: JSON Lines or a JSON array; for perplexity and last_word, also plain text."};
+      "The items, as JSON, CSV, TSV or Parquet; for perplexity and last_word, also plain text."};
   Whole limit{all, key("limit"), kEvaluation, types::whole(1), nullptr,
       "Scores only the first so many items."};
   Text text_field{all, key("text_field"), kEvaluation, types::text(), "text",

@@ -9,6 +9,7 @@
 
 #include "data/corpus/field_template.h"
 #include "data/text/regex.h"
+#include "data/text/transcoder.h"
 
 namespace trainyard::types {
 namespace {
@@ -126,9 +127,28 @@ ValueType<std::array<double, 2>> betas() {
           }};
 }
 
+ValueType<std::vector<double>> weights() {
+  return {"a list of numbers from 0 to 1e15, not all 0",
+          [](const Json& value) -> std::optional<std::vector<double>> {
+            const auto is_weight = [](const Json& x) {
+              return non_negative().parse(x).has_value() && x <= kHuge;
+            };
+            const bool valid = value.is_array() && std::ranges::all_of(value, is_weight) &&
+                               std::ranges::any_of(value, [](const Json& x) { return x > 0; });
+            return valid ? std::optional(value.get<std::vector<double>>()) : std::nullopt;
+          }};
+}
+
 ValueType<std::string> text() {
   return {"a string", [](const Json& value) {
             return value.is_string() ? std::optional(value.get<std::string>()) : std::nullopt;
+          }};
+}
+
+ValueType<std::string> encoding() {
+  return {R"(a name from `iconv -l`, such as "windows-1252")", [](const Json& value) {
+            const std::optional<std::string> name = text().parse(value);
+            return name && data::Transcoder::knows(*name) ? name : std::nullopt;
           }};
 }
 

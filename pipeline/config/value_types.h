@@ -37,7 +37,9 @@ ValueType<double> fraction();       // 0 to 1
 ValueType<double> below_one();      // without 1
 ValueType<double> open_fraction();  // without 0 and 1
 ValueType<std::array<double, 2>> betas();
+ValueType<std::vector<double>> weights();
 ValueType<std::string> text();
+ValueType<std::string> encoding();
 // The whole string must match.
 ValueType<std::string> matching(std::string expected, std::string pattern);
 ValueType<std::string> url();

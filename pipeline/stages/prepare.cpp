@@ -27,29 +27,37 @@ std::string_view advice_for_missing(const AnySetting& setting, const fs::path& p
 }
 
 // `taken` holds the real paths of the files so far: a file counts once, for its first mention.
-Paths files_of(const Setting<Paths>& setting, const Config& config, std::set<fs::path>& taken) {
+std::vector<data::CorpusFile> files_of(const Setting<Paths>& setting, const Config& config,
+                                       std::set<fs::path>& taken) {
   Paths excluded = config.files();
   excluded.insert(excluded.end(), {config.run_dir(), config.cache_dir()});
-  Paths files;
+  const bool is_weighted = &setting == &config.data.train && config.data.weights.has_value();
+  std::vector<data::CorpusFile> files;
+  std::size_t source = 0;
   for (const fs::path& pattern : setting.value_or({})) {
     const Paths found = data::find_files(pattern, excluded);
     if (found.empty()) {
       setting.refuse(fmt::format("found no file at {}; {}", shown(pattern),
                                  advice_for_missing(setting, pattern)));
     }
+    const bool is_search = !fs::is_regular_file(pattern);
     for (const fs::path& file : found) {
-      if (taken.insert(fs::canonical(file)).second) files.emplace_back(shown(file));
+      if (taken.insert(fs::canonical(file)).second)
+        files.push_back({shown(file), is_search, source});
     }
+    if (is_weighted) ++source;
   }
   return files;
 }
 
 data::ReadOptions read_options(const DataSettings& settings) {
-  data::ReadOptions options{.unit = data::document_unit(*settings.document),
-                            .text_field = settings.text_field.value_or(""),
-                            .replace_invalid_utf8 = *settings.invalid_utf8 == "replace"};
-  if (*settings.format == "text") options.format = data::Format::kText;
-  if (*settings.format == "jsonl") options.format = data::Format::kJsonLines;
+  data::ReadOptions options{
+      .format = data::format_named(*settings.format),
+      .unit = data::document_unit(*settings.document),
+      .text_field = settings.text_field.value_or(""),
+      .decoding = {*settings.encoding, *settings.invalid_utf8 == "replace", /*has_settings=*/true},
+      .quoted_cells = *settings.quoted_cells,
+      .skips_bad_records = *settings.bad_records == "skip"};
   if (settings.prompt.has_value()) {
     options.examples = {data::FieldTemplate(*settings.prompt),
                         data::FieldTemplate(*settings.response)};
@@ -62,7 +70,9 @@ data::ReadOptions read_options(const DataSettings& settings) {
 data::CorpusSpec corpus_spec(const Config& config, bool validation_only) {
   const DataSettings& settings = config.data;
   data::CorpusSpec spec{.validation_fraction = settings.validation_fraction.value_or(0),
-                        .options = read_options(settings)};
+                        .options = read_options(settings),
+                        .drops_duplicates = *settings.drop_duplicates,
+                        .memo_folder = config.cache_dir()};
   std::set<fs::path> taken;
   for (const fs::path& pattern : settings.exclude.value_or({})) {
     for (const fs::path& file : data::find_files(pattern, {})) taken.insert(fs::canonical(file));
@@ -92,15 +102,29 @@ Json describe_stream(const data::TokenStream& stream) {
               {"tokens", facts.tokens},
               {"folder", stream.folder()}};
   if (stream.holds_examples()) fields["targets"] = facts.targets;
+  fields["bytes_per_token"] =
+      static_cast<double>(facts.bytes) /
+      static_cast<double>(stream.holds_examples() ? facts.targets : facts.tokens);
   return fields;
 }
 
 }  // namespace
 
-Json PreparedData::describe() const {
-  return {{"vocab_size", tokenizer.size()},
-          {"train", describe_stream(train)},
-          {"validation", describe_stream(validation)}};
+Json Preparation::describe(const PreparedData& data) {
+  const data::Census& census = corpus_.census();
+  corpus_.remember();
+  Json fields{{"vocab_size", data.tokenizer.size()},
+              {"train", describe_stream(data.train)},
+              {"validation", describe_stream(data.validation)},
+              {"skipped",
+               {{"bad_records", census.omissions.bad_records},
+                {"empty_records", census.omissions.empty_records},
+                {"binary_files", census.binary_files},
+                {"duplicates", census.dropped_duplicates}}}};
+  fields["validation"]["also_in_train"] = census.validation_in_train;
+  if (config_.data.weights.has_value())
+    fields["train"]["source_tokens"] = data.train.facts().source_tokens;
+  return fields;
 }
 
 Preparation::Preparation(const Config& config, bool validation_only)
@@ -148,8 +172,7 @@ data::Tokenizer Preparation::for_data(const data::Tokenizer& tokenizer) const {
   if (!corpus_.example_format()) return tokenizer;
   const Path& file = config_.data.chat_template;
   if (!file.has_value()) return data::for_tuning(tokenizer, *corpus_.example_format());
-  std::string source;
-  data::TextFile(shown(*file), false).read_blocks([&](std::string_view block) { source += block; });
+  const std::string source = data::TextFile(shown(*file)).read_all();
   if (data::is_blank(source)) file.refuse(shown(*file) + " is empty");
   return tokenizer.with_chat_template(source);
 }
@@ -172,13 +195,15 @@ std::optional<data::TokenStream> Preparation::existing_tokens(Split split,
 data::TokenStream Preparation::tokens(Split split, const data::Tokenizer& tokenizer) {
   constexpr std::int64_t kBytesWorthABar = 1 << 22;
   std::optional<ProgressBar> bar;
-  return cache_.tokens(corpus_, split, for_data(tokenizer), hardware::thread_count(config_),
-                       [&](std::int64_t done, std::int64_t total) {
-                         if (total < kBytesWorthABar) return;
-                         if (!bar) bar.emplace("tokenize", 0, static_cast<double>(total));
-                         bar->update(static_cast<double>(done),
-                                     short_count(static_cast<double>(done)) + "B");
-                       });
+  data::TokenStream stream = cache_.tokens(
+      corpus_, split, for_data(tokenizer), hardware::thread_count(config_),
+      [&](std::int64_t done, std::int64_t total) {
+        if (total < kBytesWorthABar) return;
+        if (!bar) bar.emplace("tokenize", 0, static_cast<double>(total));
+        bar->update(static_cast<double>(done), short_count(static_cast<double>(done)) + "B");
+      });
+  corpus_.remember();
+  return stream;
 }
 
 PreparedData Preparation::prepare(const std::optional<data::Tokenizer>& fixed) {

@@ -11,8 +11,6 @@ struct PreparedData {
   data::Tokenizer tokenizer;
   data::TokenStream train;
   data::TokenStream validation;
-
-  [[nodiscard]] Json describe() const;
 };
 
 // A config's corpus on its way to tokens. It writes to the cache and nowhere else.
@@ -30,6 +28,9 @@ class Preparation {
   // With `fixed`, else with the tokenizer that the config describes.
   PreparedData prepare(const std::optional<data::Tokenizer>& fixed);
   data::TokenStream tokens(data::Split split, const data::Tokenizer& tokenizer);
+
+  // With what was skipped on the way.
+  Json describe(const PreparedData& data);
 
   // These two write nothing, and are empty for what would first have to be made.
   std::optional<data::Tokenizer> existing_tokenizer();

@@ -58,7 +58,8 @@ Summary carry_out(const TrainingOrder& order, const Config& config,
     const models::ModelSpec spec = spec_for(order, config);
     const data::TokenStream train_tokens(order.train);
     const data::TokenStream validation_tokens(order.validation);
-    const data::Rows train = rows_with_targets(train_tokens, spec.context);
+    data::Rows train = rows_with_targets(train_tokens, spec.context);
+    train.weigh(config.data.weights.value_or({}));
     const data::Rows validation = rows_with_targets(validation_tokens, spec.context);
     warn_of_truncation("train", train, spec.context);
     warn_of_truncation("validation", validation, spec.context);

@@ -4,6 +4,7 @@
 #include <zstd.h>
 
 #include "data/corpus/file_search.h"
+#include "data/corpus/repeats.h"
 #include "data/storage/files.h"
 #include "tests/support/texts.h"
 
@@ -26,9 +27,11 @@ PieceSink join_into(Texts& documents) {
 
 class Documents : public testing::Test {
  protected:
-  Texts read(const std::string& name, std::string_view content, const ReadOptions& options = {}) {
+  Texts read(const std::string& name, std::string_view content, ReadOptions options = {}) {
     Texts documents;
-    read_documents(folder.write(name, content), options, join_into(documents));
+    options.decoding.has_settings = true;
+    omissions = {};
+    read_documents(folder.write(name, content), options, join_into(documents), omissions);
     return documents;
   }
   auto reading(const std::string& name, const std::string& content) {
@@ -47,6 +50,7 @@ class Documents : public testing::Test {
   }
 
   TempFolder folder;
+  Omissions omissions;
 };
 
 TEST_F(Documents, PlainTextByFileLineAndParagraph) {
@@ -68,8 +72,7 @@ TEST_F(Documents, JsonLines) {
   EXPECT_THAT(read("a.json", " [\r\n{\"text\": \"],\\\"\", \"n\": [1, {}]},{\"text\":\n\"b\"} ]\n"),
               ElementsAre("],\"", "b"));
   EXPECT_THAT(read("a.JSONL", records, {.text_field = "body"}), ElementsAre("a\nb 😀", "c"));
-  EXPECT_THAT(read("a.data", "{\"text\": \"x\"}", {.format = Format::kJsonLines}),
-              ElementsAre("x"));
+  EXPECT_THAT(read("a.data", "{\"text\": \"x\"}", {.format = Format::kJson}), ElementsAre("x"));
 }
 
 TEST_F(Documents, CharactersAndLineEndsAcrossBlocks) {
@@ -106,12 +109,67 @@ TEST_F(Documents, ErrorsGiveFileLineCauseAndFix) {
               Refuses("a.json:2:", "not closed"));
   EXPECT_THAT(reading("a.json", "[{\"text\": \"a\"},\n\n 3]"), Refuses("a.json:3:", "JSON number"));
   EXPECT_THAT(reading("a.json", "[{\"text\": \"a\"}]\n[]"), Refuses("a.json:2:", "more after"));
-  EXPECT_THAT(reading("a.csv", "text\nhello"), Refuses("a.csv", "data.format"));
+}
+
+TEST_F(Documents, OtherEncodings) {
+  using namespace std::string_literals;
+  EXPECT_THAT(read("a.txt", "\xFF\xFEh\0\xE9\0\x3D\xD8\0\xDE"s), ElementsAre("hé😀"));
+  EXPECT_THAT(read("a.txt", "\xFE\xFF\0h\0\xE9"s), ElementsAre("hé"));
+  EXPECT_THAT(read("a.txt", "caf\xE9 \x80", {.decoding = {"windows-1252"}}), ElementsAre("café €"));
+  EXPECT_THAT(read("a.txt", "\uFEFFcafé", {.decoding = {"windows-1252"}}), ElementsAre("café"));
+}
+
+TEST_F(Documents, JsonAsOtherProgramsWriteIt) {
+  EXPECT_THAT(read("a.jsonl",
+                   "{\"Text\": \"a\", \"x\": NaN}\n\uFEFF{\"text\": \"b\", \"n\": "
+                   "123456789012345678901234567890}\n{\"text\": null}"),
+              ElementsAre("a", "b"));
+  EXPECT_EQ(omissions.empty_records, 1);
+  EXPECT_THAT(read("a.json", "{\n \"text\": \"a}\"\n}\n{\n \"text\": \"b\"\n}"),
+              ElementsAre("a}", "b"));
+  EXPECT_THAT(reading("a.txt", "{\"text\": \"a\"}\n"), Refuses("a.txt:1:", "holds JSON records"));
+  EXPECT_THAT(reading("a.jsonl", "{\"text\": \"a\", \"x\": " + std::string(100'000, '[')),
+              Refuses("a.jsonl:1:", "100"));
+}
+
+TEST_F(Documents, TablesAsSpreadsheetsAndPeopleWriteThem) {
+  for (const char* table :
+       {"id,text\n1,\"a, \"\"b\"\"\nc\"\n2,d\n",
+        "\uFEFFid;Text\r\n1;\"a, \"\"b\"\"\r\nc\"\r\n\r\n;\r\n2;d",
+        "Notes, 2026\n\nid,text\n1,\"a, \"\"b\"\"\nc\"\nid,text\n2,d",
+        "sep=;\nid;text;\n1;\"a, \"\"b\"\"\nc\";\n2;d;\n",
+        "id, text\n1, \"a, \"\"b\"\"\nc\"\n2, d\n", "TEXT\tid\n\"a, \"\"b\"\"\nc\"\t1\nd\t2\n",
+        "text\n\"a, \"\"b\"\"\nc\"\nd\n"}) {
+    EXPECT_THAT(read("a.csv", table), ElementsAre("a, \"b\"\nc", "d")) << table;
+  }
+  EXPECT_THAT(read("a.tsv", "id\ttext\n1\t\"No,\" he said\n"), ElementsAre("\"No,\" he said"));
+  EXPECT_THAT(read("a.tsv", "id\ttext\n1\t\"a\n2\tb\"\n", {.quoted_cells = false}),
+              ElementsAre("\"a", "b\""));
+}
+
+TEST_F(Documents, AnAmbiguousTableIsRefused) {
+  EXPECT_THAT(reading("a.csv", "id,body\n1,text\n"), Refuses("a.csv:1:", "id, body"));
+  EXPECT_THAT(reading("a.csv", "id,text\n1,a\n2,b, c\n"),
+              Refuses("a.csv:3:", "3 cells", "bad_records"));
+  EXPECT_THAT(reading("a.csv", "id,text\n1,\"a\n2,b\n"), Refuses("a.csv:2:", "never closed"));
+  EXPECT_THAT(reading("a.csv", "id,text\n1,\"a\" b\n"), Refuses("a.csv:2:", "closing quote"));
+  EXPECT_THAT(reading("a.csv", "text,text\na,b\n"), Refuses("a.csv:1:", "two columns"));
+}
+
+TEST_F(Documents, BadRecordsCanBeSkippedAndAreCounted) {
+  const ReadOptions skipping{.skips_bad_records = true};
+  EXPECT_THAT(
+      read("a.jsonl", "{\"text\": \"a\"}\n{\"text\n{\"id\": 1}\n{\"text\": \"b\"}", skipping),
+      ElementsAre("a", "b"));
+  EXPECT_EQ(omissions.bad_records, 2);
+  EXPECT_THAT(read("a.csv", "id,text\n1\n2,b", skipping), ElementsAre("b"));
+  EXPECT_THAT(omissions.notes, ElementsAre(testing::HasSubstr("a.csv:2:")));
 }
 
 TEST_F(Documents, InvalidBytesCanBeReplaced) {
-  EXPECT_THAT(read("a.txt", "caf\xE9 \xED\xA0\x80 \xF0\x9F", {.replace_invalid_utf8 = true}),
-              ElementsAre("caf\uFFFD \uFFFD\uFFFD\uFFFD \uFFFD"));
+  EXPECT_THAT(
+      read("a.txt", "caf\xE9 \xED\xA0\x80 \xF0\x9F", {.decoding = {.replaces_invalid = true}}),
+      ElementsAre("caf\uFFFD \uFFFD\uFFFD\uFFFD \uFFFD"));
 }
 
 std::pair<Texts, Texts> splits_of(Corpus corpus) {
@@ -125,7 +183,7 @@ TEST(HoldingOut, TakesWholeDocumentsAndKeepsCopiesTogether) {
   TempFolder folder;
   std::string lines;
   for (int index = 0; index < 4000; ++index) lines += babble(40, index % 2000) + "\n";
-  const auto [train, validation] = splits_of(Corpus({.train_files = {folder.write("a", lines)},
+  const auto [train, validation] = splits_of(Corpus({.train_files = {{folder.write("a", lines)}},
                                                      .validation_fraction = 0.1,
                                                      .options = {.unit = DocumentUnit::kLine}}));
   EXPECT_EQ(train.size() + validation.size(), 4000);
@@ -138,12 +196,40 @@ TEST(HoldingOut, ALoneDocumentGivesItsTail) {
   for (const std::size_t bytes : {100, 16384, 18200, 300000}) {
     const std::string text = babble(bytes);
     const auto [train, validation] =
-        splits_of(Corpus({.train_files = {folder.write("a", text)}, .validation_fraction = 0.1}));
+        splits_of(Corpus({.train_files = {{folder.write("a", text)}}, .validation_fraction = 0.1}));
     ASSERT_EQ(train.size(), 1);
     ASSERT_EQ(validation.size(), 1);
     EXPECT_EQ(train[0] + validation[0], text);
     EXPECT_NEAR(validation[0].size(), bytes / 10.0, 100);
   }
+}
+
+TEST(Duplicates, AreDroppedFromTrainingOrCountedInValidation) {
+  TempFolder folder;
+  const std::string long_one = babble(3 * kPieceBytes);
+  CorpusSpec spec{.train_files = {{folder.write(
+                      "a", "a\nb\na\n" + long_one + "\n" + long_one + "!\nv\n" + long_one)}},
+                  .validation_files = {{folder.write("v", "v\nw\nw\nv")}},
+                  .options = {.unit = DocumentUnit::kLine}};
+  EXPECT_EQ(Corpus(spec).census().validation_in_train, 2);
+  spec.drops_duplicates = true;
+  EXPECT_EQ(splits_of(Corpus(spec)),
+            std::pair(Texts{"a", "b", long_one, long_one + "!"}, Texts{"v", "w", "w", "v"}));
+  const Census census = Corpus(spec).census();
+  EXPECT_EQ(census.dropped_duplicates, 3);
+  EXPECT_EQ(census.validation_in_train, 0);
+}
+
+TEST(Duplicates, AreFoundAmongMoreDocumentsThanStayInMemory) {
+  RepeatFinder finder;
+  for (int label = 0; label < 400'000; ++label)
+    finder.add({std::to_string(label % 399'000)}, label);
+  int pairs = 0;
+  finder.visit([&](std::span<const RepeatFinder::Document> equal) {
+    EXPECT_EQ(equal.back().label - equal.front().label, 399'000);
+    ++pairs;
+  });
+  EXPECT_EQ(pairs, 1000);
 }
 
 TEST(FileSearch, FoldersAndGlobsPassOverHiddenFilesAndOutputs) {

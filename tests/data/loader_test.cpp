@@ -62,7 +62,7 @@ TEST(Shards, HoldTheTokensOfWholeDocumentsWithAnyThreadCount) {
   expected.push_back(tokenizer.end_of_text());
   for (const int threads : {1, 3}) {
     TempFolder folder;
-    Corpus corpus({.validation_files = {folder.write("text", text)}});
+    Corpus corpus({.validation_files = {{folder.write("text", text)}}});
     TokenStreamWriter writer(folder.path(), tokenizer.size(), tokenizer.end_of_text(), 50'000);
     tokenize_split(corpus, Split::kValidation, tokenizer, threads, writer,
                    [](std::int64_t, std::int64_t) {});
@@ -70,6 +70,69 @@ TEST(Shards, HoldTheTokensOfWholeDocumentsWithAnyThreadCount) {
     EXPECT_EQ(all_of(stream), expected);
     EXPECT_EQ(stream.facts().bytes, text.size());
   }
+}
+
+// Stops once `share` of the text is written, and returns how often it has reported progress.
+int tokenize_part(const std::filesystem::path& file, const ReadOptions& options,
+                  const TempFolder& folder, double share) {
+  struct Stop {};
+  const Tokenizer tokenizer = small_tokenizer();
+  Corpus corpus({.validation_files = {{file}}, .options = options});
+  TokenStreamWriter writer(folder.path(), tokenizer.size(), tokenizer.end_of_text(), 70'001);
+  int reports = 0;
+  try {
+    tokenize_split(corpus, Split::kValidation, tokenizer, 2, writer,
+                   [&](double done, double total) {
+                     ++reports;
+                     if (done > share * total) throw Stop();
+                   });
+  } catch (const Stop&) {
+    EXPECT_THROW(TokenStream{folder.path()}, DamagedFile);
+  }
+  return reports;
+}
+
+TEST(Shards, ThatAreFinishedSurviveAnInterruptionUnlessTheyAreDamaged) {
+  TempFolder input;
+  std::string records;
+  for (int index = 0; index < 60; ++index)
+    records += R"({"text": ")" + babble(index * 800, index) + "\"}\n";
+  const std::filesystem::path file = input.write("a.jsonl", records);
+  const ExampleFormat tuning{FieldTemplate("Say: "), FieldTemplate("{text}")};
+  for (const ReadOptions& options : {ReadOptions{}, ReadOptions{.examples = tuning}}) {
+    const std::array<TempFolder, 3> folders;
+    const auto& [unbroken, resumed, damaged] = folders;
+    const int all_jobs = tokenize_part(file, options, unbroken, 1);
+    for (const double share : {0.3, 0.7}) tokenize_part(file, options, resumed, share);
+    EXPECT_LE(tokenize_part(file, options, resumed, 1), all_jobs / 2 + 1);
+    tokenize_part(file, options, damaged, 0.7);
+    std::filesystem::copy_file(damaged.path() / shard_name(1), damaged.path() / shard_name(0),
+                               std::filesystem::copy_options::overwrite_existing);
+    EXPECT_EQ(tokenize_part(file, options, damaged, 1), all_jobs);
+    for (const std::filesystem::path& expected : TokenStream(unbroken.path()).files()) {
+      for (const TempFolder* found : {&resumed, &damaged})
+        EXPECT_TRUE(read_file(found->path() / expected.filename()) == read_file(expected))
+            << expected;
+    }
+  }
+}
+
+TEST(Windows, OfSourcesAreDrawnByWeight) {
+  const TempFolder folder;
+  TokenStreamWriter writer(folder.path(), 100, kEnd);
+  for (const auto& [source, tokens] : {std::pair(0, 799), {2, 159}, {3, 39}}) {
+    writer.append(std::vector<Token>(tokens, 10 + source), 1, source);
+    writer.end_document();
+  }
+  writer.finish();
+  const TokenStream stream(folder.path());
+  Rows rows(stream, 4);
+  EXPECT_THAT([&] { rows.weigh({1, 1, 1, 1}); }, Refuses("entry 2 of data.train"));
+  rows.weigh({1, 0, 4, 0});
+  const Batch epoch = rows.samples(1, 0, rows.count());
+  std::map<Token, int> drawn;
+  for (std::int64_t row = 0; row < epoch.rows; ++row) ++drawn[epoch.targets[row * 4]];
+  EXPECT_EQ(drawn, (std::map<Token, int>{{10, 50}, {12, 200}}));
 }
 
 TEST(Windows, MakeEachTokenATargetOnceAfterTheTokenBeforeIt) {
@@ -114,26 +177,6 @@ TEST(Examples, KeepTheirMasksAcrossShardsAndComeLongestFirst) {
   EXPECT_EQ(batch.targets, (std::vector<Token>{31, -1, 33, 34, 11, 0, -1, -1}));
   EXPECT_EQ(batch.used_length(1, 1), 2);
   EXPECT_EQ(rows.batch({0}).length, 2);
-}
-
-std::vector<std::int64_t> epoch_of(std::uint64_t seed, std::int64_t windows, std::int64_t epoch) {
-  std::vector<std::int64_t> order(windows);
-  for (std::int64_t at = 0; at < windows; ++at)
-    order[at] = window_of_sample(seed, windows, (epoch * windows) + at);
-  return order;
-}
-
-TEST(SampleOrder, EachEpochIsAFreshShuffleOfAllWindows) {
-  for (const std::int64_t windows : {1, 2, 3, 16, 17, 4099}) {
-    std::vector<std::int64_t> all(windows);
-    std::iota(all.begin(), all.end(), 0);
-    std::vector<std::int64_t> order = epoch_of(1, windows, 2);
-    std::ranges::sort(order);
-    EXPECT_EQ(order, all);
-  }
-  EXPECT_NE(epoch_of(1, 100, 0), epoch_of(1, 100, 1));
-  EXPECT_NE(epoch_of(1, 100, 1), epoch_of(2, 100, 0));
-  EXPECT_FALSE(std::ranges::is_sorted(epoch_of(1, 100, 0)));
 }
 
 }  // namespace

@@ -1,3 +1,8 @@
+#include <sentencepiece_trainer.h>
+
+#include <random>
+
+#include "data/tokenizer/word_cache.h"
 #include "tests/support/texts.h"
 
 namespace trainyard::data {
@@ -39,9 +44,83 @@ TEST(Tokenizer, StreamedTextIsWholeCharactersAndEqualsTheDecodedSequence) {
   }
 }
 
+std::string random_text(std::mt19937_64& random, std::size_t parts) {
+  constexpr std::array kParts{" ",  " ",  " ", "  ",      "\n",     "\r\n",       "\t", "ka",
+                              "to", "mi", "é", "e\u0301", "漢",     "字",         "。", "1",
+                              "23", ".",  "<", "<sep>",   "\u2581", "👩‍👧"};
+  std::string text;
+  for (; parts > 0; --parts) {
+    const bool is_rare = random() % 50 == 0;
+    text += is_rare ? utf8_of(1 + (random() % 0xD7FF)) : kParts.at(random() % kParts.size());
+  }
+  return text;
+}
+
+TEST(Tokenizer, AnyTextComesBackAndHasTheSameIdsInTheExportedFile) {
+  TempFolder folder;
+  const Tokenizer tokenizer = small_tokenizer();
+  tokenizer.save(folder.path());
+  const Tokenizer exported = Tokenizer::load(folder.path() / kTokenizerJsonFile);
+  std::mt19937_64 random(1);
+  WordCache words;
+  for (int round = 0; round < 1000; ++round) {
+    const std::string text = random_text(random, random() % 60);
+    const std::vector<Token> tokens = tokenizer.encode(text);
+    ASSERT_EQ(tokenizer.decode(tokens), text);
+    std::vector<Token> cached;
+    exported.encode(text, cached, TextKind::kWhole, &words);
+    ASSERT_EQ(cached, tokens) << text;
+  }
+}
+
+TEST(Tokenizer, WordByWordGivesTheLibrarysIdsForAnyKindOfModel) {
+  std::mt19937_64 random(2);
+  TempFolder folder;
+  const std::string flags =
+      "--minloglevel=2 --model_type=bpe --vocab_size=500 --hard_vocab_limit=false "
+      "--character_coverage=0.98 --byte_fallback "
+      "--normalization_rule_name=identity --remove_extra_whitespaces=false --model_prefix=" +
+      (folder.path() / "t").string() +
+      " --input=" + folder.write("text", random_text(random, 10'000)).string();
+  for (const std::string variant :
+       {"", " --add_dummy_prefix=false", " --allow_whitespace_only_pieces",
+        " --split_by_whitespace=false", " --user_defined_symbols=<sep>,ka\u2581to",
+        " --remove_extra_whitespaces=true", " --model_type=unigram", " --byte_fallback=false",
+        " --add_dummy_prefix=false --split_by_whitespace=false --split_by_unicode_script=false"}) {
+    ASSERT_TRUE(sentencepiece::SentencePieceTrainer::Train(flags + variant).ok()) << variant;
+    const Tokenizer tokenizer = Tokenizer::load(folder.path() / "t.model");
+    WordCache words;
+    for (int round = 0; round < 1000; ++round) {
+      const std::string text = random_text(random, random() % 60);
+      std::vector<Token> cached;
+      tokenizer.encode(text, cached, TextKind::kWhole, &words);
+      ASSERT_EQ(cached, tokenizer.encode(text)) << variant << ": " << text;
+    }
+  }
+}
+
+TEST(WordCache, StartsOverWhenItIsFull) {
+  WordCache words;
+  int encodings = 0;
+  std::vector<Token> expected;
+  std::vector<Token> tokens;
+  for (Token word = 0; word < 300'000; ++word) {
+    for (const Token one : {word, 7}) {
+      expected.push_back(one);
+      words.append(std::to_string(one), tokens,
+                   [&](std::string_view /*word*/, std::vector<Token>& into) {
+                     into.push_back(one);
+                     ++encodings;
+                   });
+    }
+  }
+  EXPECT_TRUE(tokens == expected);
+  EXPECT_EQ(encodings, 300'001);
+}
+
 Tokenizer trained_on(const std::string& text, std::int64_t vocabulary) {
   TempFolder folder;
-  Corpus corpus({.train_files = {folder.write("text", text)},
+  Corpus corpus({.train_files = {{folder.write("text", text)}},
                  .validation_fraction = 0.02,
                  .options = {.unit = DocumentUnit::kLine}});
   return train_tokenizer(corpus, {.vocabulary = vocabulary, .sample_bytes = 10'000'000});

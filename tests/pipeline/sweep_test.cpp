@@ -37,6 +37,38 @@ TEST(Matrix, RangesHitTheValuesThatAUserWouldWrite) {
       ElementsAre("[8]", "[16]", "[32]"));
 }
 
+TEST(Matrix, AnyMatrixGivesEachPointThatIsNotExcludedOnceForEachSeed) {
+  const std::array keys{"train.batch_size", "train.log_every", "train.steps"};
+  std::mt19937 random(1);
+  for (int round = 0; round < 100; ++round) {
+    std::array<std::size_t, 4> sizes{};  // of the three axes and the seeds
+    for (std::size_t& size : sizes) size = 1 + (random() % 4);
+    ++sizes[0];
+    const std::size_t excluded = 1 + (random() % sizes[0]);
+    const bool together = sizes[1] == sizes[2];
+    const auto up_to = [](std::size_t last) {
+      Json values = Json::array();
+      while (values.size() < last) values.push_back(values.size() + 1);
+      return values.dump();
+    };
+    std::string toml = "[sweep]\nseeds = " + up_to(sizes[3]) +
+                       "\nexclude = [{train.batch_size = " + std::to_string(excluded) + "}]\n";
+    if (together) toml += "together = [['train.log_every', 'train.steps']]\n";
+    for (std::size_t axis = 0; axis < keys.size(); ++axis)
+      toml += std::string("matrix.") + keys.at(axis) + " = " + up_to(sizes.at(axis)) + "\n";
+
+    std::vector<std::string> expected;
+    for (std::size_t index = 0; index < sizes[0] * sizes[1] * sizes[2] * sizes[3]; ++index) {
+      Json point;
+      for (std::size_t rest = index; const std::size_t size : sizes)
+        point.push_back(1 + (std::exchange(rest, rest / size) % size));
+      if (point[0] != excluded && (!together || point[1] == point[2]))
+        expected.push_back(point.dump());
+    }
+    ASSERT_THAT(expand(toml), testing::UnorderedElementsAreArray(expected)) << toml;
+  }
+}
+
 TEST(Matrix, TogetherExcludeIncludeAndSeeds) {
   EXPECT_THAT(expand(R"([sweep]
       together = [["model.layers", "model.width"]]

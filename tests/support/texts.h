@@ -25,7 +25,7 @@ inline data::Tokenizer small_tokenizer() {
   static const data::Tokenizer trained = [] {
     TempFolder folder;
     data::Corpus corpus(
-        {.train_files = {folder.write("text", babble(20000))}, .validation_fraction = 0.1});
+        {.train_files = {{folder.write("text", babble(20000))}}, .validation_fraction = 0.1});
     return data::train_tokenizer(corpus, {.vocabulary = 400, .sample_bytes = 1'000'000});
   }();
   return trained;

@@ -10,6 +10,7 @@
 #include "data/tokenizer/json/bpe.h"
 #include "data/tokenizer/json/byte_level.h"
 #include "data/tokenizer/json/parts.h"
+#include "data/tokenizer/word_cache.h"
 
 namespace trainyard::data {
 namespace {
@@ -41,8 +42,12 @@ class JsonCodec final : public Codec {
     for (const Json& step : decoders) apply_decoder(step);
   }
 
-  void encode(std::string_view text, TextKind kind, std::vector<Token>& tokens) const override {
-    const StretchSink word = [&](Stretch part) { bpe_.encode(part.text, tokens); };
+  void encode(std::string_view text, TextKind kind, std::vector<Token>& tokens,
+              WordCache* words) const override {
+    const StretchSink word = [&](Stretch part) {
+      if (words == nullptr) return bpe_.encode(part.text, tokens);
+      words->append(part.text, tokens, std::bind_front(&Bpe::encode, &bpe_));
+    };
     const StretchSink ordinary = [&](Stretch part) { split_into_words_(part, word); };
     const StretchSink normalized = [&](Stretch part) {
       after_normalizing_.split(part, tokens, ordinary);

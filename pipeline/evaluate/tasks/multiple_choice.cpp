@@ -39,18 +39,34 @@ Texts texts_in(const data::Record& record, const Json& list, const AnySetting& s
   return texts;
 }
 
+data::WantedFields fields_named_in(const TaskSettings& settings) {
+  data::WantedFields wanted;
+  data::FieldTemplate(*settings.prompt).add_fields_to(wanted, settings.prompt.key);
+  for (const Json& field : settings.choices.value)  // a lone string too
+    wanted.push_back({field, settings.choices.key});
+  if (settings.choice_labels.value.is_string())
+    wanted.push_back({settings.choice_labels.value, settings.choice_labels.key});
+  if (settings.answer.has_value()) wanted.push_back({*settings.answer, settings.answer.key});
+  return wanted;
+}
+
 Question read_question(const TaskSettings& settings, data::Record& record) {
   prepare_record(record, *settings.cleanup);
   Question question{record.origin,
                     data::FieldTemplate(*settings.prompt).fill(record, settings.prompt.key)};
   Json choices = Json::array();
-  for (const Json& field : settings.choices.value)  // a lone string too
-    choices.push_back(record.field(field, settings.choices.key));
-  question.choices =
-      texts_in(record, settings.choices.value.is_array() ? choices : choices[0], settings.choices);
+  if (const Json& named = settings.choices.value; named.is_array()) {
+    for (const Json& field : named) choices.push_back(record.field(field, settings.choices.key));
+    // In a table, an item with fewer choices leaves cells empty.
+    while (!choices.empty() && (choices.back().is_null() || choices.back() == Json("")))
+      choices.erase(choices.size() - 1);
+  } else {
+    choices = record.list(named, settings.choices.key);
+  }
+  question.choices = texts_in(record, choices, settings.choices);
   if (const Setting<Json>& labels = settings.choice_labels; labels.has_value()) {
     question.labels = texts_in(
-        record, labels.value.is_array() ? labels.value : record.field(labels.value, labels.key),
+        record, labels.value.is_array() ? labels.value : record.list(labels.value, labels.key),
         labels);
     question.labels.resize(std::min(question.labels.size(), question.choices.size()));
   }
@@ -61,7 +77,7 @@ Question read_question(const TaskSettings& settings, data::Record& record) {
 
 void read_labels(const Path& labels, std::vector<Question>& questions) {
   Texts lines(1);
-  data::TextFile(shown(*labels), false).read_lines([&](const data::LinePart& part) {
+  data::TextFile(shown(*labels)).read_lines([&](const data::LinePart& part) {
     lines.back() += part.text;
     if (part.ends_line) lines.emplace_back();
   });
@@ -123,9 +139,11 @@ std::vector<std::size_t> read_answers(const TaskSettings& settings,
 std::vector<Item> read_multiple_choice(const TaskSettings& settings, const Path& path,
                                        const Path& labels) {
   std::vector<Question> questions;
-  data::read_records(data::TextFile(shown(*path), false), [&](data::Record&& record) {
+  const auto take = [&](data::Record&& record) {
     questions.push_back(read_question(settings, record));
-  });
+  };
+  data::read_records(data::TextFile(shown(*path)),
+                     {data::format_of(*path), fields_named_in(settings)}, {take});
   if (labels.has_value()) read_labels(labels, questions);
   std::vector<Item> items;
   for (const std::size_t answer : read_answers(settings, questions)) {

@@ -24,11 +24,13 @@ std::vector<std::string> read_texts(const TaskSettings& settings, const Path& pa
       .text_field = *settings.text_field,
       .text_field_setting = settings.text_field.key};
   std::vector<std::string> texts;
-  data::read_documents(shown(*path), options, [&](const data::Piece& piece) {
+  data::Omissions omissions;
+  const auto take = [&](const data::Piece& piece) {
     (piece.starts_document ? texts.emplace_back() : texts.back()) += piece.text;
-  });
-  const bool is_plain = data::format_of(*path, options) == data::Format::kText;
-  if (is_plain && !texts.empty() && texts[0].starts_with("{\""))
+  };
+  data::read_documents(shown(*path), options, take, omissions);
+  if (data::format_of(*path) == data::Format::kText && !texts.empty() &&
+      texts[0].starts_with("{\""))
     path.refuse(
         "holds JSON, but would be scored as plain text; give it a name that ends in .jsonl");
   return texts;

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <set>
+
+#include "data/corpus/documents.h"
+#include "data/storage/memo.h"
+
+namespace trainyard::data {
+
+struct CorpusFile {
+  std::filesystem::path path;
+  bool was_found = false;  // in a folder or by a glob, and so passed over if it is binary
+  std::size_t source = 0;  // among those that are mixed by weight
+};
+
+// The files of data.train or of data.validation.
+class FileSet {
+ public:
+  FileSet(std::vector<CorpusFile> files, ReadOptions options,
+          const std::filesystem::path& memo_folder);
+
+  [[nodiscard]] bool empty() const { return files_.empty(); }
+  // For a message.
+  [[nodiscard]] std::string name() const;
+  [[nodiscard]] Memo& memo() { return memo_; }
+
+  // Of their bytes, formats and sources. Names and dates are not among them.
+  const std::string& content_hash() { return survey().hash; }
+  std::int64_t binary_count() { return std::ssize(survey().binaries); }
+  void read(const PieceSink& sink, Omissions& omissions);
+
+  struct Survey {
+    std::string hash;
+    std::set<std::size_t> binaries;
+  };
+
+ private:
+  const Survey& survey();
+  [[nodiscard]] Survey read_for_survey() const;
+
+  std::vector<CorpusFile> files_;
+  ReadOptions options_;
+  Memo memo_;
+  std::optional<Survey> survey_;
+};
+
+}  // namespace trainyard::data

@@ -1,0 +1,119 @@
+#include "data/corpus/parquet_module.h"
+
+#include <arrow/array.h>
+#include <arrow/record_batch.h>
+#include <arrow/scalar.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/file_reader.h>
+
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+namespace trainyard::data {
+namespace {
+
+using Json = nlohmann::json;
+
+[[noreturn]] void refuse_file(const std::filesystem::path& file, const std::string& cause) {
+  throw std::invalid_argument(file.string() + ": is no whole Parquet file (" + cause +
+                              "); copy it again");
+}
+
+Json value_at(const arrow::Array& array, std::int64_t row);
+
+template <class Lists>
+Json list_at(const arrow::Array& array, std::int64_t row) {
+  const auto items = static_cast<const Lists&>(array).value_slice(row);
+  Json list = Json::array();
+  for (std::int64_t at = 0; at < items->length(); ++at) list.push_back(value_at(*items, at));
+  return list;
+}
+
+Json value_at(const arrow::Array& array, std::int64_t row) {
+  using Type = arrow::Type;
+  if (array.IsNull(row)) return nullptr;
+  switch (array.type_id()) {
+    case Type::STRING:
+    case Type::BINARY:
+      return static_cast<const arrow::BinaryArray&>(array).GetView(row);
+    case Type::LARGE_STRING:
+    case Type::LARGE_BINARY:
+      return static_cast<const arrow::LargeBinaryArray&>(array).GetView(row);
+    case Type::STRING_VIEW:
+      return static_cast<const arrow::BinaryViewArray&>(array).GetView(row);
+    case Type::MAP:
+    case Type::LIST:
+      return list_at<arrow::ListArray>(array, row);
+    case Type::LARGE_LIST:
+      return list_at<arrow::LargeListArray>(array, row);
+    case Type::FIXED_SIZE_LIST:
+      return list_at<arrow::FixedSizeListArray>(array, row);
+    case Type::DICTIONARY: {
+      const auto& coded = static_cast<const arrow::DictionaryArray&>(array);
+      return value_at(*coded.dictionary(), coded.GetValueIndex(row));
+    }
+    case Type::STRUCT: {
+      const auto& parts = static_cast<const arrow::StructArray&>(array);
+      Json fields = Json::object();
+      for (int part = 0; part < parts.num_fields(); ++part)
+        fields[parts.type()->field(part)->name()] = value_at(*parts.field(part), row);
+      return fields;
+    }
+    default: {  // a number, a truth value or a date
+      const std::string text = array.GetScalar(row).ValueOrDie()->ToString();
+      const Json value = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+      return value.is_discarded() ? Json(text) : value;
+    }
+  }
+}
+
+// Page by page, as a row group may be of any size.
+std::unique_ptr<parquet::arrow::FileReader> open_streaming(const std::filesystem::path& file) {
+  constexpr std::int64_t kRowsAtOnce = 64;
+  parquet::ReaderProperties pages;
+  pages.enable_buffered_stream();
+  pages.set_page_checksum_verification(true);
+  parquet::ArrowReaderProperties rows;
+  rows.set_batch_size(kRowsAtOnce);
+  rows.set_pre_buffer(false);
+  parquet::arrow::FileReaderBuilder builder;
+  if (const arrow::Status status = builder.OpenFile(file, /*memory_map=*/false, pages);
+      !status.ok())
+    refuse_file(file, status.message());
+  auto reader = builder.properties(rows)->Build();
+  if (!reader.ok()) refuse_file(file, reader.status().message());
+  return *std::move(reader);
+}
+
+}  // namespace
+
+void trainyard_read_parquet(const std::filesystem::path& file,
+                            const std::function<bool(const std::string&)>& is_wanted,
+                            const std::function<void(Json&&)>& sink) {
+  const auto reader = open_streaming(file);
+  const parquet::SchemaDescriptor& schema = *reader->parquet_reader()->metadata()->schema();
+  Json empty_row = Json::object();
+  std::vector<int> leaves;
+  for (int leaf = 0; leaf < schema.num_columns(); ++leaf) {
+    const std::string& name = schema.GetColumnRoot(leaf)->name();
+    empty_row[name] = nullptr;
+    if (is_wanted(name)) leaves.push_back(leaf);
+  }
+  std::vector<int> groups(reader->num_row_groups());
+  std::iota(groups.begin(), groups.end(), 0);
+  const auto batches = reader->GetRecordBatchReader(groups, leaves);
+  if (!batches.ok()) refuse_file(file, batches.status().message());
+  for (const auto& next : **batches) {
+    const arrow::Status status = next.ok() ? (*next)->ValidateFull() : next.status();
+    if (!status.ok()) refuse_file(file, status.message());
+    const arrow::RecordBatch& batch = **next;
+    for (std::int64_t row = 0; row < batch.num_rows(); ++row) {
+      Json fields = empty_row;
+      for (int column = 0; column < batch.num_columns(); ++column)
+        fields[batch.column_name(column)] = value_at(*batch.column(column), row);
+      sink(std::move(fields));
+    }
+  }
+}
+
+}  // namespace trainyard::data

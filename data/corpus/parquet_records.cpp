@@ -1,0 +1,60 @@
+#include "data/corpus/parquet_records.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "data/corpus/parquet_module.h"
+#include "data/text/utf8.h"
+
+namespace trainyard::data {
+namespace {
+
+// It lies beside the program in a build, and among its libraries once installed.
+auto* load_parquet_reader(const std::filesystem::path& file) {
+  const std::filesystem::path folder =
+      std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  for (const char* place : {".", "../lib/trainyard"}) {
+    const std::filesystem::path module = folder / place / kParquetModule;
+    if (!std::filesystem::exists(module)) continue;
+    void* library = dlopen(module.c_str(), RTLD_NOW);
+    if (library == nullptr)
+      throw std::runtime_error(fmt::format("cannot load the Parquet reader: {}", dlerror()));
+    return reinterpret_cast<decltype(&trainyard_read_parquet)>(
+        dlsym(library, "trainyard_read_parquet"));
+  }
+  throw std::invalid_argument(fmt::format(
+      "{}: is Parquet, but this build has no Arrow to read it with; build with scripts/build, or "
+      "convert the file to JSON Lines",
+      file.string()));
+}
+
+// Arrow checks strings, but old writers store text as plain bytes.
+bool is_all_utf8(const nlohmann::json& value) {
+  if (value.is_structured()) return std::ranges::all_of(value, is_all_utf8);
+  return !value.is_string() ||
+         Utf8Stream().push(value.get_ref<const std::string&>(), true).first_invalid ==
+             std::string::npos;
+}
+
+}  // namespace
+
+void read_parquet_records(const std::filesystem::path& file, const WantedFields& wanted,
+                          const RecordSink& sink) {
+  std::int64_t row = 0;
+  load_parquet_reader(file)(
+      file,
+      [&](const std::string& column) {
+        return std::ranges::any_of(wanted,
+                                   [&](const WantedField& field) { return field.is_in(column); });
+      },
+      [&](nlohmann::json&& fields) {
+        Record record{std::move(fields), fmt::format("{}:{}", file.string(), ++row)};
+        if (is_all_utf8(record.fields)) return sink.take(std::move(record));
+        sink.skip(BadRecord(record.origin +
+                            ": the row holds bytes that are not UTF-8; name a column of text"));
+      });
+}
+
+}  // namespace trainyard::data

@@ -1,0 +1,90 @@
+#include "data/corpus/record.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "data/text/json_text.h"
+#include "data/text/white_space.h"
+
+namespace trainyard::data {
+namespace {
+
+using Json = nlohmann::json;
+
+bool same_but_for_case(std::string_view one, std::string_view other) {
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  return std::ranges::equal(trim(one), trim(other), {}, lower, lower);
+}
+
+const Json* find_directly(const Json& value, const std::string& name) {
+  if (const auto exact = value.find(name); exact != value.end()) return &*exact;
+  if (!value.is_structured()) return nullptr;
+  const Json* found = nullptr;
+  for (const auto& [key, item] : value.items()) {  // a list's keys are its indexes
+    if (!same_but_for_case(key, name)) continue;
+    if (found != nullptr) return nullptr;
+    found = &item;
+  }
+  return found;
+}
+
+const Json* find(const Json& value, const std::string& name) {
+  if (const Json* found = find_directly(value, name)) return found;
+  const std::size_t dot = name.rfind('.');
+  const Json* parent = dot == std::string::npos ? nullptr : find(value, name.substr(0, dot));
+  return parent == nullptr ? nullptr : find_directly(*parent, name.substr(dot + 1));
+}
+
+}  // namespace
+
+const Json& Record::field(const std::string& name, std::string_view setting) const {
+  if (const Json* found = find(fields, name)) return *found;
+  std::vector<std::string> names;
+  for (const auto& [known, value] : fields.items()) names.push_back(known);
+  refuse(WantedField{name, std::string(setting)}.missing_among(names));
+}
+
+const std::string& Record::text(const std::string& name, std::string_view setting) const {
+  const Json& value = field(name, setting);
+  if (value.is_string()) return value.get_ref<const std::string&>();
+  refuse(
+      fmt::format("the field \"{}\" must be a string, but is of type {}; mend or remove the record",
+                  name, value.type_name()));
+}
+
+Json Record::list(const std::string& name, std::string_view setting) const {
+  const Json& value = field(name, setting);
+  if (!value.is_string() || !value.get_ref<const std::string&>().starts_with('[')) return value;
+  try {
+    return parse_json(value.get_ref<const std::string&>());
+  } catch (const std::invalid_argument& error) {
+    refuse(
+        fmt::format(R"(the field "{}" is {}; write a list as in ["a", "b"])", name, error.what()));
+  }
+}
+
+void Record::refuse(std::string_view problem) const {
+  throw BadRecord(fmt::format("{}: {}", origin, problem));
+}
+
+bool WantedField::is_in(std::string_view column) const {
+  return same_but_for_case(column, name) ||
+         same_but_for_case(column, std::string_view(name).substr(0, name.find('.')));
+}
+
+std::string WantedField::missing_among(const std::vector<std::string>& names) const {
+  constexpr std::size_t kLongestList = 400;
+  std::string known = fmt::format("{}", fmt::join(names, ", "));
+  if (known.size() > kLongestList)
+    known = known.substr(0, known.rfind(' ', kLongestList)).substr(0, kLongestList) + " ...";
+  const char* other_way =
+      setting == "data.text_field"
+          ? ". To tune, set data.prompt and data.response, or data.messages_field"
+          : "";
+  return fmt::format("no field \"{}\"; mend the record, or make {} name one of: {}{}", name,
+                     setting, known, other_way);
+}
+
+}  // namespace trainyard::data

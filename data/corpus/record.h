@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace trainyard::data {
+
+constexpr std::size_t kMaxRecordMiB = 256;
+
+// A fault of one record, after which its file can be read on.
+struct BadRecord : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
+// One object of a JSON file, or a row of a table. "a.b" names field b of the object in field a, and
+// "a.0" the first item of a list. A name in another letter case serves if there is just one.
+// What is wrong throws BadRecord with file and line.
+struct Record {
+  // `setting` is the one that names the field, for the message.
+  [[nodiscard]] const nlohmann::json& field(const std::string& name,
+                                            std::string_view setting) const;
+  [[nodiscard]] const std::string& text(const std::string& name, std::string_view setting) const;
+  // A CSV cell holds a list as JSON.
+  [[nodiscard]] nlohmann::json list(const std::string& name, std::string_view setting) const;
+  [[noreturn]] void refuse(std::string_view problem) const;
+
+  nlohmann::json fields;
+  std::string origin;  // "file:line"
+};
+
+// A field that a reader will ask for, and the setting that names it.
+struct WantedField {
+  std::string name;
+  std::string setting;
+
+  // Itself in any letter case, or what it is a part of.
+  [[nodiscard]] bool is_in(std::string_view column) const;
+  [[nodiscard]] std::string missing_among(const std::vector<std::string>& names) const;
+};
+
+using WantedFields = std::vector<WantedField>;
+
+struct RecordSink {
+  std::function<void(Record&&)> take;
+  std::function<void(const BadRecord&)> skip = [](const BadRecord& bad) { throw bad; };
+  // For what the user should know, and is no fault.
+  std::function<void(const std::string&)> note = [](const std::string&) {};
+};
+
+}  // namespace trainyard::data

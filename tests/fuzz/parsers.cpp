@@ -1,0 +1,111 @@
+// A libFuzzer target for the parser that $PARSER names. Refusing an input is right; any other
+// exception, and whatever the sanitizers find, is a fault.
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "data/chat/jinja/template.h"
+#include "data/corpus/documents.h"
+#include "data/text/utf8.h"
+#include "data/tokenizer/json/json_codec.h"
+#include "data/tokenizer/sentencepiece_codec.h"
+#include "data/tokenizer/word_cache.h"
+#include "models/folder/safetensors.h"
+#include "pipeline/sweep/matrix.h"
+
+namespace trainyard {
+namespace {
+
+void insist(bool holds) {
+  if (!holds) std::abort();
+}
+
+std::filesystem::path as_file(std::string_view bytes) {
+  static const int file = memfd_create("input", 0);
+  insist(ftruncate(file, 0) == 0 &&
+         pwrite(file, bytes.data(), bytes.size(), 0) == std::ssize(bytes));
+  return "/proc/self/fd/" + std::to_string(file);
+}
+
+// The length picks the settings, so that a seed is an ordinary file.
+void read_corpus(std::string_view bytes, data::Format format) {
+  const std::size_t choice = bytes.size();
+  data::ReadOptions options{.format = format,
+                            .unit = static_cast<data::DocumentUnit>(choice % 3),
+                            .decoding = {choice % 11 == 0 ? "shift_jis" : "utf-8", choice % 2 == 0},
+                            .quoted_cells = choice % 7 != 0,
+                            .skips_bad_records = choice % 5 != 0};
+  if (format != data::Format::kText && choice % 3 == 1)
+    options.examples = {.messages_field = "messages"};
+  if (format != data::Format::kText && choice % 3 == 2)
+    options.examples = {data::FieldTemplate("{id}"), data::FieldTemplate("{text}")};
+  data::Omissions omissions;
+  bool is_open = false;
+  data::read_documents(
+      as_file(bytes), options,
+      [&](const data::Piece& piece) {
+        insist(piece.starts_document != std::exchange(is_open, !piece.ends_document));
+        insist(data::Utf8Stream().push(piece.text, true).first_invalid == std::string::npos);
+      },
+      omissions);
+  insist(!is_open);
+}
+
+void use_codec(const data::Codec& codec) {
+  data::WordCache words;
+  std::vector<data::Token> tokens;
+  codec.encode(" The  tram\n\u2581漢 12</s>", data::TextKind::kMarkup, tokens, &words);
+  for (const data::Token token : tokens) insist(token >= 0 && token < std::ssize(codec.bytes));
+  insist(!codec.files().empty());
+}
+
+void render_template(std::string_view source) {
+  static const jinja::Value variables = jinja::Value::parse(
+      R"({"messages": [{"role": "system", "content": " é\n"}, {"role": "user", "content": "b"}],
+          "bos_token": "<s>", "eos_token": "</s>", "add_generation_prompt": true})");
+  const std::string text = data::Utf8Stream().push(source, true).text;
+  static_cast<void>(jinja::Template(text).render(variables));
+}
+
+void read_weights(std::string_view bytes) {
+  models::SafetensorsReader reader(as_file(bytes));
+  for (const std::string& name : reader.names()) {
+    if (!name.ends_with("norm.weight")) continue;
+    reader.expect(name, {8});
+    insist(reader.read(name).numel() == 8);
+  }
+}
+
+void read_config(std::string_view text) {
+  const Config config(read_config_file(as_file(text)));
+  static_cast<void>((*config.nightly.schedule).as_calendar_events());
+  if (config.sweep.has_trials()) sweep::expand_matrix(config);
+}
+
+}  // namespace
+}  // namespace trainyard
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
+extern "C" int LLVMFuzzerTestOneInput(const char* bytes, std::size_t size) {
+  using namespace trainyard;
+  using Bytes = std::string_view;
+  static const std::map<std::string, void (*)(Bytes)> parsers{
+      {"text", [](Bytes input) { read_corpus(input, data::Format::kText); }},
+      {"csv", [](Bytes input) { read_corpus(input, data::Format::kCsv); }},
+      {"json", [](Bytes input) { read_corpus(input, data::Format::kJson); }},
+      {"jinja", render_template},
+      {"tokenizer", [](Bytes input) { use_codec(*data::json_codec(std::string(input))); }},
+      {"sentencepiece",
+       [](Bytes input) { use_codec(*data::sentencepiece_codec(std::string(input))); }},
+      {"safetensors", read_weights},
+      {"config", read_config}};
+  static const auto parse = parsers.at(std::getenv("PARSER"));
+  try {
+    parse({bytes, size});
+  } catch (const std::invalid_argument&) {
+    return 0;
+  }
+  return 0;
+}
