@@ -92,8 +92,8 @@ void Corpus::read_without_duplicates(const PieceSink& sink, Omissions& omissions
 void Corpus::read_both(std::int64_t tail_from, const PieceSink& train, const PieceSink& validation,
                        Omissions& omissions) {
   if (!holds_out()) {
-    validation_.read(validation, omissions);
     read_without_duplicates(train, omissions);
+    validation_.read(validation, omissions);
   } else if (tail_from != kNoTail) {
     read_without_duplicates(hold_out_tail(tail_from, train, validation), omissions);
   } else {

@@ -7,46 +7,59 @@
 namespace trainyard::data {
 namespace {
 
-constexpr unsigned kPairBits = 21;
+constexpr unsigned kHashBits = 20;
+constexpr std::uint32_t kAsciiCodes = 128;
+constexpr std::size_t kAsciiPairs = std::size_t{kAsciiCodes} * kAsciiCodes;
 
 // Its bytes as a number. SentencePiece reads its mark for a space as a space.
-std::uint32_t take_code(std::string_view& text) {
+std::uint32_t code_of(std::string_view character) {
   constexpr std::uint32_t kSpaceMarkCode = 0xE29681;
   std::uint32_t code = 0;
-  for (const unsigned char byte : take_character(text)) code = (code << 8U) | byte;
+  for (const unsigned char byte : character) code = (code << 8U) | byte;
   return code == kSpaceMarkCode ? ' ' : code;
 }
 
+inline std::uint32_t take_code(std::string_view& text) {
+  const auto first = static_cast<unsigned char>(text[0]);
+  if (first >= kAsciiCodes) return code_of(take_character(text));
+  text.remove_prefix(1);
+  return first;
+}
+
+// ASCII's pairs lie together, so that they stay in the processor's cache.
 std::size_t place_of_pair(std::uint64_t left, std::uint64_t right) {
-  return (((left << 32U) | right) * 0x9E3779B97F4A7C15U) >> (64 - kPairBits);
+  if ((left | right) < kAsciiCodes) return (left * kAsciiCodes) + right;
+  return kAsciiPairs + ((((left << 32U) | right) * 0x9E3779B97F4A7C15U) >> (64 - kHashBits));
 }
 
 }  // namespace
 
 WordCutter::WordCutter(bool only_before_spaces)
-    : only_before_spaces_(only_before_spaces), joined_(1U << kPairBits) {}
+    : only_before_spaces_(only_before_spaces), joined_(kAsciiPairs + (1U << kHashBits)) {}
 
 void WordCutter::add_token(std::string_view token) {
   if (token.empty()) return;
   for (std::uint32_t left = take_code(token); !token.empty();) {
     const std::uint32_t right = take_code(token);
-    joined_[place_of_pair(left, right)] = true;
+    joined_[place_of_pair(left, right)] = 1;
     left = right;
   }
 }
 
 std::string_view WordCutter::take_word(std::string_view& text) const {
-  const std::string_view whole = text;
-  for (std::uint32_t left = take_code(text); !text.empty();) {
-    std::string_view after = text;
+  std::string_view rest = text;
+  for (std::uint32_t left = take_code(rest); !rest.empty();) {
+    std::string_view after = rest;
     const std::uint32_t right = take_code(after);
-    const bool may_cut =
-        !only_before_spaces_ || (text[0] == ' ' && !after.empty() && after[0] != ' ');
-    if (may_cut && !joined_[place_of_pair(left, right)]) break;
+    if (joined_[place_of_pair(left, right)] == 0 &&
+        (!only_before_spaces_ || (rest[0] == ' ' && !after.empty() && after[0] != ' ')))
+      break;
     left = right;
-    text = after;
+    rest = after;
   }
-  return whole.substr(0, whole.size() - text.size());
+  const std::string_view word = text.substr(0, text.size() - rest.size());
+  text = rest;
+  return word;
 }
 
 }  // namespace trainyard::data

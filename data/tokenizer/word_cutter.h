@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
@@ -19,7 +20,7 @@ class WordCutter {
 
  private:
   bool only_before_spaces_;
-  std::vector<bool> joined_;  // by a hash of the pair; a collision only costs a cut
+  std::vector<std::uint8_t> joined_;  // by a hash of the pair; a collision only costs a cut
 };
 
 }  // namespace trainyard::data

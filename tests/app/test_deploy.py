@@ -29,7 +29,7 @@ def test_kubernetes_files_pass_strict_validation(project):
     assert output.count("passed for resource") == 10, output
     pod = manifest(project, "train.yaml", "Job")["spec"]["template"]["spec"]
     assert pod["containers"][0]["resources"]["limits"] == {
-        "cpu": "32",
+        "cpu": "8",  # run.threads for each GPU
         "memory": "190735Mi",
         "nvidia.com/gpu": 8,
     }

@@ -77,7 +77,9 @@ def test_a_series_of_nights(project, finished, browser):
     with opened(browser, folder) as page:
         chart = "Chart.getChart(document.querySelector('#trends canvas')).data.datasets"
         drawn = page.evaluate(f"{chart}.map((line) => line.data)")
-        assert drawn == [[bits[0], *bits, bits[3]], [bits[0]] * 6]
+        assert drawn[:2] == [[bits[0], *bits, bits[3]], [bits[0]] * 6]
+        allowed = record["checks"][-1]["limit"]
+        assert drawn[2] == pytest.approx([bits[0] * (1 + allowed)] * 6)
         page.check("#all-scores")
         assert page.locator("#trends canvas").count() > 5
 
@@ -232,7 +234,7 @@ def test_what_is_refused(project):
 
 def test_gates_that_hardly_hold_and_a_lost_history_give_warnings(project, finished):
     def warnings(*flags):
-        return project.run("nightly", "n.toml", *models(main=finished), *flags).stderr
+        return project.run("nightly", "n.toml", *models(main=finished.run_dir), *flags).stderr
 
     write_nightly(project)
     assert "there is no [[nightly.gates]]" in warnings("--dry-run")

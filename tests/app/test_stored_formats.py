@@ -23,7 +23,7 @@ def stored(request, tmp_path):
 
 
 def test_shards_are_used_as_they_are(stored):
-    assert stored.run("prepare", "a.toml").stderr.count(": cached for") == 3
+    assert stored.run("prepare", "a.toml", "--name=new").stderr.count(": cached for") == 3
     splits = stored.json("prepare", "a.toml")
     starts = [read_shards(splits[split]["folder"])[1] for split in ("train", "validation")]
     assert sum(map(len, starts)) == 200

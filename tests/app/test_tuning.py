@@ -213,7 +213,7 @@ def test_an_end_of_text_with_the_id_of_padding_is_learned(finished, project):
     ("settings", "message"),
     [
         ({"data.response": "{output}"}, 'train.json:2: no field "output"'),
-        ({"data.train": "corpus"}, "tuning needs JSON records"),
+        ({"data.train": "corpus"}, "tuning needs records"),
         ({"data.messages_field": "word"}, '"role" and "content"'),
         ({"data.chat_template": "a.toml"}, "set data.messages_field too"),
         ({"train.tokens": 1000}, "use train.epochs"),
