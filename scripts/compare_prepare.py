@@ -51,7 +51,7 @@ def write_project(folder: Path, source: Path, megabytes: int) -> None:
 def measure(arguments: argparse.Namespace, folder: Path, *words: str) -> dict[str, float]:
     """GNU time reports the peak, as a child of this process would inherit ours."""
     report = folder / "time.txt"
-    command = ["/usr/bin/time", "-f", "%e %M", "-o", report, arguments.trainyard, *words]
+    command = ["/usr/bin/time", "-f", "%e %M", "-o", str(report), arguments.trainyard, *words]
     threads = {"OMP_NUM_THREADS": str(arguments.threads)}
     subprocess.run(command, cwd=folder, env=os.environ | threads, capture_output=True, check=True)
     seconds, kibibytes = map(float, report.read_text().split())

@@ -12,7 +12,7 @@ constexpr std::string_view kTemplate =
 # `trainyard settings` lists every key. Paths are relative to this file.
 
 [data]
-train = ["corpus/"]     # files, folders or globs: text or JSON Lines, also in gzip or zstd
+train = ["corpus/"]     # files, folders or globs: text, JSON, CSV or Parquet
 document = "file"       # what one document is in plain text; or "line", "paragraph"
 
 [tokenizer]

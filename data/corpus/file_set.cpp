@@ -18,6 +18,12 @@ std::vector<std::filesystem::path> paths_of(const std::vector<CorpusFile>& files
   return paths;
 }
 
+// Such a file gets the reader's error, as passing over it would lose a part of the corpus.
+bool is_named_for_reading(const std::filesystem::path& file) {
+  return format_of(file) != Format::kText || file.extension() == ".txt" ||
+         file.stem().extension() == ".txt";
+}
+
 }  // namespace
 
 FileSet::FileSet(std::vector<CorpusFile> files, ReadOptions options,
@@ -36,8 +42,7 @@ FileSet::Survey FileSet::read_for_survey() const {
   for (std::size_t index = 0; index < files_.size(); ++index) {
     const CorpusFile& file = files_[index];
     const Format format = options_.format_for(file.path);
-    // One that is named like records is meant to be read, and gets the reader's error.
-    if (file.was_found && format_of(file.path) == Format::kText &&
+    if (file.was_found && !is_named_for_reading(file.path) &&
         TextFile(file.path, options_.decoding).is_binary()) {
       found.binaries.insert(index);
     } else {

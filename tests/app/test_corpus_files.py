@@ -118,6 +118,10 @@ def test_prepare_counts_what_it_passes_over(project):
     assert "photo.png:3: holds a zero byte" in project.refused(
         "prepare", "a.toml", "--set=data.train=mixed/photo.png", "--set=data.invalid_utf8=replace"
     )
+    project.write("mixed/b.txt", "One stray \0 in a text")
+    assert "b.txt:1: holds a zero byte" in project.refused(
+        "prepare", "a.toml", "--set=data.train=mixed/b*"
+    )
 
 
 def test_weights_decide_what_a_model_learns(project):

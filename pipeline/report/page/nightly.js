@@ -67,7 +67,10 @@ function trendOf(model, metric) {
   };
   const scores = values.data.filter((value) => value !== null);
   // Chart.js would give a flat line an axis of its own invention.
-  const around = { suggestedMin: 0.99 * Math.min(...scores), suggestedMax: 1.01 * Math.max(...scores) };
+  const around = {
+    suggestedMin: 0.99 * Math.min(...scores),
+    suggestedMax: 1.01 * Math.max(...scores),
+  };
   const limits = model.checks
     .filter((check) => check.metric === metric)
     .map((check) => limitLine(check, baseline.data, model.higherIsBetter[metric]));
