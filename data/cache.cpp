@@ -31,14 +31,6 @@ std::string tokens_entry(Corpus& corpus, Split split, const Tokenizer& tokenizer
   return fmt::format("{}-{}", name_of(split), hash_text(recipe));
 }
 
-// What a changing file gave must not be kept under the name of its old content.
-void discard_if_changed(Corpus& corpus, const fs::path& folder) {
-  if (!corpus.has_changed()) return;
-  fs::remove_all(folder);
-  throw std::runtime_error(
-      "a file of the corpus changed while it was read; run this again once nothing writes to it");
-}
-
 }  // namespace
 
 void Cache::build(const std::string& entry, const std::function<bool()>& whole,
@@ -92,7 +84,7 @@ Tokenizer Cache::tokenizer(Corpus& corpus, const TokenizerRecipe& recipe) const 
           "tokenizer: training {} tokens, as none is cached for this text and these settings",
           recipe.vocabulary);
       const Tokenizer trained = train_tokenizer(corpus, recipe);
-      discard_if_changed(corpus, folder);
+      corpus.check_unchanged();
       trained.save(folder);
     });
   }
@@ -134,7 +126,6 @@ TokenStream Cache::tokens(Corpus& corpus, Split split, const Tokenizer& tokenize
     corpus.remember();
     TokenStreamWriter writer(folder, tokenizer.size(), tokenizer.end_of_text());
     tokenize_split(corpus, split, tokenizer, threads, writer, progress);
-    discard_if_changed(corpus, folder);
   });
   TokenStream stream(folder_ / entry);
   Memo memo(folder_, stream.files());

@@ -18,7 +18,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Census, train_bytes, validation_bytes, tail_f
 
 namespace {
 
-constexpr std::int64_t kValidationLabel = -1;  // sorts before all that are trained on
+constexpr std::int64_t kValidationLabel = -1;
 
 void tell(const Census& census) {
   if (census.tail_from != kNoTail && census.validation_bytes > 0)
@@ -68,10 +68,8 @@ const std::vector<bool>& Corpus::duplicates() {
       },
       counted_elsewhere);
   std::vector<bool>& is_duplicate = duplicates_.emplace(documents);
-  finder.visit([&](std::span<const RepeatFinder::Document> equal) {
-    for (const RepeatFinder::Document& later : equal.subspan(1)) {
-      if (later.label != kValidationLabel) is_duplicate[later.label] = true;
-    }
+  finder.visit([&](std::int64_t /*first*/, std::int64_t later) {
+    if (later != kValidationLabel) is_duplicate[later] = true;
   });
   return is_duplicate;
 }
@@ -113,10 +111,8 @@ Census Corpus::count(std::int64_t tail_from) {
   };
   read_both(tail_from, count_as(found.train_bytes, 0),
             count_as(found.validation_bytes, kValidationLabel), found.omissions);
-  finder.visit([&](std::span<const RepeatFinder::Document> equal) {
-    if (equal.back().label != kValidationLabel)
-      found.validation_in_train +=
-          std::ranges::count(equal, kValidationLabel, &RepeatFinder::Document::label);
+  finder.visit([&](std::int64_t first, std::int64_t later) {  // the training text came first
+    if (first != kValidationLabel && later == kValidationLabel) ++found.validation_in_train;
   });
   return found;
 }
@@ -174,8 +170,10 @@ void Corpus::read(Split split, const PieceSink& sink) {
   }
 }
 
-bool Corpus::has_changed() {
-  return train_.memo().files_have_changed() || validation_.memo().files_have_changed();
+void Corpus::check_unchanged() {
+  if (!train_.memo().files_have_changed() && !validation_.memo().files_have_changed()) return;
+  throw std::runtime_error(
+      "a file of the corpus changed while it was read; run this again once nothing writes to it");
 }
 
 void Corpus::remember() {

@@ -56,8 +56,8 @@ class Corpus {
     return options_.examples;
   }
 
-  // Since this was made.
-  [[nodiscard]] bool has_changed();
+  // What a changing file gave must not be kept under the name of its old content.
+  void check_unchanged();
   // Spares later launches the reading. The memo folder must exist.
   void remember();
 

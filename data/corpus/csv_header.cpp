@@ -19,6 +19,13 @@ std::vector<std::string> names_in(std::string_view text, CsvDialect dialect) {
   return names;
 }
 
+bool is_padded(std::string_view text, CsvDialect dialect) {
+  const std::optional<CsvRow> row = CsvSplitter(dialect).take({text, 1, true});
+  return row && dialect.delimiter != '\t' &&
+         std::any_of(row->cells.begin() + 1, row->cells.end(),
+                     [](const std::string& cell) { return cell.starts_with(' '); });
+}
+
 std::int64_t count_filled(const CsvHeader& header) {
   return std::ssize(header.names) - std::ranges::count(header.names, "");
 }
@@ -58,9 +65,7 @@ CsvHeader CsvHeaderSearch::best_reading(std::string_view text, std::int64_t line
   };
   CsvHeader best;
   for (const char delimiter : {usual_.delimiter, ',', ';', '\t', '|'}) {
-    const bool padded =
-        delimiter != '\t' && text.find(std::string{delimiter, ' '}) != std::string_view::npos;
-    const CsvDialect dialect{delimiter, usual_.quotes, padded};
+    const CsvDialect dialect{delimiter, usual_.quotes, is_padded(text, {delimiter, usual_.quotes})};
     const CsvHeader reading{dialect, names_in(text, dialect), line};
     if (merit(reading) > merit(best)) best = reading;
   }
@@ -77,11 +82,14 @@ std::int64_t CsvHeaderSearch::count_wanted(const CsvHeader& header) const {
 
 // A title's commas have spaces after them.
 bool CsvHeaderSearch::is_below_table(const CsvHeader& header) const {
-  if (above_.empty() || header.names.size() == 1) return false;
+  if (above_.empty() || above_.back().line + 1 != header.line) return false;
   const CsvHeader& last = above_.back();
-  return last.line + 1 == header.line && last.dialect.delimiter == header.dialect.delimiter &&
+  if (header.names.size() == 1)
+    return !last.names[0].starts_with('#') && !last.names[0].starts_with("sep=");
+  const int unnamed_index = last.names[0].empty() ? 1 : 0;  // as pandas writes it
+  return last.dialect.delimiter == header.dialect.delimiter &&
          (header.dialect.padded || !last.dialect.padded || above_.size() > 1) &&
-         count_filled(last) >= std::max<std::int64_t>(2, count_filled(header));
+         count_filled(last) + unnamed_index >= std::max<std::int64_t>(2, count_filled(header));
 }
 
 void CsvHeaderSearch::give_up() const {

@@ -14,6 +14,10 @@ namespace {
 constexpr std::string_view kUnquoted =
     ". In a corpus whose quotes are all plain text, set data.quoted_cells = false";
 
+bool may_hold_rows(const std::string& cell) {
+  return cell.find('\n') != std::string::npos && cell.find('\t') != std::string::npos;
+}
+
 class CsvTable {
  public:
   CsvTable(const TextFile& file, CsvHeader header, const WantedFields& wanted,
@@ -70,6 +74,9 @@ class CsvTable {
           "delimiter or a line break in it, or remove the row",
           record.origin, row.cells.size(), row.cells.size() == 1 ? "" : "s", width)));
     }
+    if (header_.dialect.delimiter == '\t' && std::ranges::any_of(row.cells, may_hold_rows))
+      sink_.note(
+          fmt::format("{}: a quoted cell holds tabs and line breaks{}", record.origin, kUnquoted));
     for (const std::size_t column : columns_)
       record.fields[header_.names[column]] = std::move(row.cells[column]);
     sink_.take(std::move(record));

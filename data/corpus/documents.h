@@ -35,7 +35,7 @@ struct ReadOptions {
 struct Omissions {
   std::int64_t bad_records = 0;
   std::int64_t empty_records = 0;
-  std::vector<std::string> notes;  // of the first few bad records and titles
+  std::vector<std::string> notes;  // the first few
 
   void note(const std::string& text);
 };

@@ -18,12 +18,6 @@ std::vector<std::filesystem::path> paths_of(const std::vector<CorpusFile>& files
   return paths;
 }
 
-// Such a file gets the reader's error, as passing over it would lose a part of the corpus.
-bool is_named_for_reading(const std::filesystem::path& file) {
-  return format_of(file) != Format::kText || file.extension() == ".txt" ||
-         file.stem().extension() == ".txt";
-}
-
 }  // namespace
 
 FileSet::FileSet(std::vector<CorpusFile> files, ReadOptions options,
@@ -42,7 +36,8 @@ FileSet::Survey FileSet::read_for_survey() const {
   for (std::size_t index = 0; index < files_.size(); ++index) {
     const CorpusFile& file = files_[index];
     const Format format = options_.format_for(file.path);
-    if (file.was_found && !is_named_for_reading(file.path) &&
+    // Passing over one that is named for reading would lose text, so it gets the reader's error.
+    if (file.was_found && format != Format::kParquet && !is_named_for_reading(file.path) &&
         TextFile(file.path, options_.decoding).is_binary()) {
       found.binaries.insert(index);
     } else {

@@ -16,7 +16,7 @@ using Json = nlohmann::json;
 
 [[noreturn]] void refuse_file(const std::filesystem::path& file, const std::string& cause) {
   throw std::invalid_argument(file.string() + ": is no whole Parquet file (" + cause +
-                              "); copy it again");
+                              "); copy it again, or unpack it if it is compressed");
 }
 
 Json value_at(const arrow::Array& array, std::int64_t row);
@@ -104,7 +104,7 @@ void trainyard_read_parquet(const std::filesystem::path& file,
   const auto batches = reader->GetRecordBatchReader(groups, leaves);
   if (!batches.ok()) refuse_file(file, batches.status().message());
   for (const auto& next : **batches) {
-    const arrow::Status status = next.ok() ? (*next)->ValidateFull() : next.status();
+    const arrow::Status status = next.ok() ? (*next)->Validate() : next.status();
     if (!status.ok()) refuse_file(file, status.message());
     const arrow::RecordBatch& batch = **next;
     for (std::int64_t row = 0; row < batch.num_rows(); ++row) {

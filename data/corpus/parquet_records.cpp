@@ -30,7 +30,6 @@ auto* load_parquet_reader(const std::filesystem::path& file) {
       file.string()));
 }
 
-// Arrow checks strings, but old writers store text as plain bytes.
 bool is_all_utf8(const nlohmann::json& value) {
   if (value.is_structured()) return std::ranges::all_of(value, is_all_utf8);
   return !value.is_string() ||

@@ -52,6 +52,13 @@ Format format_of(const std::filesystem::path& file) {
   return format_named(extension).value_or(Format::kText);
 }
 
+bool is_named_for_reading(const std::filesystem::path& file) {
+  const auto is_known = [](const std::string& extension) {
+    return extension == "txt" || format_named(extension);
+  };
+  return is_known(lower_extension(file)) || is_known(lower_extension(file.stem()));
+}
+
 void read_records(const TextFile& file, const RecordRequest& request, const RecordSink& sink) {
   if (request.format == Format::kParquet) {
     read_parquet_records(file.path(), request.wanted, sink);

@@ -16,6 +16,9 @@ std::string_view name_of(Format format);
 // Parquet by its content, and the others by their names.
 Format format_of(const std::filesystem::path& file);
 
+// Like text or records, perhaps before the extension of a compressor.
+bool is_named_for_reading(const std::filesystem::path& file);
+
 struct RecordRequest {
   Format format = Format::kJson;
   WantedFields wanted;  // the others may be left out

@@ -1,6 +1,6 @@
 #include "data/corpus/repeats.h"
 
-#include <algorithm>
+#include <unordered_map>
 
 #include "data/storage/content_hash.h"
 
@@ -31,21 +31,22 @@ void RepeatFinder::add(const Piece& piece, std::int64_t label) {
   bucket.latest.clear();
 }
 
-void RepeatFinder::visit(const std::function<void(std::span<const Document>)>& visitor) const {
+void RepeatFinder::visit(
+    const std::function<void(std::int64_t first, std::int64_t later)>& visitor) const {
+  std::vector<Document> block(kDocumentsInBlock);
   for (const Bucket& bucket : buckets_) {
-    std::vector<Document> all = bucket.latest;
+    std::unordered_map<std::uint64_t, std::int64_t> first_labels;
+    const auto go_through = [&](const std::vector<Document>& documents) {
+      for (const auto& [hash, label] : documents) {
+        const auto [first, is_new] = first_labels.try_emplace(hash, label);
+        if (!is_new) visitor(first->second, label);
+      }
+    };
     for (const std::uint64_t offset : bucket.block_offsets) {
-      all.resize(all.size() + kDocumentsInBlock);
-      blocks_.value().read_at(offset,
-                              std::as_writable_bytes(std::span(all).last(kDocumentsInBlock)));
+      blocks_.value().read_at(offset, std::as_writable_bytes(std::span(block)));
+      go_through(block);
     }
-    std::ranges::sort(all);
-    for (auto first = all.begin(); first != all.end();) {
-      const auto end = std::find_if(first, all.end(),
-                                    [&](const Document& one) { return one.hash != first->hash; });
-      if (end - first > 1) visitor({first, end});
-      first = end;
-    }
+    go_through(bucket.latest);
   }
 }
 

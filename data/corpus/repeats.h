@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "data/corpus/pieces.h"
@@ -15,21 +14,19 @@ namespace trainyard::data {
 // temporary file.
 class RepeatFinder {
  public:
-  struct Document {
-    std::uint64_t hash;
-    std::int64_t label;  // the caller's own
-
-    auto operator<=>(const Document&) const = default;
-  };
-
   RepeatFinder();
 
   // The label counts at a document's last piece.
   void add(const Piece& piece, std::int64_t label);
-  // Each set of two or more equal documents, by rising label.
-  void visit(const std::function<void(std::span<const Document>)>& visitor) const;
+  // Each document that equals an earlier one: the label of the first such, and its own.
+  void visit(const std::function<void(std::int64_t first, std::int64_t later)>& visitor) const;
 
  private:
+  struct Document {
+    std::uint64_t hash;
+    std::int64_t label;
+  };
+
   // The documents whose hashes start with one byte.
   struct Bucket {
     std::vector<Document> latest;

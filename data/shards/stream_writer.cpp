@@ -72,6 +72,7 @@ void TokenStreamWriter::store(std::span<const Token> tokens,
     at = end;
     if (std::ssize(waiting_) < shard_tokens_) continue;
     write_waiting();
+    check_input_();
     write_stored_json(folder_ / kIndexFile, kProgressFormat,
                       {{"shards", shards_}, {"hash", hash_.digest()}, {"bookmark", bookmark_}});
   }
@@ -109,6 +110,7 @@ void TokenStreamWriter::write_waiting() {
 
 void TokenStreamWriter::finish() {
   if (!waiting_.empty()) write_waiting();
+  check_input_();
   facts_.hash = hash_.digest();
   nlohmann::json index = facts_;
   index["shards"] = shards_;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "data/shards/token_stream.h"
 
 namespace trainyard::data {
@@ -12,6 +14,8 @@ class TokenStreamWriter {
   TokenStreamWriter(std::filesystem::path folder, std::int64_t vocabulary, Token end_of_text,
                     std::int64_t shard_tokens = kShardTokens);
 
+  // It is called before shards are recorded as finished, and may throw.
+  void set_input_check(std::function<void()> check) { check_input_ = std::move(check); }
   // A place in the caller's input that it could start from again.
   void set_bookmark(std::int64_t place);
   // Before any is set: where the caller must start, which is 0 unless shards were kept.
@@ -38,6 +42,7 @@ class TokenStreamWriter {
 
   std::filesystem::path folder_;
   std::int64_t shard_tokens_;
+  std::function<void()> check_input_ = [] {};
   StreamFacts facts_;
   bool inside_document_ = false;
   Bookmark bookmark_;

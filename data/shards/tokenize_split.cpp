@@ -72,6 +72,7 @@ void write(const Job& job, TokenStreamWriter& writer) {
 void tokenize_split(Corpus& corpus, Split split, const Tokenizer& tokenizer, int threads,
                     TokenStreamWriter& writer, const BytesDone& progress) {
   const std::int64_t total = corpus.text_bytes(split);
+  writer.set_input_check([&] { corpus.check_unchanged(); });
   std::optional<ExampleEncoder> examples;
   if (corpus.example_format()) examples.emplace(tokenizer, *corpus.example_format());
   std::vector<WordCache> caches(std::min(threads, kMostThreads) + 1);  // jobs take them in turn

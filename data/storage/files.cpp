@@ -60,8 +60,10 @@ File File::for_appending(const fs::path& path) {
 }
 
 File File::temporary() {
-  std::string name = fs::temp_directory_path() / "trainyard-XXXXXX";
-  File file(name, -1);
+  const char* chosen = std::getenv("TMPDIR");
+  const fs::path folder = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+  std::string name = folder / "trainyard-XXXXXX";
+  File file("a temporary file in " + folder.string() + " (TMPDIR chooses the folder)", -1);
   file.descriptor_ = ::mkostemp(name.data(), O_CLOEXEC);
   if (file.descriptor_ < 0) file.fail("write");
   fs::remove(name);

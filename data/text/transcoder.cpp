@@ -1,5 +1,7 @@
 #include "data/text/transcoder.h"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -9,9 +11,9 @@
 namespace trainyard::data {
 namespace {
 
-std::size_t unit_bytes_of(std::string_view encoding) {
-  if (encoding.starts_with("utf-32")) return 4;
-  return encoding.starts_with("utf-16") ? 2 : 1;
+std::size_t unit_bytes_of(const std::string& encoding) {
+  if (strncasecmp(encoding.c_str(), "utf-32", 6) == 0) return 4;
+  return strncasecmp(encoding.c_str(), "utf-16", 6) == 0 ? 2 : 1;
 }
 
 }  // namespace
@@ -53,6 +55,12 @@ std::string Transcoder::push(std::string_view bytes, bool last) {
     left -= skipped;
   }
   waiting_.erase(0, waiting_.size() - left);
+  if (last) {  // some encodings hold a letter back, in case an accent follows
+    char* to = block.data();
+    std::size_t room = block.size();
+    iconv(converter_, nullptr, nullptr, &to, &room);
+    text.append(block.data(), to);
+  }
   return text;
 }
 

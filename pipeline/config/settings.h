@@ -45,7 +45,7 @@ struct RunSettings {
 struct DataSettings {
   SettingList& all;
   Setting<Paths> train{all, "data.train", kInput, types::paths(), nullptr,
-      "Files, folders or globs of text, JSON, CSV or Parquet, plain or compressed with gzip or zstd."};
+      "Files, folders or globs of Parquet, or of text, JSON or CSV, also in gzip or zstd."};
   Setting<std::vector<double>> weights{all, "data.weights", kResult, types::weights(), nullptr,
       "For each entry of data.train, its share of the samples. By default that follows its size."};
   Setting<Paths> validation{all, "data.validation", kInput, types::paths(), nullptr,

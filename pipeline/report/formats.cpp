@@ -137,6 +137,7 @@ std::string as_open_metrics(const Ranking& ranking) {
 std::string as_gitlab_metrics(const Ranking& ranking) {
   static const data::Regex unsafe(R"([^A-Za-z0-9_.+/-])");
   std::vector<LabelledMetrics> all;
+  all.reserve(ranking.runs.size());
   for (const RunResult& run : ranking.runs)
     all.push_back({{{"trial", unsafe.replace(exact_text(run.name), "_")}}, run.metrics});
   return open_metrics(all);

@@ -68,6 +68,9 @@ def test_parquet_with_chats_and_what_is_wrong_with_it(project):
     assert tokens_of(project, file.name, messages_field="messages") == expected
     command = ["prepare", "a.toml", "--set=data.train=chats.parquet"]
     assert 'chats.parquet:1: no field "text"' in project.refused(*command)
+    broken = pa.array([*map(str.encode, TEXTS), b"caf\xe9"]).view(pa.string())
+    pq.write_table(pa.table({"text": broken}), file)
+    assert f"chats.parquet:{len(broken)}: the row holds bytes" in project.refused(*command)
     file.write_bytes(file.read_bytes()[:-100])
     assert "is no whole Parquet file" in project.refused(*command)
 

@@ -113,6 +113,9 @@ TEST_F(Documents, ErrorsGiveFileLineCauseAndFix) {
 
 TEST_F(Documents, OtherEncodings) {
   using namespace std::string_literals;
+  EXPECT_THAT(read("a.txt", "chao", {.decoding = {"windows-1258"}}), ElementsAre("chao"));
+  EXPECT_THAT(read("a.txt", "\0\xD8h\0"s, {.decoding = {"UTF-16LE", true}}),
+              ElementsAre("\uFFFDh"));
   EXPECT_THAT(read("a.txt", "\xFF\xFEh\0\xE9\0\x3D\xD8\0\xDE"s), ElementsAre("hé😀"));
   EXPECT_THAT(read("a.txt", "\xFE\xFF\0h\0\xE9"s), ElementsAre("hé"));
   EXPECT_THAT(read("a.txt", "caf\xE9 \x80", {.decoding = {"windows-1252"}}), ElementsAre("café €"));
@@ -142,12 +145,18 @@ TEST_F(Documents, TablesAsSpreadsheetsAndPeopleWriteThem) {
         "text\n\"a, \"\"b\"\"\nc\"\nd\n"}) {
     EXPECT_THAT(read("a.csv", table), ElementsAre("a, \"b\"\nc", "d")) << table;
   }
+  EXPECT_THAT(read("a.csv", "id,text,\"size, cm\"\n1,  a,2"), ElementsAre("  a"));
+  read("a.tsv", "id\ttext\n1\t\"a\n2\tb\"\n");
+  EXPECT_THAT(omissions.notes, ElementsAre(testing::HasSubstr("data.quoted_cells")));
   EXPECT_THAT(read("a.tsv", "id\ttext\n1\t\"No,\" he said\n"), ElementsAre("\"No,\" he said"));
   EXPECT_THAT(read("a.tsv", "id\ttext\n1\t\"a\n2\tb\"\n", {.quoted_cells = false}),
               ElementsAre("\"a", "b\""));
 }
 
 TEST_F(Documents, AnAmbiguousTableIsRefused) {
+  EXPECT_THAT(reading("a.csv", ",body,kind\n0,a,text\n1,b,code"),
+              Refuses("a.csv:1:", "body, kind"));
+  EXPECT_THAT(reading("a.csv", "body\na\nText\nb"), Refuses("a.csv:1:", "body"));
   EXPECT_THAT(reading("a.csv", "id,body\n1,text\n"), Refuses("a.csv:1:", "id, body"));
   EXPECT_THAT(reading("a.csv", "id,text\n1,a\n2,b, c\n"),
               Refuses("a.csv:3:", "3 cells", "bad_records"));
@@ -225,8 +234,8 @@ TEST(Duplicates, AreFoundAmongMoreDocumentsThanStayInMemory) {
   for (int label = 0; label < 400'000; ++label)
     finder.add({std::to_string(label % 399'000)}, label);
   int pairs = 0;
-  finder.visit([&](std::span<const RepeatFinder::Document> equal) {
-    EXPECT_EQ(equal.back().label - equal.front().label, 399'000);
+  finder.visit([&](std::int64_t first, std::int64_t later) {
+    EXPECT_EQ(later - first, 399'000);
     ++pairs;
   });
   EXPECT_EQ(pairs, 1000);

@@ -95,7 +95,7 @@ int tokenize_part(const std::filesystem::path& file, const ReadOptions& options,
 TEST(Shards, ThatAreFinishedSurviveAnInterruptionUnlessTheyAreDamaged) {
   TempFolder input;
   std::string records;
-  for (int index = 0; index < 60; ++index)
+  for (std::size_t index = 0; index < 60; ++index)
     records += R"({"text": ")" + babble(index * 800, index) + "\"}\n";
   const std::filesystem::path file = input.write("a.jsonl", records);
   const ExampleFormat tuning{FieldTemplate("Say: "), FieldTemplate("{text}")};
@@ -115,6 +115,19 @@ TEST(Shards, ThatAreFinishedSurviveAnInterruptionUnlessTheyAreDamaged) {
             << expected;
     }
   }
+}
+
+TEST(Shards, FromAFileThatChangesMeanwhileAreNotKept) {
+  TempFolder input;
+  const TempFolder output;
+  const Tokenizer tokenizer = small_tokenizer();
+  Corpus corpus({.validation_files = {{input.write("a", babble(100'000))}}});
+  input.write("a", babble(200'000));
+  TokenStreamWriter writer(output.path(), tokenizer.size(), kEnd, 5000);
+  EXPECT_THROW(
+      tokenize_split(corpus, Split::kValidation, tokenizer, 1, writer, [](double, double) {}),
+      std::runtime_error);
+  EXPECT_FALSE(std::filesystem::exists(output.path() / kIndexFile));
 }
 
 TEST(Windows, OfSourcesAreDrawnByWeight) {
