@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <optional>
 #include <stdexcept>
 #include <utility>
@@ -11,6 +12,15 @@
 #include "data/text/utf8.h"
 
 namespace trainyard::data {
+namespace {
+
+std::string in_capitals(std::string name) {
+  for (char& letter : name)
+    letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  return name;
+}
+
+}  // namespace
 
 TextFile::TextFile(std::filesystem::path path, Decoding decoding)
     : path_(std::move(path)), decoding_(std::move(decoding)) {}
@@ -50,8 +60,7 @@ void TextFile::read_blocks(const BlockSink& sink) const {
     }
     if (block.first_invalid != std::string::npos && !decoding_.replaces_invalid) {
       refuse(line_at(block.first_invalid),
-             fmt::format("is not valid {}; save the file as UTF-8{}",
-                         encoding == "utf-8" ? "UTF-8" : encoding,
+             fmt::format("is not valid {}; save the file as UTF-8{}", in_capitals(encoding),
                          decoding_.has_settings
                              ? R"(, or set data.encoding = "windows-1252" or whatever it is in, )"
                                R"(or data.invalid_utf8 = "replace")"
