@@ -41,7 +41,8 @@ FileSet::Survey FileSet::read_for_survey() const {
         TextFile(file.path, options_.decoding).is_binary()) {
       found.binaries.insert(index);
     } else {
-      hash.add(fmt::format("{} {} {}\n", hash_file(file.path), name_of(format), file.source));
+      hash.add(fmt::format("{} {}\n", hash_file(file.path), name_of(format)));
+      if (file.source > 0) hash.add(fmt::format("of source {}\n", file.source));
     }
   }
   found.hash = hash.digest();
