@@ -62,7 +62,7 @@ at::Tensor LanguageModel::hidden_states(const at::Tensor& tokens, layers::KvCach
     x = backward.recompute_blocks ? ops::recomputed(forward, x) : forward(x);
   }
   if (cache != nullptr) cache->advance(length);
-  return ops::norm(backend(), entering_next_bucket(x), *decoder_.last_norm).normalized;
+  return ops::norm(backend(), entering_next_bucket(x), *decoder_.last_norm).normalized.tensor;
 }
 
 at::Tensor LanguageModel::accumulate_gradients(const at::Tensor& tokens, const at::Tensor& targets,

@@ -90,8 +90,9 @@ class Problem {
     if (!fp8) return;
     set(operation_, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, &product.b_scale->unit);
     set(operation_, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, &product.a_scale->unit);
-    // Sums that stay in the tensor cores keep about 14 bits, too few for the long ones of backward.
-    set(operation_, CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{!product.a_is_gradient});
+    // Sums that stay in the tensor cores keep about 14 bits, too few for a weight's gradient,
+    // which sums over all tokens.
+    set(operation_, CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{!product.fp32_out});
   }
 
   Key key() const {

@@ -3,6 +3,7 @@
 #include "models/kernels/column_sum.h"
 #include "models/kernels/dispatch.cuh"
 #include "models/kernels/norm.h"
+#include "models/kernels/produce.cuh"
 #include "models/kernels/reduce.cuh"
 
 namespace trainyard::kernels {
@@ -24,7 +25,19 @@ __device__ float row_mean(const T* row, int width, Term term) {
   return warp_reduce<Sum>(sum) / static_cast<float>(width);
 }
 
+template <class T, int N>
+__device__ Floats<N> normalize(const Pack<T, N>& input, float2 moments, const T* weight,
+                               const T* bias, int column) {
+  const auto gain = load<N>(weight + column);
+  const auto shift = bias == nullptr ? Pack<T, N>{} : load<N>(bias + column);
+  Floats<N> output;
+#pragma unroll
+  for (int i = 0; i < N; ++i) output[i] = (input[i] - moments.x) * moments.y * gain[i] + shift[i];
+  return output;
+}
+
 // A warp a row. Only its first pass reaches device memory; the others hit the cache.
+// Without y it only takes the statistics.
 template <class T, int N>
 __global__ void norm_forward_kernel(Extent extent, const T* __restrict__ x,
                                     const T* __restrict__ weight, const T* __restrict__ bias,
@@ -33,24 +46,42 @@ __global__ void norm_forward_kernel(Extent extent, const T* __restrict__ x,
   if (row >= extent.rows) return;
   const int width = static_cast<int>(extent.columns);
   x += row * width;
-  y += row * width;
 
   const float mean = bias == nullptr ? 0.0F : row_mean<N>(x, width, [](float v) { return v; });
   const float variance = row_mean<N>(x, width, [mean](float v) { return (v - mean) * (v - mean); });
   const float scale = rsqrtf(variance + epsilon);
   if (threadIdx.x == 0) statistics[row] = {mean, scale};
+  if (y == nullptr) return;
 
 #pragma unroll 2
   for (int column = threadIdx.x * N; column < width; column += kWarp * N) {
-    const auto input = load<N>(x + column);
-    const auto gain = load<N>(weight + column);
-    const auto shift = bias == nullptr ? Pack<T, N>{} : load<N>(bias + column);
-    Floats<N> output;
-#pragma unroll
-    for (int i = 0; i < N; ++i) output[i] = (input[i] - mean) * scale * gain[i] + shift[i];
-    store(y + column, output);
+    store(y + row * width + column,
+          normalize(load<N>(x + column), {mean, scale}, weight, bias, column));
   }
 }
+
+// FP8's transpose is written in tiles, which see too little of a row to take its statistics.
+struct Normalized {
+  using T = __nv_bfloat16;
+  static constexpr int kParts = 1;
+  static constexpr bool kSummed = false;
+  const T* x;
+  const T* weight;
+  const T* bias;
+  const float2* statistics;
+  std::int64_t columns;
+
+  struct Inputs {
+    Pack<T, kSquare> x;
+    float2 moments;
+  };
+  __device__ Inputs read(std::int64_t row, int column) const {
+    return {load<kSquare>(x + row * columns + column), statistics[row]};
+  }
+  __device__ Parts<kSquare> compute(std::int64_t, int column, const Inputs& inputs) const {
+    return {normalize(inputs.x, inputs.moments, weight, bias, column)};
+  }
+};
 
 // Sums over threadIdx.x. Callers alternate `slot`, which makes one barrier a call enough.
 __device__ float2 sum_across_row(float2 value, int slot) {
@@ -152,15 +183,22 @@ __global__ void __launch_bounds__(kBackwardThreads, kPacks == 1 ? 2 : 1)
 }  // namespace
 
 void norm_forward(Launch launch, Extent extent, const void* x, const void* weight, const void* bias,
-                  float epsilon, void* y, float* statistics) {
+                  float epsilon, Output y, float* statistics) {
+  const bool in_fp8 = y.scale != nullptr;
   for_pack(launch.type, extent.columns, [&]<class T, int N>() {
     norm_forward_kernel<T, N>
         <<<ceil_div(extent.rows, kForwardRows), dim3(kWarp, kForwardRows), 0, launch.stream>>>(
             extent, static_cast<const T*>(x), static_cast<const T*>(weight),
-            static_cast<const T*>(bias), epsilon, static_cast<T*>(y),
+            static_cast<const T*>(bias), epsilon, in_fp8 ? nullptr : static_cast<T*>(y.values),
             reinterpret_cast<float2*>(statistics));
   });
   check_launch("norm_forward");
+  if (!in_fp8) return;
+  using T = Normalized::T;
+  const Normalized body{static_cast<const T*>(x), static_cast<const T*>(weight),
+                        static_cast<const T*>(bias), reinterpret_cast<const float2*>(statistics),
+                        extent.columns};
+  produce<T, kSquare>("norm_forward", launch, extent, body, y);
 }
 
 void norm_backward(Launch launch, Extent extent, const void* x, const void* weight,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/kernels/launch.h"
+#include "models/kernels/fp8.h"
 
 namespace trainyard::kernels {
 
@@ -10,7 +10,7 @@ constexpr std::int64_t kMaxNormWidth = 8192;
 // LayerNorm where there is a bias, RMSNorm where it is null.
 // `statistics` is [rows, 2]: the mean (0 for RMSNorm) and the reciprocal standard deviation.
 void norm_forward(Launch launch, Extent extent, const void* x, const void* weight, const void* bias,
-                  float epsilon, void* y, float* statistics);
+                  float epsilon, Output y, float* statistics);
 
 // dx = the norm's gradient + dresidual, which may be null. An empty `dbias` means RMSNorm.
 void norm_backward(Launch launch, Extent extent, const void* x, const void* weight,

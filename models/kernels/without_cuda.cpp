@@ -44,7 +44,7 @@ void join_heads_backward(Launch, HeadLayout, Rotation, const void*, const void*,
   absent();
 }
 void matmul(Launch, const Matmul&, void*) { absent(); }
-void norm_forward(Launch, Extent, const void*, const void*, const void*, float, void*, float*) {
+void norm_forward(Launch, Extent, const void*, const void*, const void*, float, Output, float*) {
   absent();
 }
 void norm_backward(Launch, Extent, const void*, const void*, const float*, const void*, const void*,

@@ -28,10 +28,10 @@ at::Tensor Block::forward(const at::Tensor& x, const Pass& pass) const {
 }
 
 at::Tensor Block::add_attention(const at::Tensor& x, const Pass& pass) const {
-  const ops::Branch branch = ops::norm(pass.backend, x, *attention_.norm);
+  const ops::Projection qkv = projection(attention_.qkv, pass);
+  const ops::Branch branch = ops::norm(pass.backend, x, *attention_.norm, qkv.weight);
   ops::Heads heads =
-      ops::project_heads(pass.backend, branch.normalized, projection(attention_.qkv, pass),
-                         attention_.counts, pass.rope);
+      ops::project_heads(pass.backend, branch.normalized, qkv, attention_.counts, pass.rope);
   if (pass.cache != nullptr) heads = pass.cache->extend(index_, heads);
   const auto finish = [&](const at::Tensor& addend) {
     return ops::linear(pass.backend, ops::attend(heads), projection(attention_.out, pass), addend);
@@ -40,9 +40,9 @@ at::Tensor Block::add_attention(const at::Tensor& x, const Pass& pass) const {
 }
 
 at::Tensor Block::add_feed_forward(const at::Tensor& x, const Pass& pass) const {
-  const ops::Branch branch = ops::norm(pass.backend, x, *feed_forward_.norm);
   const ops::FeedForward layer{projection(feed_forward_.up, pass),
                                projection(feed_forward_.down, pass), feed_forward_.activation};
+  const ops::Branch branch = ops::norm(pass.backend, x, *feed_forward_.norm, layer.up.weight);
   const auto finish = [&](const at::Tensor& addend) {
     return ops::feed_forward(pass.backend, branch.normalized, layer, addend);
   };

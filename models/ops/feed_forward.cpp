@@ -25,11 +25,11 @@ struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
     return fits_hopper_products(down, down.value.size(1), down.value.size(0));
   }
 
-  static at::Tensor forward(Context* context, const at::Tensor& x,
+  static at::Tensor forward(Context* context, const at::Tensor& x, const Operand& cast,
                             const std::optional<at::Tensor>& residual, const FeedForward& layer) {
     const Products up(layer.up.weight);
     const Products down(layer.down.weight);
-    const Operand input = up.input(x);
+    const Operand input = up.input(x, cast);
     Operand after = down.empty_input(x);
     at::Tensor before;
     if (is_in_products(layer)) {
@@ -67,14 +67,15 @@ struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
     Kept kept = unstash<Kept>(context);
     const at::Tensor dy = gradients[0].contiguous();
     const Operand gradient = back_to_activation(kept, dy);
-    return {kept.up.backward(kept.x, gradient), kept.has_residual ? dy : at::Tensor(), {}};
+    return {kept.up.backward(kept.x, gradient), {}, kept.has_residual ? dy : at::Tensor(), {}};
   }
 };
 
 }  // namespace
 
-at::Tensor feed_forward(Backend backend, const at::Tensor& x, const FeedForward& layer,
+at::Tensor feed_forward(Backend backend, const Input& input, const FeedForward& layer,
                         const at::Tensor& residual) {
+  const auto& [x, cast] = input;
   const bool gated = layer.activation == Activation::kSwiGlu;
   const at::Tensor& up = layer.up.weight.value;
   const at::Tensor& down = layer.down.weight.value;
@@ -84,8 +85,8 @@ at::Tensor feed_forward(Backend backend, const at::Tensor& x, const FeedForward&
               "feed_forward: input ", x.sizes(), ", weights ", up.sizes(), " and ", down.sizes());
   if (backend == Backend::kFused) {
     return FusedFeedForward::apply(
-        x.contiguous(), residual.defined() ? std::optional(residual.contiguous()) : std::nullopt,
-        layer);
+        x.contiguous(), cast,
+        residual.defined() ? std::optional(residual.contiguous()) : std::nullopt, layer);
   }
   const at::Tensor before = linear(backend, x, {layer.up.weight, {}});
   return linear(backend, reference_activation(layer.activation, before, layer.up.bias), layer.down,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "models/ops/linear.h"
+#include "models/ops/operand.h"
 
 namespace trainyard::ops {
 
@@ -12,8 +13,8 @@ struct FeedForward {
   Activation activation = Activation::kGelu;
 };
 
-// down(activation(up(x))) + residual, which may be undefined.
-at::Tensor feed_forward(Backend backend, const at::Tensor& x, const FeedForward& layer,
+// down(activation(up(input))) + residual, which may be undefined.
+at::Tensor feed_forward(Backend backend, const Input& input, const FeedForward& layer,
                         const at::Tensor& residual = {});
 
 }  // namespace trainyard::ops

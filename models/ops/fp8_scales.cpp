@@ -39,6 +39,10 @@ void Fp8Scales::update() const {
   follow_peaks();
 }
 
+void Fp8Scales::forget_if(const at::Tensor& skipped) const {
+  field(offsetof(Fp8Scale, seen)).masked_fill_(skipped.ne(0), 0);
+}
+
 // Powers of two, so that scaling itself rounds nothing.
 void Fp8Scales::follow_peaks() const {
   constexpr double kNothing = 0x1p-60;

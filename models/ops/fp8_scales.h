@@ -18,6 +18,9 @@ class Fp8Scales {
   void reset() const;
   // Takes in what has been seen since the last call. It does not wait for the device.
   void update() const;
+  // Drops that, if the scalar `skipped` is not 0: one wild step would flush many later ones to
+  // zero.
+  void forget_if(const at::Tensor& skipped) const;
   void follow_peaks() const;
 
  private:

@@ -48,10 +48,10 @@ struct FusedHeads : torch::autograd::Function<FusedHeads> {
     Rope rope;
   };
 
-  static Tensors forward(Context* context, const at::Tensor& x, const Projection& projection,
-                         HeadCounts counts, const Rope& rope) {
+  static Tensors forward(Context* context, const at::Tensor& x, const Operand& cast,
+                         const Projection& projection, HeadCounts counts, const Rope& rope) {
     const Products products(projection.weight);
-    const Operand input = products.input(x);
+    const Operand input = products.input(x, cast);
     const at::Tensor qkv = products.forward(input, projection.bias.value);
     Tensors parts = split_heads(qkv, counts);
     if (rope.defined()) {
@@ -79,7 +79,7 @@ struct FusedHeads : torch::autograd::Function<FusedHeads> {
 
   static Tensors backward(Context* context, const Tensors& gradients) {
     const Kept kept = unstash<Kept>(context);
-    return {kept.products.backward(kept.x, joined(kept, gradients)), {}, {}, {}};
+    return {kept.products.backward(kept.x, joined(kept, gradients)), {}, {}, {}, {}};
   }
 };
 
@@ -104,8 +104,9 @@ Rope Rope::window(std::int64_t first, std::int64_t length) const {
   return {cos.narrow(0, first, length), sin.narrow(0, first, length)};
 }
 
-Heads project_heads(Backend backend, const at::Tensor& x, const Projection& qkv, HeadCounts counts,
+Heads project_heads(Backend backend, const Input& input, const Projection& qkv, HeadCounts counts,
                     const Rope& rope) {
+  const auto& [x, cast] = input;
   const at::Tensor& weight = qkv.weight.value;
   const std::int64_t all_heads = counts.heads + (2 * counts.kv_heads);
   TORCH_CHECK(x.dim() == 3 && x.size(2) == weight.size(1) && weight.size(0) % all_heads == 0,
@@ -114,7 +115,7 @@ Heads project_heads(Backend backend, const at::Tensor& x, const Projection& qkv,
                                   2 * rope.cos.size(1) * all_heads == weight.size(0)),
               "project_heads: the angles do not fit the heads");
   const Tensors parts = backend == Backend::kFused
-                            ? FusedHeads::apply(x.contiguous(), qkv, counts, rope)
+                            ? FusedHeads::apply(x.contiguous(), cast, qkv, counts, rope)
                             : reference(x, qkv, counts, rope);
   return {parts[0].transpose(1, 2), parts[1].transpose(1, 2), parts[2].transpose(1, 2)};
 }

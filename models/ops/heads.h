@@ -1,6 +1,7 @@
 #pragma once
 
 #include "models/ops/linear.h"
+#include "models/ops/operand.h"
 #include "models/ops/rope_scaling.h"
 
 namespace trainyard::ops {
@@ -28,8 +29,8 @@ struct Heads {
   at::Tensor value;
 };
 
-// Projects x [batch, length, width] by the stacked Q, K and V weights and rotates Q and K.
-Heads project_heads(Backend backend, const at::Tensor& x, const Projection& qkv, HeadCounts counts,
+// Projects the input [batch, length, width] by the stacked Q, K and V weights and rotates Q and K.
+Heads project_heads(Backend backend, const Input& input, const Projection& qkv, HeadCounts counts,
                     const Rope& rope);
 
 }  // namespace trainyard::ops

@@ -15,14 +15,16 @@ at::Tensor reference(const at::Tensor& x, const Normalization& normalization) {
 }
 
 struct FusedNorm : torch::autograd::Function<FusedNorm> {
-  static Tensors forward(Context* context, const at::Tensor& x,
-                         const Normalization& normalization) {
+  static Tensors forward(Context* context, const at::Tensor& x, const Normalization& normalization,
+                         const Operand& cast) {
     const auto& [weight, bias, epsilon] = normalization;
     const at::Tensor y = at::empty_like(x);
     const at::Tensor statistics = at::empty({extent_of(x).rows, 2}, x.options().dtype(at::kFloat));
-    const Span span("norm", {x, y});
+    const Operand result =
+        cast.is_fp8() ? cast : Operand{.values = y, .transposed = {}, .scale = {}};
+    const Span span("norm", {x, result.values, result.transposed});
     kernels::norm_forward(launch_for(x), extent_of(x), pointer(x), pointer(weight.value),
-                          pointer(bias.value), static_cast<float>(epsilon), pointer(y),
+                          pointer(bias.value), static_cast<float>(epsilon), result.output(),
                           pointer<float>(statistics));
     context->save_for_backward({x, statistics});
     context->set_materialize_grads(false);  // nothing goes on from the last norm's residual
@@ -31,7 +33,7 @@ struct FusedNorm : torch::autograd::Function<FusedNorm> {
   }
 
   static Tensors backward(Context* context, const Tensors& gradients) {
-    if (!gradients[0].defined()) return {gradients[1], {}};
+    if (!gradients[0].defined()) return {gradients[1], {}, {}};
     const Tensors saved = context->get_saved_variables();
     const at::Tensor& x = saved[0];
     const at::Tensor dy = gradients[0].contiguous();
@@ -42,20 +44,24 @@ struct FusedNorm : torch::autograd::Function<FusedNorm> {
     kernels::norm_backward(launch_for(x), extent_of(x), pointer(x), pointer(weight.value),
                            pointer<float>(saved[1]), pointer(dy), pointer(dresidual), pointer(dx),
                            SumInto(weight.gradient).argument(), SumInto(bias.gradient).argument());
-    return {dx, {}};
+    return {dx, {}, {}};
   }
 };
 
 }  // namespace
 
-Branch norm(Backend backend, const at::Tensor& x, const Normalization& normalization) {
+Branch norm(Backend backend, const at::Tensor& x, const Normalization& normalization,
+            const Weight& next) {
   TORCH_CHECK(x.size(-1) == normalization.weight.value.numel(), "norm: input ", x.sizes(),
               ", weight ", normalization.weight.value.sizes());
   if (backend == Backend::kReference || x.size(-1) > kernels::kMaxNormWidth) {
-    return {reference(x, normalization), x};
+    return {{reference(x, normalization)}, x};
   }
-  const Tensors outputs = FusedNorm::apply(x.contiguous(), normalization);
-  return {outputs[0], outputs[1]};
+  const Operand cast = next.fp8_scales.defined()
+                           ? Operand::empty(x, x.size(-1), next.fp8_scales, Role::kInput)
+                           : Operand();
+  const Tensors outputs = FusedNorm::apply(x.contiguous(), normalization, cast);
+  return {{outputs[0], cast}, outputs[1]};
 }
 
 }  // namespace trainyard::ops

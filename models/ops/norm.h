@@ -1,5 +1,6 @@
 #pragma once
 
+#include "models/ops/operand.h"
 #include "models/ops/weight.h"
 
 namespace trainyard::ops {
@@ -12,12 +13,14 @@ struct Normalization {
 };
 
 struct Branch {
-  at::Tensor normalized;
+  Input normalized;
   // The input again. Going on from this copy lets one kernel add both paths' gradients.
   at::Tensor residual;
 };
 
-// Normalizes the last dimension of the residual stream, where a branch leaves it.
-Branch norm(Backend backend, const at::Tensor& x, const Normalization& normalization);
+// Normalizes the last dimension of the residual stream, where a branch leaves it. The result is in
+// FP8 if the weight that will multiply it is.
+Branch norm(Backend backend, const at::Tensor& x, const Normalization& normalization,
+            const Weight& next = {});
 
 }  // namespace trainyard::ops

@@ -31,6 +31,13 @@ struct Operand {
   [[nodiscard]] Operand for_backward() const;
 };
 
+// A layer's input. If its producer has written it in FP8, `tensor` only carries the gradient back,
+// and holds no values.
+struct Input {
+  at::Tensor tensor;
+  Operand cast = {};
+};
+
 // Dense, with the shape of `like` but for the last dimension.
 at::Tensor empty_rows(const at::Tensor& like, std::int64_t columns, at::ScalarType type);
 

@@ -32,8 +32,8 @@ at::Tensor reference_product(const at::Tensor& x, const at::Tensor& weight,
 Products::Products(const Weight& weight)
     : weight_(weight), operand_(Operand::of(weight.value, weight.fp8_scales, Role::kWeight)) {}
 
-Operand Products::input(const at::Tensor& x) const {
-  return Operand::of(x, weight_.fp8_scales, Role::kInput);
+Operand Products::input(const at::Tensor& x, const Operand& cast) const {
+  return cast.is_fp8() ? cast : Operand::of(x, weight_.fp8_scales, Role::kInput);
 }
 
 Operand Products::gradient(const at::Tensor& dy, const at::Tensor& dbias) const {

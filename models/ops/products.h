@@ -16,7 +16,8 @@ class Products {
  public:
   explicit Products(const Weight& weight);
 
-  [[nodiscard]] Operand input(const at::Tensor& x) const;
+  // `cast` serves instead if it is in FP8; see Input.
+  [[nodiscard]] Operand input(const at::Tensor& x, const Operand& cast = {}) const;
   // If `dbias` is defined, dy's sums over the rows are added to it.
   [[nodiscard]] Operand gradient(const at::Tensor& dy, const at::Tensor& dbias = {}) const;
   // With the rows of `like`, for a kernel to fill.

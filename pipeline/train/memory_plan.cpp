@@ -70,13 +70,13 @@ std::vector<MemoryPlan> plans_by_speed(const TrainSettings& train, Workload work
 }
 
 void check_fp8_widths(const Text& precision, const models::ModelSpec& spec) {
-  for (const std::int64_t width :
-       {spec.width, spec.ffn_width, spec.query_width(), spec.kv_width()}) {
+  for (const std::int64_t width : {spec.width, spec.ffn_width, spec.head_width()}) {
     if (width % kernels::kFp8Multiple == 0) continue;
-    precision.refuse(fmt::format(
-        "fp8 needs matrices whose sides are multiples of {}, and this model has one of {}; change "
-        "model.width, model.ffn_width or model.heads, or use \"bf16\"",
-        kernels::kFp8Multiple, width));
+    precision.refuse(
+        fmt::format("fp8 needs widths, those of the heads too, that are multiples of {}, and this "
+                    "model has one of {}; change "
+                    "model.width, model.ffn_width or model.heads, or use \"bf16\"",
+                    kernels::kFp8Multiple, width));
   }
 }
 

@@ -114,12 +114,14 @@ void Optimizer::update() {
   const at::Tensor squares = ops::square_sums(backend, parallel_.gradient_shard());
   parallel_.sum({squares, field_at(tensors_.state, offsetof(StepState, loss_sum)).view(1)});
   ops::adamw_step(backend, tensors_, options_, squares);
+  const at::Tensor skipped = field_at(tensors_.state, offsetof(StepState, skipped));
   if (!for_muon_.empty()) {
-    const at::Tensor rate = field_at(tensors_.inputs, offsetof(StepInputs, learning_rate)) *
-                            (1 - field_at(tensors_.state, offsetof(StepState, skipped)));
+    const at::Tensor rate =
+        field_at(tensors_.inputs, offsetof(StepInputs, learning_rate)) * (1 - skipped);
     ops::muon_step(tensors_, for_muon_, rate * options_.muon_rate_ratio);
   }
   parallel_.spread_update();
+  if (const auto& scales = table_.fp8_scales()) scales->forget_if(skipped);
   update_fp8_scales();
 }
 

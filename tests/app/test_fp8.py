@@ -31,6 +31,8 @@ def test_what_cannot_run_in_it_is_refused(project, on_gpu):
     assert "only the fused kernels" in project.refused(*on_gpu, "--set=train.kernels=reference")
     narrow = ["train", "a.toml", "--device=cuda", "--mixed-precision=fp8", "--dry-run"]
     assert "multiples of 16, and this model has one of 24" in project.refused(*narrow)
+    heads = sets({"model.width": 96, "model.heads": 4, "model.kv_heads": 4})
+    assert "has one of 24" in project.refused(*narrow, *heads)
 
 
 @pytest.mark.gpu

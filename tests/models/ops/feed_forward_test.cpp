@@ -7,11 +7,12 @@ namespace {
 
 Tensors gelu_layer_op(Backend backend, const Tensors& in, const Weights& weights) {
   return {
-      feed_forward(backend, in[0], {{weights[0], weights[1]}, {weights[2], weights[3]}}, in[1])};
+      feed_forward(backend, {in[0]}, {{weights[0], weights[1]}, {weights[2], weights[3]}}, in[1])};
 }
 
 Tensors swiglu_layer_op(Backend backend, const Tensors& in, const Weights& weights) {
-  return {feed_forward(backend, in[0], {{weights[0], {}}, {weights[1], {}}, Activation::kSwiGlu})};
+  return {
+      feed_forward(backend, {in[0]}, {{weights[0], {}}, {weights[1], {}}, Activation::kSwiGlu})};
 }
 
 // Rows, width and inner width. In bf16 on Hopper, all but the first run in our own products: within

@@ -1,5 +1,9 @@
+#include "models/kernels/heads.h"
 #include "models/ops/activation.h"
 #include "models/ops/fp8_scales.h"
+#include "models/ops/heads.h"
+#include "models/ops/kernel_arguments.h"
+#include "models/ops/norm.h"
 #include "models/ops/products.h"
 #include "tests/models/ops/op_test.h"
 
@@ -70,6 +74,54 @@ TEST_P(Fp8, SaturatesOnceAndThenFollowsThePeak) {
   scales.update();
   EXPECT_EQ(scales.peaks()[0][0].item<float>(), x.abs().max().item<float>());
   expect_rounded(Operand::of(x, scales.of(0), Role::kInput), x.to(at::kDouble));
+}
+
+TEST_P(Fp8, ASkippedStepLeavesNoPeak) {
+  const Fp8Scales scales = scales_for(1, 1, 1);
+  for (const float skipped : {1.0F, 0.0F}) {
+    Operand::of(random({40, 32}, 1e15), scales.of(0), Role::kGradient);
+    scales.forget_if(at::full({}, skipped, device()));
+    scales.update();
+    EXPECT_EQ(scales.peaks().max().item<float>() > 1, skipped == 0);
+  }
+}
+
+TEST_P(Fp8, NormsWriteIt) {
+  for (const auto [rows, width] : kShapes) {
+    for (const bool has_bias : {true, false}) {
+      const at::Tensor x = random({rows, width}, 2) + 1;
+      const at::Tensor gain = random({width});
+      const at::Tensor bias = random({width});
+      const auto normalization = [&](Backend backend) -> Normalization {
+        return {make_weight(gain, backend), has_bias ? make_weight(bias, backend) : Weight{}};
+      };
+      const Branch exact =
+          norm(Backend::kReference, x.to(at::kDouble), normalization(Backend::kReference));
+      const Weight next{{}, {}, scales_for(32, 1, 1).of(0)};
+      poison_free_memory();
+      const Branch fused = norm(Backend::kFused, x, normalization(Backend::kFused), next);
+      expect_rounded(fused.normalized.cast, exact.normalized.tensor);
+    }
+  }
+}
+
+TEST_P(Fp8, JoinedHeadsAreThoseOfBFloat16) {
+  const kernels::HeadLayout layout{
+      .rows = 138, .length = 46, .heads = 4, .kv_heads = 2, .head_width = 48};
+  const at::Tensor dq = random({138, 192});
+  const at::Tensor dk = random({138, 96});
+  const at::Tensor dv = random({138, 96});
+  for (const Rope& rope : {Rope{}, Rope::make(46, 48, 1e4, device())}) {
+    const auto joined = [&](const at::Tensor& scales) {
+      poison_free_memory();
+      Operand dqkv = Operand::empty(dq, 384, scales, Role::kGradient);
+      kernels::join_heads_backward(launch_for(dq), layout,
+                                   {pointer<float>(rope.cos), pointer<float>(rope.sin)},
+                                   pointer(dq), pointer(dk), pointer(dv), dqkv.output(), {});
+      return dqkv;
+    };
+    expect_rounded(joined(scales_for(1, 1, 8).of(0)), joined({}).values.to(at::kDouble));
+  }
 }
 
 TEST_P(Fp8, ActivationsWriteIt) {

@@ -30,7 +30,7 @@ Weight optional(const Weights& weights, std::size_t index) {
 
 Tensors norm_op(Backend backend, const Tensors& in, const Weights& weights) {
   const Branch branch = norm(backend, in[0], {weights[0], optional(weights, 1), 1e-5});
-  return {branch.normalized, branch.residual};
+  return {branch.normalized.tensor, branch.residual};
 }
 
 // The model reaches these kernels only between two products.
@@ -86,7 +86,7 @@ Op embedding_op(std::int64_t first_position) {
 Op heads_op(HeadCounts counts, const Rope& rope) {
   return [=](Backend backend, const Tensors& in, const Weights& weights) -> Tensors {
     const Heads heads =
-        project_heads(backend, in[0], {weights[0], optional(weights, 1)}, counts, rope);
+        project_heads(backend, {in[0]}, {weights[0], optional(weights, 1)}, counts, rope);
     return {heads.query, heads.key, heads.value};
   };
 }
@@ -221,7 +221,7 @@ TEST_P(RopeAngles, AreExactAtTheLastPosition) {
   constexpr std::int64_t kWidth = 16;
   const at::Tensor x = random({1, kLast + 1, kWidth});
   const Weight identity{at::eye(kWidth, x.options()).repeat({3, 1}), {}};
-  const Heads heads = project_heads(GetParam().backend, x, {identity, {}}, {1, 1},
+  const Heads heads = project_heads(GetParam().backend, {x}, {identity, {}}, {1, 1},
                                     Rope::make(kLast + 1, kWidth, 10000, device()));
 
   const at::Tensor angles =
