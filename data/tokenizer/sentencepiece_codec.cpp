@@ -19,7 +19,7 @@ class SentencePieceCodec final : public Codec {
  public:
   SentencePieceCodec(std::string serialized, bool adds_begin) {
     source = std::move(serialized);
-    if (source.empty() || !processor_.LoadFromSerializedProto(source).ok()) {
+    if (source.empty() || !load()) {
       throw std::invalid_argument(
           "is not a SentencePiece model; give a .model file or a tokenizer.json");
     }
@@ -63,6 +63,14 @@ class SentencePieceCodec final : public Codec {
   }
 
  private:
+  bool load() {
+    try {
+      return processor_.LoadFromSerializedProto(source).ok();
+    } catch (const std::exception&) {  // from the library's trie, such as for a piece with a NUL
+      return false;
+    }
+  }
+
   [[nodiscard]] std::pair<std::size_t, Token> find(std::string_view text,
                                                    std::optional<Token> token) const {
     return {token ? text.find(names[*token]) : std::string_view::npos, token.value_or(0)};

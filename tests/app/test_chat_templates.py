@@ -101,6 +101,8 @@ def test_tokens_are_theirs_and_the_responses_are_the_targets(project, published,
     [
         ("{% macro m() %}{% endmacro %}", '"macro" is misplaced or not supported'),
         ("{{ messages | tojson }}", "tojson is not supported"),
+        ("{{ 9999999999999999999999 - 1 }}", "up to 32 bits"),
+        ("{{ 65536 * 65536 + 1 }}", "up to 32 bits"),
         ("{% if true %}", "ends inside a block"),
         ("{{ 'open }}", "not closed"),
         ("{{ raise_exception('no system role') }}", "train.jsonl:1: the chat template: it refuses"),

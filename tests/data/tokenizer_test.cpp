@@ -144,5 +144,13 @@ TEST(Tokenizer, AnotherKindOfFileIsRefused) {
               Refuses("t.model", "not a SentencePiece model"));
 }
 
+TEST(Tokenizer, AModelThatMakesSentencePieceThrowIsRefused) {
+  using std::string_literals::operator""s;
+  const std::string with_a_nul_piece = "\n\t\n\5<unk>\30\2\n\3\n\1\0"s;
+  TempFolder folder;
+  EXPECT_THAT([&] { Tokenizer::load(folder.write("t.model", with_a_nul_piece)); },
+              Refuses("not a SentencePiece model"));
+}
+
 }  // namespace
 }  // namespace trainyard::data

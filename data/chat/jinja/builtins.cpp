@@ -149,11 +149,11 @@ Value call_function(const std::string& name, const Arguments& arguments) {
   }
   if (name != "range" || given.empty() || given.size() > 3)
     throw std::invalid_argument("the function " + name + " is not supported");
-  const std::int64_t end = given[given.size() == 1 ? 0 : 1].get<std::int32_t>();
-  const std::int64_t step = given.size() == 3 ? given[2].get<std::int32_t>() : 1;
+  const std::int64_t end = integer_of(given[given.size() == 1 ? 0 : 1]);
+  const std::int64_t step = given.size() == 3 ? integer_of(given[2]) : 1;
   Value numbers = Value::array();
-  for (std::int64_t at = given.size() == 1 ? 0 : given[0].get<std::int32_t>();
-       (end - at) * step > 0; at += step) {
+  for (std::int64_t at = given.size() == 1 ? 0 : integer_of(given[0]); (end - at) * step > 0;
+       at += step) {
     numbers.push_back(at);
     check_size(numbers.size() * 1024);
   }

@@ -56,6 +56,13 @@ std::string text_of(const Value& value) {
   throw std::invalid_argument("printing a list or a mapping is not supported");
 }
 
+std::int64_t integer_of(const Value& value) {
+  if (!value.is_number_integer() || std::abs(value.get<double>()) > INT32_MAX)
+    throw std::invalid_argument("it needs a whole number of up to 32 bits, and has " +
+                                text_of(value));
+  return value.get<std::int64_t>();
+}
+
 Values items_of(const Value& value) {
   Values items;
   if (value.is_object()) {
@@ -93,7 +100,7 @@ Value combine(const std::string& operation, const Value& left, const Value& righ
     throw std::invalid_argument(std::string(left.type_name()) + " " + operation + " " +
                                 right.type_name() + " is not supported");
   }
-  return arithmetic(operation, left.get<std::int32_t>(), right.get<std::int32_t>());
+  return arithmetic(operation, integer_of(left), integer_of(right));
 }
 
 Value look_up(const Value& container, const Value& key) {
@@ -104,20 +111,19 @@ Value look_up(const Value& container, const Value& key) {
   if (container.is_string()) return look_up(items_of(container), key);
   if (!container.is_array() || !key.is_number()) return undefined();
   const auto size = static_cast<std::int64_t>(container.size());
-  const std::int64_t index = key.get<std::int64_t>() + (key < 0 ? size : 0);
+  const std::int64_t index = integer_of(key) + (key < 0 ? size : 0);
   return index >= 0 && index < size ? container[index] : undefined();
 }
 
 Value slice(const Value& sequence, const Value& start, const Value& stop, const Value& step) {
   const Values items = items_of(sequence);
-  const std::int64_t stride = step.is_null() ? 1 : step.get<std::int32_t>();
+  const std::int64_t stride = step.is_null() ? 1 : integer_of(step);
   if (stride == 0) throw std::invalid_argument("a slice has a step of 0");
   const std::int64_t lowest = stride > 0 ? 0 : -1;
   const std::int64_t highest = lowest + std::ssize(items);
   const auto bound = [&](const Value& given, bool high_by_default) {
     if (given.is_null()) return high_by_default ? highest : lowest;
-    return std::clamp(given.get<std::int64_t>() + (given < 0 ? std::ssize(items) : 0), lowest,
-                      highest);
+    return std::clamp(integer_of(given) + (given < 0 ? std::ssize(items) : 0), lowest, highest);
   };
   Values chosen;
   const std::int64_t end = bound(stop, stride > 0);

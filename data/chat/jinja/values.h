@@ -19,6 +19,8 @@ struct Arguments {
 inline Value undefined() { return Value::value_t::discarded; }
 bool is_true(const Value& value);
 std::string text_of(const Value& value);
+// Small enough that no arithmetic on two of them overflows.
+std::int64_t integer_of(const Value& value);
 // What a loop goes through: items, keys or characters.
 Values items_of(const Value& value);
 // Refuses what no chat needs, so that a template cannot fill the memory.
