@@ -13,12 +13,14 @@ namespace {
 // Checked at once, since the trace comes last.
 std::filesystem::path trace_file(const Arguments& arguments) {
   if (!arguments.profile) return {};
-  std::filesystem::path file =
-      std::filesystem::absolute(arguments.out.value_or("bench-trace.json"));
-  if (std::filesystem::is_directory(file) || access(file.parent_path().c_str(), W_OK) != 0) {
-    throw std::invalid_argument(fmt::format(
-        "cannot write the trace to {}; give --out a file in a folder that exists and is writable",
-        file.string()));
+  namespace fs = std::filesystem;
+  fs::path file = fs::weakly_canonical(fs::absolute(arguments.out.value_or("bench-trace.json")));
+  if ((fs::exists(file) && !fs::is_regular_file(file)) || !fs::is_directory(file.parent_path()) ||
+      access(file.parent_path().c_str(), W_OK) != 0) {
+    throw std::invalid_argument(
+        fmt::format("cannot write the trace to {}; give --out a regular file in a folder that "
+                    "exists and is writable",
+                    file.string()));
   }
   return file;
 }

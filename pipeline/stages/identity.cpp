@@ -69,7 +69,8 @@ std::string listed(const std::vector<Change>& changes) {
 }
 
 bool may_differ_from_source(const Change& change) {
-  return change.key.starts_with("train.") || change.key.starts_with("optimizer.");
+  return change.key.starts_with("train.") ||
+         (change.key.starts_with("optimizer.") && change.key != "optimizer.name");
 }
 
 void check_can_go_on_from(const std::filesystem::path& checkpoint, const Config& config,

@@ -47,7 +47,7 @@ std::unique_ptr<kineto::ProfilerResult> record_events(const std::function<void()
 // Our spans and LibTorch's operators count as work; autograd's nodes around them do not.
 std::string work_named(const std::string& call, const ops::Costs& costs) {
   if (costs.contains(call)) return call;
-  if (!call.starts_with("aten::") && !call.starts_with("c10d::")) return "";
+  if (!call.starts_with("aten::")) return "";
   const bool is_attention = call.find("attention") != std::string::npos;
   return is_attention ? kAttentionGradient : call;  // its forward is inside a span
 }
@@ -91,6 +91,16 @@ std::map<std::string, Spent> time_by_work(const std::vector<KinetoEvent>& events
   return spent;
 }
 
+// Kineto only logs a failure, so a file that is known to be new shows the success.
+void save_trace(kineto::ProfilerResult& recorded, const std::filesystem::path& trace) {
+  const std::filesystem::path partial = trace.string() + ".partial";
+  std::filesystem::remove(partial);
+  recorded.save(partial);
+  if (!std::filesystem::exists(partial))
+    throw std::runtime_error("cannot write the trace to " + trace.string());
+  std::filesystem::rename(partial, trace);
+}
+
 }  // namespace
 
 Json profile(const std::function<void()>& take_steps, int steps, bool on_gpu,
@@ -98,7 +108,7 @@ Json profile(const std::function<void()>& take_steps, int steps, bool on_gpu,
   ops::Costs costs;
   const auto recorded = record_events(take_steps, on_gpu, costs);
   std::map<std::string, Spent> spent = time_by_work(recorded->events(), on_gpu, costs);
-  recorded->save(trace);
+  save_trace(*recorded, trace);
 
   // Five products for forward's two. With recomputation, forward runs more often.
   costs[kAttentionGradient].flops = 2.5 * costs[ops::kAttentionSpan].flops *

@@ -42,6 +42,7 @@ def test_another_optimizer_cannot_go_on_from_its_state(unbroken, tmp_path):
     message = project.refused("train", "a.toml", "--name=b", "--set=train.from=runs/a")
     assert "optimizer.name" in message
     assert "model.pretrained" in message
+    assert "train.from" not in project.refused(*MUON[:-1])
 
 
 @pytest.mark.gpu

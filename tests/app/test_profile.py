@@ -1,6 +1,7 @@
 """bench --profile"""
 
 import json
+import os
 
 import pytest
 from jobs import processes
@@ -27,6 +28,7 @@ def test_the_table_adds_up_to_the_trace(project, device):
 
 
 def test_a_trace_with_no_place_is_refused_before_the_steps(project):
-    for place in ("missing/trace.json", "corpus"):
+    os.mkfifo(project.path / "pipe")
+    for place in ("missing/trace.json", "corpus", "a.toml/trace.json", "pipe"):
         assert "--out" in project.refused("bench", "a.toml", "--profile", "--out", place)
     assert "--profile" in project.refused("bench", "a.toml", "--out", "trace.json")
