@@ -121,7 +121,7 @@ TokenStream Cache::tokens(Corpus& corpus, Split split, const Tokenizer& tokenize
   const std::int64_t bytes = corpus.text_bytes(split);
 
   build(entry, whole, [&](const fs::path& folder) {
-    spdlog::info("{} tokens: tokenizing {:.2f} MB, as none are cached for this text and tokenizer",
+    spdlog::info("{} tokens: tokenizing {:.3f} MB, as none are cached for this text and tokenizer",
                  name_of(split), static_cast<double>(bytes) / 1e6);
     corpus.remember();
     TokenStreamWriter writer(folder, tokenizer.size(), tokenizer.end_of_text());

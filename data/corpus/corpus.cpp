@@ -22,7 +22,9 @@ constexpr std::int64_t kValidationLabel = -1;
 
 void tell(const Census& census) {
   if (census.tail_from != kNoTail && census.validation_bytes > 0)
-    spdlog::info("too few documents to hold out whole ones; validating on the corpus's tail");
+    spdlog::info(
+        "whole documents are too few or too uneven to give the validation share; validating on the "
+        "corpus's tail");
   for (const std::string& note : census.omissions.notes) spdlog::warn("{}", note);
   if (census.omissions.bad_records > 0)
     spdlog::warn("bad records that are skipped: {}", census.omissions.bad_records);
@@ -50,7 +52,8 @@ std::string Corpus::fingerprint(Split split) {
       drops ? "without " + validation_.content_hash() : "all", static_cast<int>(options_.unit),
       options_.decoding.encoding, options_.decoding.replaces_invalid, options_.quoted_cells,
       options_.skips_bad_records,
-      options_.examples ? "examples " + options_.examples->fingerprint() : options_.text_field));
+      options_.examples ? "examples " + options_.examples->fingerprint()
+                        : fmt::to_string(fmt::join(options_.text_field.names, "\n"))));
 }
 
 // The first of equal documents stays, and one among the validation files counts as the first.

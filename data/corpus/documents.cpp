@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <stdexcept>
 #include <utility>
 
@@ -40,8 +41,9 @@ bool read_record(const Record& record, const ReadOptions& options, const PieceSi
     sink({.text = text, .example = &example});
     return true;
   }
-  if (record.field(options.text_field, options.text_field_setting).is_null()) return false;
-  const std::string& text = record.text(options.text_field, options.text_field_setting);
+  const std::string& name = record.name_of(options.text_field);
+  if (record.field(name, options.text_field.setting).is_null()) return false;
+  const std::string& text = record.text(name, options.text_field.setting);
   if (is_blank(text)) return false;
   DocumentCutter cutter(sink);
   cutter.append(text);
@@ -69,9 +71,8 @@ void read_record_documents(const TextFile& file, Format format, const ReadOption
       skip(bad);
     }
   };
-  const WantedFields wanted = options.examples
-                                  ? options.examples->wanted()
-                                  : WantedFields{{options.text_field, options.text_field_setting}};
+  const WantedFields wanted =
+      options.examples ? options.examples->wanted() : WantedFields{options.text_field};
   read_records(file, {format, wanted, options.quoted_cells},
                {take, skip, [&](const std::string& text) { omissions.note(text); }});
 }
@@ -79,9 +80,10 @@ void read_record_documents(const TextFile& file, Format format, const ReadOption
 void refuse_records_named_as_text(const TextFile& file, const ReadOptions& options) {
   const std::string start = first_decompressed(file.path());
   const std::string line = start.substr(0, start.find('\n'));
-  if (!line.starts_with("{\"") ||
-      line.find(fmt::format("\"{}\":", options.text_field)) == std::string::npos)
-    return;
+  const auto is_key = [&](const std::string& name) {
+    return line.find(fmt::format("\"{}\":", name)) != std::string::npos;
+  };
+  if (!line.starts_with("{\"") || std::ranges::none_of(options.text_field.names, is_key)) return;
   file.refuse(
       1,
       fmt::format(

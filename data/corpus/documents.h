@@ -19,8 +19,7 @@ DocumentUnit document_unit(std::string_view name);
 struct ReadOptions {
   std::optional<Format> format;  // none: by each file's name
   DocumentUnit unit = DocumentUnit::kFile;
-  std::string text_field = "text";
-  std::string text_field_setting = "data.text_field";  // for messages
+  WantedField text_field{{"text"}, "data.text_field"};
   Decoding decoding;
   bool quoted_cells = true;
   bool skips_bad_records = false;

@@ -37,7 +37,7 @@ Example ExampleFormat::read(const Record& record) const {
 }
 
 WantedFields ExampleFormat::wanted() const {
-  if (!prompt || !response) return {{messages_field, "data.messages_field"}};
+  if (!prompt || !response) return {{{messages_field}, "data.messages_field"}};
   WantedFields fields;
   prompt->add_fields_to(fields, "data.prompt");
   response->add_fields_to(fields, "data.response");

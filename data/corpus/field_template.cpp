@@ -40,7 +40,7 @@ bool FieldTemplate::has_field() const { return std::ranges::any_of(parts_, &Part
 
 void FieldTemplate::add_fields_to(WantedFields& wanted, const std::string& setting) const {
   for (const Part& part : parts_) {
-    if (part.is_field) wanted.push_back({part.text, setting});
+    if (part.is_field) wanted.push_back({{part.text}, setting});
   }
 }
 

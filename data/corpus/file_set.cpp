@@ -65,7 +65,10 @@ const FileSet::Survey& FileSet::survey() {
   }
   if (found.binaries.size() > kMostNamed)
     names.push_back(fmt::format("and {} more", found.binaries.size() - kMostNamed));
-  if (!names.empty()) spdlog::warn("passing over what is binary: {}", fmt::join(names, ", "));
+  if (!names.empty())
+    spdlog::warn(
+        "passing over what is binary: {}; save a spreadsheet as CSV, and a document as text",
+        fmt::join(names, ", "));
   return found;
 }
 

@@ -37,13 +37,24 @@ const Json* find(const Json& value, const std::string& name) {
   return parent == nullptr ? nullptr : find_directly(*parent, name.substr(dot + 1));
 }
 
+std::vector<std::string> keys_of(const Json& fields) {
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : fields.items()) keys.push_back(key);
+  return keys;
+}
+
 }  // namespace
+
+const std::string& Record::name_of(const WantedField& wanted) const {
+  for (const std::string& name : wanted.names) {
+    if (find(fields, name) != nullptr) return name;
+  }
+  refuse(wanted.missing_among(keys_of(fields)));
+}
 
 const Json& Record::field(const std::string& name, std::string_view setting) const {
   if (const Json* found = find(fields, name)) return *found;
-  std::vector<std::string> names;
-  for (const auto& [known, value] : fields.items()) names.push_back(known);
-  refuse(WantedField{name, std::string(setting)}.missing_among(names));
+  refuse(WantedField{{name}, std::string(setting)}.missing_among(keys_of(fields)));
 }
 
 const std::string& Record::text(const std::string& name, std::string_view setting) const {
@@ -70,21 +81,23 @@ void Record::refuse(std::string_view problem) const {
 }
 
 bool WantedField::is_in(std::string_view column) const {
-  return same_but_for_case(column, name) ||
-         same_but_for_case(column, std::string_view(name).substr(0, name.find('.')));
+  return std::ranges::any_of(names, [&](std::string_view name) {
+    return same_but_for_case(column, name) ||
+           same_but_for_case(column, name.substr(0, name.find('.')));
+  });
 }
 
-std::string WantedField::missing_among(const std::vector<std::string>& names) const {
+std::string WantedField::missing_among(const std::vector<std::string>& present) const {
   constexpr std::size_t kLongestList = 400;
-  std::string known = fmt::format("{}", fmt::join(names, ", "));
+  std::string known = fmt::format("{}", fmt::join(present, ", "));
   if (known.size() > kLongestList)
     known = known.substr(0, known.rfind(' ', kLongestList)).substr(0, kLongestList) + " ...";
-  const char* other_way =
-      setting == "data.text_field"
-          ? ". To tune, set data.prompt and data.response, or data.messages_field"
-          : "";
-  return fmt::format("no field \"{}\"; mend the record, or make {} name one of: {}{}", name,
-                     setting, known, other_way);
+  const char* other_way = setting == "data.text_field"
+                              ? ". It takes a list if the files differ. To tune, set data.prompt "
+                                "and data.response, or data.messages_field"
+                              : "";
+  return fmt::format("no field \"{}\"; mend the record, or make {} name one of: {}{}",
+                     fmt::join(names, "\" or \""), setting, known, other_way);
 }
 
 }  // namespace trainyard::data

@@ -15,10 +15,23 @@ struct BadRecord : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
+// A field that a reader will ask for, and the setting that names it.
+struct WantedField {
+  std::vector<std::string> names;  // the first that a record has counts
+  std::string setting;
+
+  // One of them in any letter case, or what it is a part of.
+  [[nodiscard]] bool is_in(std::string_view column) const;
+  [[nodiscard]] std::string missing_among(const std::vector<std::string>& present) const;
+};
+
+using WantedFields = std::vector<WantedField>;
+
 // One object of a JSON file, or a row of a table. "a.b" names field b of the object in field a, and
 // "a.0" the first item of a list. A name in another letter case serves if there is just one.
 // What is wrong throws BadRecord with file and line.
 struct Record {
+  [[nodiscard]] const std::string& name_of(const WantedField& wanted) const;
   // `setting` is the one that names the field, for the message.
   [[nodiscard]] const nlohmann::json& field(const std::string& name,
                                             std::string_view setting) const;
@@ -30,18 +43,6 @@ struct Record {
   nlohmann::json fields;
   std::string origin;  // "file:line"
 };
-
-// A field that a reader will ask for, and the setting that names it.
-struct WantedField {
-  std::string name;
-  std::string setting;
-
-  // Itself in any letter case, or what it is a part of.
-  [[nodiscard]] bool is_in(std::string_view column) const;
-  [[nodiscard]] std::string missing_among(const std::vector<std::string>& names) const;
-};
-
-using WantedFields = std::vector<WantedField>;
 
 struct RecordSink {
   std::function<void(Record&&)> take;

@@ -61,8 +61,8 @@ struct DataSettings {
       "auto goes by each file's extension, and reads any other file as text."};
   Text document{all, "data.document", kResult, types::one_of({"file", "line", "paragraph"}), "file",
       "What one document is, in plain text."};
-  Text text_field{all, "data.text_field", kResult, types::text(), "text",
-      "The field or column of a record that holds the document."};
+  Setting<Json> text_field{all, "data.text_field", kResult, types::text_or_texts(), "text",
+      "The field or column of a record that holds the document. Of several, the first that it has."};
   Text prompt{all, "data.prompt", kResult, types::field_template(), nullptr,
       "For tuning, in place of text_field: the text before the response, which is not learned."};
   Text response{all, "data.response", kResult, types::field_template(), nullptr,

@@ -51,10 +51,11 @@ std::vector<data::CorpusFile> files_of(const Setting<Paths>& setting, const Conf
 }
 
 data::ReadOptions read_options(const DataSettings& settings) {
+  const Json text_field = settings.text_field.value_or("");
   data::ReadOptions options{
       .format = data::format_named(*settings.format),
       .unit = data::document_unit(*settings.document),
-      .text_field = settings.text_field.value_or(""),
+      .text_field = {{text_field.begin(), text_field.end()}, settings.text_field.key},
       .decoding = {*settings.encoding, *settings.invalid_utf8 == "replace", /*has_settings=*/true},
       .quoted_cells = *settings.quoted_cells,
       .skips_bad_records = *settings.bad_records == "skip"};

@@ -75,6 +75,18 @@ def test_parquet_with_chats_and_what_is_wrong_with_it(project):
     assert "is no whole Parquet file" in project.refused(*command)
 
 
+def test_files_may_name_their_text_differently(project):
+    project.write("all.jsonl", "\n".join(json.dumps({"text": text}) for text in TEXTS))
+    project.write("mixed/a.csv", 'id,Body\n1,"{}"'.format(TEXTS[0].replace('"', '""')))
+    both = [json.dumps({"body": "not this", "content": text}) for text in TEXTS[1:9]]
+    project.write("mixed/b.jsonl", "\n".join(both))
+    pq.write_table(pa.table({"text": TEXTS[9:]}), project.path / "mixed/c.parquet")
+    names = ["text", "content", "body"]
+    assert tokens_of(project, "mixed", text_field=names) == tokens_of(project, "all.jsonl")
+    too_few = sets({"data.train": "mixed", "data.text_field": names[:2]})
+    assert 'no field "text" or "content"' in project.refused("prepare", "a.toml", *too_few)
+
+
 def test_a_task_scores_the_same_from_any_format(project, finished):
     items = [
         {"q": text[:40], "choices": ["a, b", 'the "c"'], "answer": at % 2}

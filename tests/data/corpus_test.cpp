@@ -71,7 +71,8 @@ TEST_F(Documents, JsonLines) {
       "\"c\"}";
   EXPECT_THAT(read("a.json", " [\r\n{\"text\": \"],\\\"\", \"n\": [1, {}]},{\"text\":\n\"b\"} ]\n"),
               ElementsAre("],\"", "b"));
-  EXPECT_THAT(read("a.JSONL", records, {.text_field = "body"}), ElementsAre("a\nb 😀", "c"));
+  EXPECT_THAT(read("a.JSONL", records, {.text_field = {{"body"}, ""}}),
+              ElementsAre("a\nb 😀", "c"));
   EXPECT_THAT(read("a.data", "{\"text\": \"x\"}", {.format = Format::kJson}), ElementsAre("x"));
 }
 

@@ -43,10 +43,11 @@ data::WantedFields fields_named_in(const TaskSettings& settings) {
   data::WantedFields wanted;
   data::FieldTemplate(*settings.prompt).add_fields_to(wanted, settings.prompt.key);
   for (const Json& field : settings.choices.value)  // a lone string too
-    wanted.push_back({field, settings.choices.key});
+    wanted.push_back({{field.get<std::string>()}, settings.choices.key});
   if (settings.choice_labels.value.is_string())
-    wanted.push_back({settings.choice_labels.value, settings.choice_labels.key});
-  if (settings.answer.has_value()) wanted.push_back({*settings.answer, settings.answer.key});
+    wanted.push_back(
+        {{settings.choice_labels.value.get<std::string>()}, settings.choice_labels.key});
+  if (settings.answer.has_value()) wanted.push_back({{*settings.answer}, settings.answer.key});
   return wanted;
 }
 

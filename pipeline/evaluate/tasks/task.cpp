@@ -21,8 +21,7 @@ std::vector<std::string> read_texts(const TaskSettings& settings, const Path& pa
   const bool whole_file = *settings.kind == "perplexity";
   const data::ReadOptions options{
       .unit = data::document_unit(settings.document.value_or(whole_file ? "file" : "line")),
-      .text_field = *settings.text_field,
-      .text_field_setting = settings.text_field.key};
+      .text_field = {{*settings.text_field}, settings.text_field.key}};
   std::vector<std::string> texts;
   data::Omissions omissions;
   const auto take = [&](const data::Piece& piece) {
@@ -47,7 +46,9 @@ std::int64_t count_words(const std::string& text) {
 std::vector<Item> read_items(const TaskSettings& settings, const Path& path, const Path& labels) {
   for (const Path* file : {&path, &labels}) {
     if (file->has_value() && !std::filesystem::is_regular_file(**file))
-      file->refuse(shown(**file) + " is not a file; a path in a config is relative to that config");
+      file->refuse(shown(**file) +
+                   " is not a file; put the data there, or mend the path, which in a config is "
+                   "relative to that config");
   }
   const Kind kind = kind_of(*settings.kind);
   if (kind == Kind::kMultipleChoice) return read_multiple_choice(settings, path, labels);
