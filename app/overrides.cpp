@@ -106,8 +106,10 @@ std::vector<Source> config_file_sources(const fs::path& named) {
   if (!fs::is_directory(named)) return read_config_file(named);
   const RunFolder run(named);
   if (!run.holds_run()) {
-    throw std::invalid_argument(shown(named) +
-                                ": is a folder, but no run folder; name a TOML file");
+    const fs::path likely = named / "experiment.toml";
+    throw std::invalid_argument(
+        fmt::format("{}: is a folder, but no run folder; name a TOML file{}", shown(named),
+                    fs::exists(likely) ? ", such as " + shown(likely) : ""));
   }
   return read_stored_config(run);
 }

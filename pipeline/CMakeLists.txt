@@ -113,6 +113,7 @@ add_library(trainyard_pipeline
   stages/evaluate.cpp
   stages/loaded_model.cpp
   stages/orders.cpp
+  stages/overfitting.cpp
   stages/plan.cpp
   stages/train.cpp
   sweep/slots.cpp

@@ -8,12 +8,14 @@ namespace trainyard::app {
 namespace {
 
 constexpr std::string_view kTemplate =
-    R"(# `trainyard run experiment.toml` prepares, trains and evaluates.
+    R"(# `trainyard run experiment.toml` prepares, trains and evaluates. The results go to
+# runs/experiment under the working directory; --name gives another folder.
 # `trainyard settings` lists every key. Paths are relative to this file.
 
 [data]
 train = ["corpus/"]     # files, folders or globs: text, JSON, CSV or Parquet
 document = "file"       # what one document is in plain text; or "line", "paragraph"
+# text_field = "text"   # the field or column with the text, in the other formats
 
 [tokenizer]
 vocab_size = 4096       # trains SentencePiece; or path = "my.model"

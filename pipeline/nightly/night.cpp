@@ -12,6 +12,7 @@
 #include "pipeline/nightly/gates.h"
 #include "pipeline/nightly/webhook.h"
 #include "pipeline/report/ranking.h"
+#include "pipeline/stages/stored_config.h"
 
 namespace trainyard::nightly {
 namespace {
@@ -50,6 +51,23 @@ void check_gates(const Config& config) {
           settings.gates.origin, gate.metric, higher ? "higher" : "lower", higher ? "min" : "max");
     }
   }
+}
+
+// Configs with one name share their default run folder.
+void warn_of_another_projects_run(const Config& config) {
+  const RunFolder run(config.run_dir());
+  if (!config.nightly.models.entries.empty() || config.run.dir.given() ||
+      !config.data.train.has_value() || config.sweep.has_trials() || !run.holds_run())
+    return;
+  try {
+    if (Config(read_stored_config(run)).data.train.value == config.data.train.value) return;
+  } catch (const std::exception&) {  // its model may be whole all the same
+    return;
+  }
+  spdlog::warn(
+      "{} was trained on other files than this config's data.train; if it is another "
+      "project's run, set run.dir",
+      shown(run.path()));
 }
 
 void warn_of_lost_nights(const std::optional<Accepted>& accepted,
@@ -104,6 +122,7 @@ Night::Night(Invocation invocation, std::optional<std::string> name, bool accept
     throw std::invalid_argument(
         "--night: must be up to 64 letters, digits, ., _ and -, as in 2026-01-31");
   check_gates(config);
+  warn_of_another_projects_run(config);
   folder_.check();
   // Refused now, not after a night's work.
   const BaselineFile readable(baseline_file(), accept_);
@@ -182,8 +201,10 @@ void Night::conclude(Record& record, const Entry& entry, History& history,
       record = candidate;
       accepted.accept({record, items});
     } else {
-      spdlog::warn("{} is not accepted, since it would fail even with itself as the baseline",
-                   record.model);
+      const Check& failed = *std::ranges::find(candidate.checks, false, &Check::passed);
+      spdlog::warn(
+          "{} is not accepted, since it would fail even with itself as the baseline: {}: {}",
+          record.model, failed.metric, failed.message);
     }
   }
   history.add(record);

@@ -75,11 +75,20 @@ Table table_of_seeds(const Ranking& ranking) {
 std::string for_people(const Ranking& ranking, std::string (Table::*spell)() const) {
   std::vector<std::string> metrics{ranking.metric};
   if (ranking.metric != "train.tokens") metrics.emplace_back("train.tokens");
-  Table table = table_of(ranking, {"rank", "trial", "status"}, metrics);
+  const std::vector<std::string> first{"rank", "trial", "status"};
+  Table table = table_of(ranking, first, metrics);
   if (std::ranges::all_of(ranking.runs, &std::string::empty, &RunResult::reason)) {
     table.header.pop_back();
     for (std::vector<Json>& row : table.rows) row.pop_back();
   }
+  // The score goes beside the name, since runs may differ in more settings than a line holds.
+  const auto move_score = [&](auto& cells) {
+    const auto settings = cells.begin() + std::ssize(first);
+    const auto score = settings + std::ssize(ranking.keys);
+    std::rotate(settings, score, score + 1);
+  };
+  move_score(table.header);
+  std::ranges::for_each(table.rows, move_score);
   std::string text = (table.*spell)();
   if (ranking.has_seeds()) text += "\nOver the seeds:\n\n" + (table_of_seeds(ranking).*spell)();
   for (const std::string& warning : ranking.warnings) text += "\n" + warning + "\n";

@@ -97,7 +97,7 @@ Summary evaluate_run(Experiment& experiment, const hardware::Machine& machine) {
   }
   const PreparedData& data = experiment.open();
   spdlog::info(
-      "evaluate: scoring {} tokens, as {}", data.validation.size(),
+      "evaluate: reading {} tokens, as {}", data.validation.size(),
       summary.evaluation.is_null() ? "this model has no scores yet" : "[evaluate] has changed");
   const Json identity = evaluation_identity(config);
   const fs::path model = experiment.folder().model();
@@ -157,7 +157,7 @@ Summary ModelEvaluation::run(const hardware::Machine& machine) {
   if (preparation_) {
     const data::TokenStream validation =
         preparation_->tokens(data::Split::kValidation, loaded.tokenizer);
-    spdlog::info("evaluate: scoring {} tokens with {}", validation.size(), shown(named_));
+    spdlog::info("evaluate: reading {} tokens with {}", validation.size(), shown(named_));
     order.validation = validation.folder();
     manifest["token_hash"] = validation.facts().hash;
   }

@@ -18,7 +18,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kWaysOn =
-    "Pass --name NAME to start a new run beside it, or --restart to move it aside and start over.";
+    "Pass --name NAME to start a new run beside it, or train with --restart to move it aside and "
+    "start over.";
 
 std::optional<Manifest> manifest_to_follow(const RunFolder& folder, bool restart) {
   return restart && folder.holds_run() ? std::nullopt : folder.read_manifest();

@@ -126,6 +126,15 @@ bool is_evaluated(const Config& config, const Summary& summary) {
   return summary.evaluation == evaluation_identity(config);
 }
 
+std::optional<double> planned_epochs(Experiment& experiment) {
+  const std::optional<data::TokenStream> train = known_tokens(experiment, Split::kTrain);
+  if (!train || train->holds_examples()) return std::nullopt;
+  const Schedule schedule =
+      known_schedule(experiment, source_position(experiment).value_or(Position{})).value();
+  return static_cast<double>(schedule.total_samples() * spec_of(experiment).context) /
+         static_cast<double>(train->size());
+}
+
 void check_training_can_start(Experiment& experiment, const hardware::Machine& machine) {
   const Config& config = experiment.config();
   forecast_memory(experiment, machine);  // refuses what cannot fit
@@ -174,11 +183,13 @@ Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,
   }
   const std::optional<Schedule> schedule =
       known_schedule(experiment, source_position(experiment).value_or(Position{}));
+  const std::optional<double> epochs = planned_epochs(experiment);
   plan.update(
       {{"device", machine->device_name()},
        {"precision", machine->precision(config.train.precision, experiment.earlier_precision())},
        {"parameters", models::LanguageModel(spec_of(experiment)).table().count()},
        {"steps", schedule ? Json(schedule->total_steps()) : Json()},
+       {"epochs", epochs ? Json(*epochs) : Json()},
        {"tokens", schedule && !config.tunes_on_examples()
                       ? Json(schedule->total_samples() * spec_of(experiment).context)
                       : Json()},

@@ -13,6 +13,9 @@ enum class Stage : std::uint8_t { kPrepare, kTrain, kEvaluate };
 std::optional<Summary> ended_training(const Experiment& experiment);
 bool is_evaluated(const Config& config, const Summary& summary);
 
+// The passes over the training text; empty until that is tokenized, and for examples.
+std::optional<double> planned_epochs(Experiment& experiment);
+
 // Refuses, before any data is prepared, what the machine or train.from rules out.
 void check_training_can_start(Experiment& experiment, const hardware::Machine& machine);
 

@@ -4,6 +4,7 @@
 
 #include "pipeline/run/console.h"
 #include "pipeline/stages/orders.h"
+#include "pipeline/stages/overfitting.h"
 #include "pipeline/stages/plan.h"
 #include "pipeline/train/trainer.h"
 
@@ -81,6 +82,7 @@ Summary lead_training(Experiment& experiment, const PreparedData& data,
       *config.checkpoint.keep > 0) {
     start = adopt_source(experiment, start);
   }
+  if (start.empty()) warn_of_many_epochs(config, planned_epochs(experiment).value_or(0));
   const bool needs_pretrained = start.empty() && config.model.pretrained.has_value();
   const TrainingOrder order{choose_precision(experiment, machine),
                             data.tokenizer.size(),
@@ -134,6 +136,8 @@ Summary train(Experiment& experiment, const hardware::Machine& machine) {
   try {
     Summary summary = lead_training(experiment, data, machine);
     experiment.conclude(summary);
+    if (summary.status == Status::kFinished)
+      warn_of_risen_validation_loss(experiment.folder().path());
     return summary;
   } catch (const std::exception& error) {
     machine.group().end(error);

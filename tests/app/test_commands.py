@@ -123,6 +123,16 @@ def test_any_model_is_scored_without_training_settings(finished, project):
     assert late["metrics"]["validation.loss"] < early["metrics"]["validation.loss"]
 
 
+def test_learning_a_small_text_by_heart_gets_warnings(project, finished):
+    assert 2 < finished.json("train", "a.toml", "--dry-run")["epochs"] < 3
+    assert "by heart" not in (finished.run_dir / "train.log").read_text()
+    assert "was lowest" not in (finished.run_dir / "train.log").read_text()
+    project.write("corpus/prose.txt", PROSE[:3000])
+    log = project.run("train", "a.toml", "--steps=200", "--lr=1e-2", "--checkpoint-frequency=200")
+    assert "by heart" in log.stderr
+    assert "was lowest at step" in log.stderr
+
+
 def test_a_damaged_sentencepiece_model_is_bad_input(finished, project):
     file = shutil.copytree(finished.run_dir / "model", project.path / "model") / "tokenizer.model"
     file.write_bytes(file.read_bytes()[:100])

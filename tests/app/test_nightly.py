@@ -243,3 +243,11 @@ def test_gates_that_hardly_hold_and_a_lost_history_give_warnings(project, finish
     assert "the history has no night" not in warnings("--night=2")
     (folder / "history.jsonl").unlink()
     assert "the history has no night since 1 was accepted" in warnings("--night=3")
+
+
+def test_the_run_of_another_config_with_the_same_name_gets_a_warning(finished, tmp_path):
+    project = finished.copied_to(tmp_path / "copy")
+    project.write("other/a.toml", (project.path / "a.toml").read_text())
+    shutil.copytree(project.path / "corpus", project.path / "other/corpus")
+    assert "another project" in project.run("nightly", "other/a.toml", "--dry-run").stderr
+    assert "another project" not in finished.run("nightly", "a.toml", "--dry-run").stderr
