@@ -115,6 +115,7 @@ def test_tokens_are_theirs_and_the_responses_are_the_targets(project, published,
         ),
         ("{{ strftime_now('%Y') }}", "today's date"),
         ("{{ " + "(" * 5000 + " }}", "too long"),
+        ("{{ " + "[" * 500 + " }}", "too deep"),
         ("{% if 1 %}" * 5000, "too deep"),
         (
             "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}",

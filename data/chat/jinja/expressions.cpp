@@ -51,7 +51,7 @@ class ExpressionParser {
   Expression binary(std::size_t level) {
     static const std::vector<std::vector<std::string_view>> levels{
         {"==", "!=", "<", ">", "<=", ">=", "in", "not"}, {"+", "-"}, {"~"}, {"*", "//", "%"}};
-    if (level == levels.size()) return with_filters(signed_value());
+    if (level == levels.size()) return operand();
     Expression left = binary(level + 1);
     while (std::ranges::any_of(levels[level], [&](auto word) { return lexer_.sees(word); })) {
       const bool negates = lexer_.accept("not");
@@ -64,6 +64,15 @@ class ExpressionParser {
       if (level == 0) break;  // a < b < c would mean something else
     }
     return left;
+  }
+
+  // Each kind of bracket comes back to here.
+  Expression operand() {
+    constexpr int kDeepest = 64;
+    if (++depth_ > kDeepest) throw std::invalid_argument("its brackets are nested too deep");
+    Expression value = with_filters(signed_value());
+    --depth_;
+    return value;
   }
 
   Expression with_filters(Expression subject) {
@@ -171,6 +180,7 @@ class ExpressionParser {
   }
 
   Lexer& lexer_;
+  int depth_ = 0;
 };
 
 }  // namespace

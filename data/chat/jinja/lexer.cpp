@@ -105,7 +105,7 @@ void Lexer::add_text(std::string_view text, std::string_view tag, bool at_line_s
 
 // Stops before the closer, or before the minus that precedes it.
 void Lexer::read_tag(std::string_view& rest, std::string_view closer) {
-  constexpr std::size_t kMostLexemes = 1000;  // which also bounds how deep an expression is
+  constexpr std::size_t kMostLexemes = 1000;  // which also bounds a chain of operators
   const std::size_t first = lexemes_.size();
   int open_braces = 0;
   for (rest = data::trim_start(rest);; rest = data::trim_start(rest)) {
