@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import PROSE, ROOT, Project
+from support import PROSE, ROOT, TRAINYARD, Project
 
 NOBODY = 65534
 
@@ -45,6 +45,13 @@ def test_an_installed_program_needs_neither_the_checkout_nor_root():
         subprocess.run([program, "run", demo, "--dry-run", "--device=cpu"], cwd=top, check=True)
         assert any(prefix.glob("share/trainyard/licences/torch-*/LICENSE"))
         assert "_trainyard" in (prefix / "share/bash-completion/completions/trainyard").read_text()
+
+
+def test_the_linker_starts_relro_in_a_mapped_segment():
+    """Otherwise it is luck whether the program loads."""
+    headers = subprocess.check_output(["readelf", "--segments", "--wide", TRAINYARD], text=True)
+    [relro] = re.findall(r"GNU_RELRO +\S+ (\S+)", headers)
+    assert relro in re.findall(r"LOAD +\S+ (\S+) .* RW ", headers)
 
 
 def test_version_names_the_commit_and_the_libraries(project):
