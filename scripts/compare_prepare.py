@@ -17,6 +17,7 @@ import string
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ import numpy as np
 import sentencepiece
 
 ROOT = Path(__file__).resolve().parent.parent
+SHORT_RUNS = 7  # a start takes a second or two, and varies by a third
 CONFIG = """\
 run = { device = "cpu" }
 data = { train = "corpus.txt", validation = "validation.txt", document = "paragraph" }
@@ -84,8 +86,20 @@ def speed(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
     }
 
 
+def median_run(runs: Iterable[dict[str, float]]) -> dict[str, float]:
+    by_time = sorted(runs, key=lambda run: run["seconds"])
+    return by_time[len(by_time) // 2]
+
+
+def join_lines(source: Path, target: Path) -> None:
+    with source.open("rb") as lines, target.open("wb") as one_line:
+        while block := lines.read(1 << 24):
+            one_line.write(block.replace(b"\n", b" "))
+
+
 def scaling(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
-    results: dict[str, Any] = {"idle": measure(arguments, folder, "--version")}
+    idle = median_run(measure(arguments, folder, "--version") for _ in range(SHORT_RUNS))
+    results: dict[str, Any] = {"idle": idle}
     for megabytes in (arguments.megabytes, 10 * arguments.megabytes):
         project = folder / str(megabytes)
         project.mkdir()
@@ -93,10 +107,16 @@ def scaling(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
         whole = measure(arguments, project, "prepare", "a.toml")
         [model] = project.glob("runs/.data/*/tokenizer.model")
         given = [f"--set=tokenizer.path={model}", "--set=data.cache_dir=given"]
+        join_lines(project / "corpus.txt", project / "line.txt")
+        one_line = ["--set=data.train=line.txt", "--set=data.cache_dir=line"]
         results[f"{megabytes} MB"] = {
             "prepare": whole,
             "with_given_tokenizer": measure(arguments, project, "prepare", "a.toml", *given),
-            "train_one_step": measure(arguments, project, "train", "a.toml"),
+            "as_one_line": measure(arguments, project, "prepare", "a.toml", *one_line),
+            "train_one_step": median_run(
+                measure(arguments, project, "train", "a.toml", f"--name=start-{run}")
+                for run in range(SHORT_RUNS)
+            ),
         }
     return results
 
