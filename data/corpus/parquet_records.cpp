@@ -30,17 +30,23 @@ auto* load_parquet_reader(const std::filesystem::path& file) {
       file.string()));
 }
 
-bool is_all_utf8(const nlohmann::json& value) {
-  if (value.is_structured()) return std::ranges::all_of(value, is_all_utf8);
-  return !value.is_string() ||
-         Utf8Stream().push(value.get_ref<const std::string&>(), true).first_invalid ==
-             std::string::npos;
+// Returns whether there was any.
+bool replace_invalid_utf8(nlohmann::json& value) {
+  bool replaced = false;
+  if (value.is_structured()) {
+    for (nlohmann::json& part : value) replaced |= replace_invalid_utf8(part);
+  } else if (value.is_string()) {
+    Utf8Stream::Text valid = Utf8Stream().push(value.get_ref<const std::string&>(), true);
+    replaced = valid.first_invalid != std::string::npos;
+    if (replaced) value = std::move(valid.text);
+  }
+  return replaced;
 }
 
 }  // namespace
 
-void read_parquet_records(const std::filesystem::path& file, const WantedFields& wanted,
-                          const RecordSink& sink) {
+void read_parquet_records(const std::filesystem::path& file, const Decoding& decoding,
+                          const WantedFields& wanted, const RecordSink& sink) {
   std::int64_t row = 0;
   load_parquet_reader(file)(
       file,
@@ -50,9 +56,11 @@ void read_parquet_records(const std::filesystem::path& file, const WantedFields&
       },
       [&](nlohmann::json&& fields) {
         Record record{std::move(fields), fmt::format("{}:{}", file.string(), ++row)};
-        if (is_all_utf8(record.fields)) return sink.take(std::move(record));
-        sink.skip(BadRecord(record.origin +
-                            ": the row holds bytes that are not UTF-8; name a column of text"));
+        if (!replace_invalid_utf8(record.fields) || decoding.replaces_invalid)
+          return sink.take(std::move(record));
+        sink.skip(BadRecord(fmt::format(
+            "{}: the row holds bytes that are not UTF-8; name a column of text{}", record.origin,
+            decoding.has_settings ? R"(, or set data.invalid_utf8 = "replace")" : "")));
       });
 }
 

@@ -61,7 +61,7 @@ bool is_named_for_reading(const std::filesystem::path& file) {
 
 void read_records(const TextFile& file, const RecordRequest& request, const RecordSink& sink) {
   if (request.format == Format::kParquet) {
-    read_parquet_records(file.path(), request.wanted, sink);
+    read_parquet_records(file.path(), file.decoding(), request.wanted, sink);
   } else if (request.format == Format::kCsv || request.format == Format::kTsv) {
     const CsvDialect usual{request.format == Format::kTsv ? '\t' : ',', request.quoted_cells};
     read_csv_records(file, usual, request.wanted, sink);

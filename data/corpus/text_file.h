@@ -37,6 +37,7 @@ class TextFile {
   void read_lines(const std::function<void(const LinePart&)>& sink) const;
   [[noreturn]] void refuse(std::int64_t line, std::string_view problem) const;
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] const Decoding& decoding() const { return decoding_; }
 
  private:
   std::filesystem::path path_;

@@ -75,6 +75,16 @@ def test_parquet_with_chats_and_what_is_wrong_with_it(project):
     assert "is no whole Parquet file" in project.refused(*command)
 
 
+def test_invalid_bytes_in_parquet_can_be_replaced(project):
+    broken = pa.array([b"caf\xe9 au lait", *map(str.encode, TEXTS)]).view(pa.string())
+    pq.write_table(pa.table({"text": broken}), project.path / "broken.parquet")
+    pq.write_table(pa.table({"text": ["caf\ufffd au lait", *TEXTS]}), project.path / "good.parquet")
+    refusal = project.refused("prepare", "a.toml", "--set=data.train=broken.parquet")
+    assert 'data.invalid_utf8 = "replace"' in refusal
+    replaced = tokens_of(project, "broken.parquet", invalid_utf8="replace")
+    assert replaced == tokens_of(project, "good.parquet")
+
+
 def test_files_may_name_their_text_differently(project):
     project.write("all.jsonl", "\n".join(json.dumps({"text": text}) for text in TEXTS))
     project.write("mixed/a.csv", 'id,Body\n1,"{}"'.format(TEXTS[0].replace('"', '""')))
