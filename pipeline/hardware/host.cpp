@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <malloc.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
+#include <memory>
 #include <set>
 #include <sstream>
 #include <vector>
@@ -148,6 +150,15 @@ bool nvidia_gpu_present(const fs::path& root) {
   };
   return any_entry(root / "dev", is_device_file) ||
          any_entry(root / "sys/bus/pci/devices", is_card);
+}
+
+void make_resident(std::span<std::byte> memory) {
+  void* first_page = memory.data();
+  std::size_t bytes = memory.size();
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  if (std::align(page, page, first_page, bytes) != nullptr)
+    madvise(first_page, bytes / page * page, MADV_HUGEPAGE);  // only a wish
+  std::ranges::fill(memory, std::byte{0});
 }
 
 void tune_process() {

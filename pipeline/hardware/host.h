@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <string>
 
 // What the operating system says about this machine.
@@ -21,6 +22,9 @@ double peak_resident_bytes();
 
 // Whether there is an NVIDIA GPU that CUDA_VISIBLE_DEVICES does not hide, usable or not.
 bool nvidia_gpu_present(const std::filesystem::path& root = "/");
+
+// Writes zeros, so that the system backs the memory now, with huge pages if it has them.
+void make_resident(std::span<std::byte> memory);
 
 // Lets the process keep freed memory and hold a file open for each shard.
 void tune_process();

@@ -27,6 +27,12 @@ void require_room_for_copy(const Learner& learner) {
       bytes_of_copy(learner) / hardware::kGiB, available / hardware::kGiB));
 }
 
+// Pinning holds a lock that the training thread needs, and is quick only for resident pages.
+std::shared_ptr<void> pin(const at::Tensor& memory, int gpu_index) {
+  hardware::make_resident({static_cast<std::byte*>(memory.data_ptr()), memory.nbytes()});
+  return hardware::pin_host_memory(memory.data_ptr(), memory.nbytes(), gpu_index);
+}
+
 }  // namespace
 
 BackgroundWriter::BackgroundWriter(Learner& learner, bool prepare)
@@ -45,13 +51,13 @@ BackgroundWriter::BackgroundWriter(Learner& learner, bool prepare)
 void BackgroundWriter::allocate() {
   const models::ParameterTable& table = learner_.model.table();
   const at::Device device = table.placement().device;
+  std::vector<std::future<std::shared_ptr<void>>> pinning;
   for (const auto buffer : kBuffers) {
     const at::Tensor& memory = copy_.*buffer = at::empty({table.size()}, at::kFloat);
-    if (!device.is_cuda()) continue;
-    // Pinning holds a lock that the training thread needs, so the pages are touched before.
-    std::fill_n(memory.data_ptr<float>(), memory.numel(), 0.0F);
-    pins_.push_back(hardware::pin_host_memory(memory.data_ptr(), memory.nbytes(), device.index()));
+    if (device.is_cuda())
+      pinning.push_back(std::async(std::launch::async, pin, memory, device.index()));
   }
+  for (auto& pinned : pinning) pins_.push_back(pinned.get());
 }
 
 void BackgroundWriter::start(Write write) {

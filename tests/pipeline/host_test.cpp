@@ -1,5 +1,7 @@
 #include "pipeline/hardware/host.h"
 
+#include <algorithm>
+
 #include "tests/support/temp_folder.h"
 
 namespace trainyard::hardware {
@@ -42,6 +44,16 @@ TEST(Host, KeepsToTheTightestControlGroupAboveIt) {
   root.write("proc/self/cgroup", "5:cpuset:/\n4:memory:/docker/a\n");
   root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "7000\n");
   EXPECT_EQ(host_memory_bytes(root.path()), 7000);
+}
+
+TEST(Host, MakesResidentOnlyTheMemoryThatItIsGiven) {
+  for (const std::size_t bytes : {0, 100, 5 << 20}) {
+    std::vector<std::byte> memory(bytes + 2, std::byte{1});
+    make_resident(std::span(memory).subspan(1, bytes));
+    EXPECT_EQ(std::ranges::count(memory, std::byte{0}), bytes);
+    EXPECT_EQ(memory.front(), std::byte{1});
+    EXPECT_EQ(memory.back(), std::byte{1});
+  }
 }
 
 }  // namespace
