@@ -1,8 +1,8 @@
 include(BuildFacts.cmake)
 
 add_executable(trainyard
-  command.cpp
   command_line.cpp
+  commands.cpp
   commands/bench.cpp
   commands/completion.cpp
   commands/deploy.cpp
@@ -22,6 +22,7 @@ add_executable(trainyard
   job.cpp
   main.cpp
   outcomes.cpp
-  overrides.cpp)
+  overrides.cpp
+  shared_flags.cpp)
 target_link_libraries(trainyard PRIVATE trainyard_pipeline trainyard_build_facts CLI11::CLI11)
 trainyard_favor_build_time(trainyard)

@@ -2,169 +2,22 @@
 
 #include <fmt/format.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
-#include <cmath>
 
 #include "app/build_facts.h"
-#include "app/overrides.h"
+#include "app/commands.h"
 #include "pipeline/config/spelling.h"
 
 namespace trainyard::app {
 namespace {
 
-void add_short_form(CLI::App& parser, Arguments& arguments, const ShortForm& form) {
-  const auto store = [&arguments, &form](const std::string& value) {
-    arguments.short_forms[form.flag] = value;
-  };
-  parser.add_option_function<std::string>(form.flag, store, form.help)
-      ->type_name(form.value_name)
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
-      ->group("Short forms of --set");
-}
-
-void add_settings(CLI::App& parser, Arguments& arguments, bool all_short_forms) {
-  parser
-      .add_option("--set", arguments.sets, "Override a config key; `trainyard settings` lists them")
-      ->type_name("KEY=VALUE")
-      ->allow_extra_args(false);
-  for (const ShortForm& form : short_forms()) {
-    if (all_short_forms || form.flag == "--device") add_short_form(parser, arguments, form);
-  }
-}
-
-CLI::Validator within(double least, double most, const std::string& expected) {
-  return {[=](const std::string& text) {
-            double value = NAN;
-            const bool valid =
-                CLI::detail::lexical_cast(text, value) && value >= least && value <= most;
-            return valid ? std::string() : fmt::format("must be {}, but is {}", expected, text);
-          },
-          ""};
-}
-
-void add_sampling(CLI::App& parser, Arguments& arguments) {
-  SamplingOptions& sampling = arguments.sampling;
-  parser.add_option("--prompt", arguments.prompt.text, "The text to continue");
-  CLI::Option* chat = parser.add_flag("--chat", arguments.prompt.is_chat,
-                                      "Answer the prompt, through the model's chat template");
-  parser.add_option("--system", arguments.prompt.system, "A system message before it")->needs(chat);
-  parser
-      .add_option("--max-tokens", sampling.max_tokens,
-                  "Stop after this many, or at the end of text")
-      ->check(within(0, 1e9, "a whole number from 0 to 1e9"))
-      ->capture_default_str();
-  parser.add_option("--temperature", sampling.temperature, "0 always takes the likeliest token")
-      ->check(within(0, 1e9, "a number of at least 0"))
-      ->capture_default_str();
-  parser
-      .add_option("--top-p", sampling.top_p, "Draw among the likeliest tokens that hold this share")
-      ->check(within(0, 1, "a number from 0 to 1"))
-      ->capture_default_str();
-  parser.add_option("--seed", sampling.seed, "The same seed gives the same text")
-      ->check(within(0, 1e19, "a whole number of at least 0"))
-      ->capture_default_str();
-  add_settings(parser, arguments, /*all_short_forms=*/false);
-}
-
-void add_profile(CLI::App& parser, Arguments& arguments) {
-  CLI::Option* profile =
-      parser.add_flag("--profile", arguments.profile,
-                      "Also show where the time goes, and write a trace for Perfetto");
-  parser.add_option("--out", arguments.out, "For the trace; by default bench-trace.json")
-      ->type_name("FILE")
-      ->needs(profile);
-}
-
-void add_share(CLI::App& parser, Arguments& arguments) {
-  CLI::Option* trial =
-      parser.add_option("--trial", arguments.trial, "Run only these trials, to their end")
-          ->type_name("ID,...");
-  parser.add_option("--part", arguments.part, "Run only every Nth trial, from the Ith")
-      ->type_name("I/N")
-      ->excludes(trial);
-}
-
-void add_report(CLI::App& parser, Arguments& arguments) {
-  parser
-      .add_option("DIR", arguments.folders,
-                  "Runs, sweeps, folders that hold them, or a nightly folder")
-      ->required();
-  parser.add_option("--format", arguments.format, "Give only this, on stdout or in --out")
-      ->check(CLI::IsMember({"text", "markdown", "json", "csv", "html", "metrics", "junit"}));
-  parser
-      .add_option("--out", arguments.out,
-                  "A .html, .md, .json, .csv or .xml file, or a folder for all files")
-      ->type_name("PATH");
-  parser.add_option("--metric", arguments.metric, "Rank by this, such as validation.loss")
-      ->type_name("NAME");
-}
-
-void add_night(CLI::App& parser, Arguments& arguments) {
-  parser.add_flag("--accept", arguments.accept, "Make tonight's results the baseline");
-  parser.add_option("--night", arguments.night, "Its name in the history; by default the date")
-      ->type_name("NAME");
-}
-
-void add_platform(CLI::App& parser, Arguments& arguments) {
-  parser.add_option("PLACE", arguments.platform, "Where it is to run")
-      ->required()
-      ->check(CLI::IsMember(std::vector<std::string>(kPlatforms.begin(), kPlatforms.end())));
-  parser.add_option("--out", arguments.out, "For the files; by default deploy/PLACE")
-      ->type_name("DIR");
-}
-
-void add_checkup(CLI::App& parser, Arguments& arguments) {
-  parser.add_option("CONFIG", arguments.target,
-                    "A TOML file or a run folder, for its model and device");
-  add_settings(parser, arguments, /*all_short_forms=*/false);
-  parser.add_flag("--worker", arguments.is_worker)->group("");
-}
-
-void add_options(CLI::App& parser, const Command& command, Arguments& arguments) {
-  const auto takes = [&](Takes group) { return (command.takes & group) != 0; };
-  if (takes(kFolder))
-    parser.add_option("DIR", arguments.target, "Where to write it; by default here");
-  if (takes(kPlatform)) add_platform(parser, arguments);
-  if (takes(kConfig)) {
-    parser.add_option("CONFIG", arguments.target, "A TOML file, or a run folder")
-        ->required()
-        ->check([](const std::string& name) { return name.empty() ? "is empty" : ""; });
-    add_settings(parser, arguments, /*all_short_forms=*/true);
-  }
-  if (takes(kModel)) {
-    parser
-        .add_option("MODEL", arguments.target,
-                    "A run, a sweep, a checkpoint, a Hugging Face folder or a hub name")
-        ->required();
-  }
-  if (takes(kRestart))
-    parser.add_flag("--restart", arguments.restart, "Move an existing run aside and start over");
-  if (takes(kOtherModel)) {
-    CLI::Option* model =
-        parser.add_option("--model", arguments.model, "Score this model in place of the run's");
-    parser.add_option("--out", arguments.out, "For its scores; by default <run.dir>-eval/<model>")
-        ->needs(model);
-  }
-  if (takes(kNight)) add_night(parser, arguments);
-  if (takes(kCheckup)) add_checkup(parser, arguments);
-  if (takes(kBurnIn)) {
-    parser
-        .add_option("--burn-in", arguments.burn_in,
-                    "How long all GPUs then work at once; 0 for not at all")
-        ->type_name("TIME")
-        ->capture_default_str();
-  }
-  if (takes(kProfile)) add_profile(parser, arguments);
-  if (takes(kShare)) add_share(parser, arguments);
-  if (takes(kReport)) add_report(parser, arguments);
-  if (takes(kSampling)) add_sampling(parser, arguments);
-  if (takes(kDecode))
-    parser.add_flag("--decode", arguments.decode, "From a JSON array of ids to text");
-  parser.add_flag("--dry-run", arguments.dry_run,
+Action declare_all_flags(CLI::App& parser, const Command& command, CommonFlags& common) {
+  Action action = command.declare(parser);
+  parser.add_flag("--dry-run", common.dry_run,
                   "Check the config and inputs, print the plan, write nothing");
-  parser.add_flag("--json", arguments.json, "Make stdout one JSON document");
+  parser.add_flag("--json", common.json, "Make stdout one JSON document");
   parser.footer(fmt::format("Example:\n  trainyard {} {}", command.name, command.example));
+  return action;
 }
 
 // Two flags may stand bare. They get their value here, so that they never swallow CONFIG.
@@ -213,8 +66,8 @@ void refuse_unknown_words(const CLI::App& parser) {
 
 std::vector<std::string> flags_of(const Command& command) {
   CLI::App parser;
-  Arguments unused;
-  add_options(parser, command, unused);
+  CommonFlags unused;
+  declare_all_flags(parser, command, unused);
   std::vector<std::string> flags;
   for (const CLI::Option* option : parser.get_options()) {
     if (option->nonpositional() && !option->get_group().empty())
@@ -224,7 +77,7 @@ std::vector<std::string> flags_of(const Command& command) {
 }
 
 Invocation parse_command_line(std::vector<std::string> words) {
-  Invocation invocation{.arguments = {.words = words}};
+  Invocation invocation{.common = {.words = words}};
   CLI::App parser("Raw text to a trained, evaluated language model, from one TOML file.",
                   "trainyard");
   parser.set_version_flag("--version", std::string(build_facts()));
@@ -237,8 +90,8 @@ Invocation parse_command_line(std::vector<std::string> words) {
       "Running a command again is always safe.");
   for (const Command& command : commands()) {
     CLI::App* subcommand = parser.add_subcommand(command.name, command.summary);
-    subcommand->callback([&] { invocation.command = &command; });
-    add_options(*subcommand, command, invocation.arguments);
+    const Action action = declare_all_flags(*subcommand, command, invocation.common);
+    subcommand->callback([&invocation, action] { invocation.action = action; });
   }
 
   complete_bare_flags(words);
@@ -254,8 +107,7 @@ Invocation parse_command_line(std::vector<std::string> words) {
                                             chosen.empty() ? "" : chosen[0]->get_name() + " "));
   }
   refuse_unknown_words(parser);
-  if (invocation.command == nullptr)
-    throw std::invalid_argument("name a command\n\n" + parser.help());
+  if (!invocation.action) throw std::invalid_argument("name a command\n\n" + parser.help());
   return invocation;
 }
 

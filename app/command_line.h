@@ -8,8 +8,8 @@
 namespace trainyard::app {
 
 struct Invocation {
-  const Command* command = nullptr;  // null if help or the version was asked for, and is printed
-  Arguments arguments;
+  Action action;  // empty if help or the version was asked for, and is printed
+  CommonFlags common;
 };
 
 // Bad usage throws std::invalid_argument.

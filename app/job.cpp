@@ -45,15 +45,15 @@ bool tells_user(const Membership& member, Kind kind) {
   std::_Exit(member.rank == 0 ? print(outcome, json) : outcome.code);
 }
 
-Outcome launch_ranks(const Arguments& arguments, const Config& config, int processes,
+Outcome launch_ranks(const CommonFlags& common, const Config& config, int processes,
                      const distributed::Hosts& hosts) {
   if ((*config.run.processes).has_value()) {  // it counts those of all hosts
     if (processes % hosts.count != 0)
       config.run.processes.refuse(fmt::format("cannot be divided between {} hosts", hosts.count));
     processes /= hosts.count;
   }
-  const distributed::Launch launch{arguments.words, processes,
-                                   static_cast<int>(*config.run.restarts), *config.run.timeout};
+  const distributed::Launch launch{common.words, processes, static_cast<int>(*config.run.restarts),
+                                   *config.run.timeout};
   const distributed::JobResult result =
       hosts.count > 1 ? distributed::launch_among(hosts, launch) : distributed::launch(launch);
   return {nullptr, result.output, static_cast<ExitCode>(result.exit_code)};
@@ -95,16 +95,16 @@ Outcome take_part(const Config& config, Group& group, const Lead& lead) {
 
 }  // namespace
 
-Outcome run_as_job(const Arguments& arguments, const Config& config, const Lead& lead) {
+Outcome run_as_job(const CommonFlags& common, const Config& config, const Lead& lead) {
   const Membership member = distributed::read_membership();
   const int processes = hardware::process_count(config, member);
   catch_stop_signals(/*second_interrupt_kills=*/member.launcher.empty());
   const auto hosts = member.launcher.empty() ? distributed::read_hosts() : distributed::Hosts();
-  if ((processes > member.size || hosts.count > 1) && !arguments.dry_run)
-    return launch_ranks(arguments, config, processes, hosts);
+  if ((processes > member.size || hosts.count > 1) && !common.dry_run)
+    return launch_ranks(common, config, processes, hosts);
 
   if (member.rank > 0) log_only_errors();
-  const auto abandon = [&](const Verdict& verdict) { leave(member, arguments.json, verdict); };
+  const auto abandon = [&](const Verdict& verdict) { leave(member, common.json, verdict); };
   std::jthread while_joining =
       watch_for_stop([&](const std::string& reason) { abandon({Kind::kStopped, reason}); });
   Group group(member, *config.run.timeout, abandon);
@@ -112,12 +112,12 @@ Outcome run_as_job(const Arguments& arguments, const Config& config, const Lead&
   Outcome outcome = take_part(config, group, lead);
   if (member.size == 1) return outcome;
   group.disband();
-  std::_Exit(print(outcome, arguments.json));  // the backends' destructors would wait for peers
+  std::_Exit(print(outcome, common.json));  // the backends' destructors would wait for peers
 }
 
-std::jthread exit_on_stop_signal(const Arguments& arguments) {
+std::jthread exit_on_stop_signal(const CommonFlags& common) {
   catch_stop_signals(/*second_interrupt_kills=*/true);
-  return watch_for_stop([json = arguments.json](const std::string& reason) {
+  return watch_for_stop([json = common.json](const std::string& reason) {
     leave({}, json, {Kind::kStopped, reason});
   });
 }

@@ -28,8 +28,7 @@ Outcome run(const std::vector<std::string>& words) {
   namespace app = trainyard::app;
   try {
     const app::Invocation invocation = app::parse_command_line(words);
-    return invocation.command == nullptr ? Outcome{}
-                                         : invocation.command->run(invocation.arguments);
+    return invocation.action ? invocation.action(invocation.common) : Outcome{};
   } catch (const std::exception& error) {
     const std::string message = trainyard::hardware::explain(error);
     const bool bad_input = dynamic_cast<const std::invalid_argument*>(&error) != nullptr;

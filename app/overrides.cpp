@@ -43,13 +43,13 @@ void refuse_second_setter(const Source& source, const std::string& key, const st
   if (other != source.assignments.end()) refuse_both(other->origin, flag, key);
 }
 
-Source command_line(const Arguments& arguments) {
+Source command_line(const Overrides& overrides) {
   Source source{.base = fs::current_path()};
   const auto add = [&](const std::string& key, const std::string& value,
                        const std::string& origin) {
     std::ranges::move(parse_override(key, value, origin), std::back_inserter(source.assignments));
   };
-  for (const std::string& set : arguments.sets) {
+  for (const std::string& set : overrides.sets) {
     const std::size_t equals = set.find('=');
     if (equals == std::string::npos || equals == 0) {
       throw std::invalid_argument("--set " + set +
@@ -58,8 +58,8 @@ Source command_line(const Arguments& arguments) {
     add(set.substr(0, set.find_last_not_of(' ', equals - 1) + 1), set.substr(equals + 1), "--set");
   }
   for (const ShortForm& form : short_forms()) {
-    const auto typed = arguments.short_forms.find(form.flag);
-    if (typed == arguments.short_forms.end()) continue;
+    const auto typed = overrides.short_forms.find(form.flag);
+    if (typed == overrides.short_forms.end()) continue;
     if (const std::optional<std::string> value = value_of(form.flag, typed->second)) {
       refuse_second_setter(source, form.key, form.flag);
       add(form.key, *value, form.flag);
@@ -138,50 +138,44 @@ const std::vector<ShortForm>& short_forms() {
   return all;
 }
 
-std::vector<Source> command_line_sources(const Arguments& arguments) {
-  return {command_line(arguments)};
+fs::path ConfigFlags::resolved_path() const { return resolve_path(fs::current_path(), path); }
+
+std::vector<Source> command_line_sources(const Overrides& overrides) {
+  return {command_line(overrides)};
 }
 
-std::vector<Source> config_sources(const Arguments& arguments) {
-  if (arguments.target.empty()) return command_line_sources(arguments);
-  std::vector<Source> sources =
-      config_file_sources(resolve_path(fs::current_path(), arguments.target));
-  sources.push_back(command_line(arguments));
-  if (arguments.short_forms.contains(kBatchPerGpu)) {
-    sources.push_back(batch_for_all_processes(sources, arguments.restart));
+std::vector<Source> config_sources(const ConfigFlags& config, bool restart) {
+  const Overrides& overrides = config.overrides;
+  if (config.path.empty()) return command_line_sources(overrides);
+  std::vector<Source> sources = config_file_sources(config.resolved_path());
+  sources.push_back(command_line(overrides));
+  if (overrides.short_forms.contains(kBatchPerGpu)) {
+    sources.push_back(batch_for_all_processes(sources, restart));
   }
-  if (arguments.short_forms.contains(kAccumulation)) {
-    sources.push_back(accumulation(sources, arguments.short_forms.at(kAccumulation)));
+  if (overrides.short_forms.contains(kAccumulation)) {
+    sources.push_back(accumulation(sources, overrides.short_forms.at(kAccumulation)));
   }
   return sources;
 }
 
-Arguments without_overrides(Arguments arguments, const std::vector<std::string>& left_out) {
+Overrides without_keys(Overrides overrides, const std::vector<std::string>& left_out) {
   const auto is_left_out = [&](const std::string& key) {
     return std::ranges::any_of(left_out,
                                [&](const std::string& prefix) { return key.starts_with(prefix); });
   };
-  std::erase_if(arguments.sets, is_left_out);
+  std::erase_if(overrides.sets, is_left_out);
   for (const ShortForm& form : short_forms()) {
-    if (is_left_out(form.key)) arguments.short_forms.erase(form.flag);
+    if (is_left_out(form.key)) overrides.short_forms.erase(form.flag);
   }
-  return arguments;
+  return overrides;
 }
 
-std::vector<std::string> override_words(const Arguments& arguments) {
+std::vector<std::string> override_words(const Overrides& overrides) {
   std::vector<std::string> words;
-  words.reserve(arguments.sets.size() + arguments.short_forms.size());
-  for (const std::string& set : arguments.sets) words.push_back("--set=" + set);
-  for (const auto& [flag, value] : arguments.short_forms)
+  words.reserve(overrides.sets.size() + overrides.short_forms.size());
+  for (const std::string& set : overrides.sets) words.push_back("--set=" + set);
+  for (const auto& [flag, value] : overrides.short_forms)
     words.push_back(fmt::format("{}={}", flag, value));
-  return words;
-}
-
-std::vector<std::string> worker_words(const char* command, const Arguments& arguments) {
-  std::vector<std::string> words{command, "--worker"};
-  if (!arguments.target.empty())
-    words.push_back(resolve_path(fs::current_path(), arguments.target));
-  std::ranges::copy(override_words(arguments), std::back_inserter(words));
   return words;
 }
 

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "app/command.h"
 #include "pipeline/config/config.h"
 
 // From the command line to a config.
@@ -18,17 +19,28 @@ struct ShortForm {
 
 const std::vector<ShortForm>& short_forms();
 
+// --set and its short forms, as typed.
+struct Overrides {
+  std::vector<std::string> sets;
+  std::map<std::string, std::string> short_forms;  // by flag
+};
+
+struct ConfigFlags {
+  std::string path;  // CONFIG; empty where it is optional and left out
+  Overrides overrides;
+
+  [[nodiscard]] std::filesystem::path resolved_path() const;
+};
+
 // CONFIG if there is one, then --set and its short forms.
-std::vector<Source> config_sources(const Arguments& arguments);
+std::vector<Source> config_sources(const ConfigFlags& config, bool restart = false);
 // For a command without CONFIG.
-std::vector<Source> command_line_sources(const Arguments& arguments);
+std::vector<Source> command_line_sources(const Overrides& overrides);
 
 // But for those of these keys and tables.
-Arguments without_overrides(Arguments arguments, const std::vector<std::string>& left_out);
+Overrides without_keys(Overrides overrides, const std::vector<std::string>& left_out);
 // --set and its short forms again, for another command.
-std::vector<std::string> override_words(const Arguments& arguments);
-// The same command as a child that does one part of the work.
-std::vector<std::string> worker_words(const char* command, const Arguments& arguments);
+std::vector<std::string> override_words(const Overrides& overrides);
 
 // No override is ignored in silence. `used` holds keys, and tables as in "model.".
 void warn_of_unused_overrides(const Config& config, const std::vector<std::string>& used);

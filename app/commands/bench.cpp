@@ -1,8 +1,10 @@
 #include <unistd.h>
 
+#include "app/commands.h"
 #include "app/job.h"
 #include "app/outcomes.h"
 #include "app/overrides.h"
+#include "app/shared_flags.h"
 #include "pipeline/report/table.h"
 #include "pipeline/stages/orders.h"
 #include "pipeline/train/benchmark.h"
@@ -10,11 +12,26 @@
 namespace trainyard::app {
 namespace {
 
+struct BenchFlags {
+  ConfigFlags config;
+  bool profile = false;
+  std::optional<std::string> out;
+
+  void declare(CLI::App& parser) {
+    declare_config(parser, config);
+    CLI::Option* profiling = parser.add_flag(
+        "--profile", profile, "Also show where the time goes, and write a trace for Perfetto");
+    parser.add_option("--out", out, "For the trace; by default bench-trace.json")
+        ->type_name("FILE")
+        ->needs(profiling);
+  }
+};
+
 // Checked at once, since the trace comes last.
-std::filesystem::path trace_file(const Arguments& arguments) {
-  if (!arguments.profile) return {};
+std::filesystem::path trace_file(const BenchFlags& flags) {
+  if (!flags.profile) return {};
   namespace fs = std::filesystem;
-  fs::path file = fs::weakly_canonical(fs::absolute(arguments.out.value_or("bench-trace.json")));
+  fs::path file = fs::weakly_canonical(fs::absolute(flags.out.value_or("bench-trace.json")));
   if ((fs::exists(file) && !fs::is_regular_file(file)) || !fs::is_directory(file.parent_path()) ||
       access(file.parent_path().c_str(), W_OK) != 0) {
     throw std::invalid_argument(
@@ -37,10 +54,8 @@ Outcome bench_outcome(const Json& result) {
   return {result, plain_outcome(figures).text + "\n" + table.as_text()};
 }
 
-}  // namespace
-
-Outcome bench_command(const Arguments& arguments) {
-  const Config config(config_sources(arguments));
+Outcome execute_bench(const BenchFlags& flags, const CommonFlags& common) {
+  const Config config(config_sources(flags.config));
   warn_of_unused_overrides(config, {"run.seed",
                                     "run.device",
                                     "run.processes",
@@ -61,11 +76,18 @@ Outcome bench_command(const Arguments& arguments) {
                                     "train.cuda_graphs",
                                     "optimizer.name",
                                     "optimizer.clip_norm"});
-  const BenchOptions options{arguments.dry_run, arguments.profile, trace_file(arguments)};
-  return run_as_job(arguments, config, [&](const hardware::Machine& machine) {
-    if (!arguments.dry_run) give_order(machine.group(), Order::kBench, arguments.profile);
+  const BenchOptions options{common.dry_run, flags.profile, trace_file(flags)};
+  return run_as_job(common, config, [&](const hardware::Machine& machine) {
+    if (!common.dry_run) give_order(machine.group(), Order::kBench, flags.profile);
     return bench_outcome(benchmark(config, machine, options));
   });
+}
+
+}  // namespace
+
+Command bench_command() {
+  return make_command("bench", "Time the training step on random tokens",
+                      "configs/bench/gpt2-124m.toml --json", execute_bench);
 }
 
 }  // namespace trainyard::app

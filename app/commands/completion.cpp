@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
 #include "app/command_line.h"
+#include "app/commands.h"
+#include "app/shared_flags.h"
 #include "pipeline/config/config.h"
 
 namespace trainyard::app {
@@ -30,9 +32,7 @@ if [[ -n ${{ZSH_VERSION-}} ]]; then autoload -U +X bashcompinit && bashcompinit;
 complete -o default -F _trainyard trainyard
 )sh";
 
-}  // namespace
-
-Outcome completion_command(const Arguments& /*arguments*/) {
+Outcome execute_completion(const NoFlags& /*flags*/, const CommonFlags& /*common*/) {
   std::vector<std::string> names;
   std::string flags;
   for (const Command& command : commands()) {
@@ -48,6 +48,14 @@ Outcome completion_command(const Arguments& /*arguments*/) {
                   fmt::arg("keys", fmt::join(keys, " ")), fmt::arg("flags", flags),
                   fmt::arg("platforms", fmt::join(kPlatforms, " ")));
   return {script, script};
+}
+
+}  // namespace
+
+Command completion_command() {
+  return make_command("completion",
+                      "Print the script that completes commands, flags and keys in bash and zsh",
+                      ">> ~/.bash_completion", execute_completion);
 }
 
 }  // namespace trainyard::app

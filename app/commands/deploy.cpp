@@ -1,7 +1,9 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
+#include "app/commands.h"
 #include "app/overrides.h"
+#include "app/shared_flags.h"
 #include "data/storage/files.h"
 #include "pipeline/deploy/project.h"
 
@@ -9,6 +11,20 @@ namespace trainyard::app {
 namespace {
 
 namespace fs = std::filesystem;
+
+struct DeployFlags {
+  std::string platform;
+  std::optional<std::string> out;
+  ConfigFlags config;
+
+  void declare(CLI::App& parser) {
+    parser.add_option("PLACE", platform, "Where it is to run")
+        ->required()
+        ->check(CLI::IsMember(std::vector<std::string>(kPlatforms.begin(), kPlatforms.end())));
+    parser.add_option("--out", out, "For the files; by default deploy/PLACE")->type_name("DIR");
+    declare_config(parser, config);
+  }
+};
 
 constexpr std::size_t kMarkWithin = 200;  // bytes; a script has one line before it
 
@@ -59,30 +75,36 @@ void warn_of_earlier_files(const deploy::Files& files, deploy::Project& project)
   }
 }
 
-}  // namespace
-
-Outcome deploy_command(const Arguments& arguments) {
-  const fs::path here = fs::current_path();
-  const fs::path out = resolve_path(here, arguments.out.value_or("deploy/" + arguments.platform));
-  const Platform& platform = platform_named(arguments.platform);
+Outcome execute_deploy(const DeployFlags& flags, const CommonFlags& common) {
+  const fs::path out =
+      resolve_path(fs::current_path(), flags.out.value_or("deploy/" + flags.platform));
+  const Platform& platform = platform_named(flags.platform);
   deploy::Project project(
-      platform.place, config_sources(arguments), resolve_path(here, arguments.target),
-      override_words(without_overrides(arguments, deploy::keys_that_deploy_sets())), out);
+      platform.place, config_sources(flags.config), flags.config.resolved_path(),
+      override_words(without_keys(flags.config.overrides, deploy::keys_that_deploy_sets())), out);
   const deploy::Files files = platform.files(project);
   refuse_to_overwrite(out, files);
   warn_of_earlier_files(files, project);
   for (const std::string& warning : project.warnings) spdlog::warn("{}", warning);
 
   Outcome outcome{{{"dir", out}, {"files", Json::array()}, {"warnings", project.warnings}}};
-  if (!arguments.dry_run) fs::create_directories(out);
+  if (!common.dry_run) fs::create_directories(out);
   for (const auto& [name, text] : files) {
-    if (!arguments.dry_run) data::write_atomically(out / name, text);
+    if (!common.dry_run) data::write_atomically(out / name, text);
     outcome.document["files"].push_back(out / name);
     outcome.text +=
-        fmt::format("{} {}\n", arguments.dry_run ? "Would write" : "Wrote", shown(out / name));
+        fmt::format("{} {}\n", common.dry_run ? "Would write" : "Wrote", shown(out / name));
   }
-  outcome.text += fmt::format("Trainyard's docs/{}.md says how to start it\n", arguments.platform);
+  outcome.text += fmt::format("Trainyard's docs/{}.md says how to start it\n", flags.platform);
   return outcome;
+}
+
+}  // namespace
+
+Command deploy_command() {
+  return make_command(
+      "deploy", "Write the files that run it on GitLab, Kubernetes, Slurm or systemd",
+      "kubernetes experiment.toml --set deploy.gpus=8 --out cluster", execute_deploy);
 }
 
 }  // namespace trainyard::app

@@ -1,14 +1,30 @@
 #include "pipeline/stages/evaluate.h"
 
+#include "app/commands.h"
 #include "app/job.h"
 #include "app/outcomes.h"
 #include "app/overrides.h"
+#include "app/shared_flags.h"
 #include "pipeline/stages/plan.h"
 
 namespace trainyard::app {
 namespace {
 
-Outcome evaluate_other_model(const Arguments& arguments, const std::string& model,
+struct EvaluateFlags {
+  ConfigFlags config;
+  std::optional<std::string> model;
+  std::optional<std::string> out;
+
+  void declare(CLI::App& parser) {
+    declare_config(parser, config);
+    CLI::Option* other =
+        parser.add_option("--model", model, "Score this model in place of the run's");
+    parser.add_option("--out", out, "For its scores; by default <run.dir>-eval/<model>")
+        ->needs(other);
+  }
+};
+
+Outcome evaluate_other_model(const EvaluateFlags& flags, const CommonFlags& common,
                              const Config& config, const hardware::Machine& machine) {
   warn_of_unused_overrides(
       config, {"run.dir", "run.device", "run.processes", "run.threads", "run.max_gpu_memory",
@@ -16,25 +32,31 @@ Outcome evaluate_other_model(const Arguments& arguments, const std::string& mode
                "model.pretrained", "model.context", "train.kernels"});
   const std::filesystem::path here = std::filesystem::current_path();
   ModelEvaluation evaluation(
-      config, resolve_model(here, model),
-      arguments.out ? std::optional(resolve_path(here, *arguments.out)) : std::nullopt);
-  if (arguments.dry_run) return plan_outcome(evaluation.describe_plan());
+      config, resolve_model(here, *flags.model),
+      flags.out ? std::optional(resolve_path(here, *flags.out)) : std::nullopt);
+  if (common.dry_run) return plan_outcome(evaluation.describe_plan());
   return summary_outcome(evaluation.run(machine), evaluation.out());
+}
+
+Outcome execute_evaluate(const EvaluateFlags& flags, const CommonFlags& common) {
+  const Config config(config_sources(flags.config));
+  return run_as_job(common, config, [&](const hardware::Machine& machine) {
+    if (flags.model) return evaluate_other_model(flags, common, config, machine);
+
+    Experiment experiment(config, /*restart=*/false);
+    require_trained(experiment);
+    if (common.dry_run)
+      return plan_outcome(describe_plan(experiment, {Stage::kEvaluate}, &machine));
+    return summary_outcome(evaluate_run(experiment, machine), experiment.folder().path());
+  });
 }
 
 }  // namespace
 
-Outcome evaluate_command(const Arguments& arguments) {
-  const Config config(config_sources(arguments));
-  return run_as_job(arguments, config, [&](const hardware::Machine& machine) {
-    if (arguments.model) return evaluate_other_model(arguments, *arguments.model, config, machine);
-
-    Experiment experiment(config, /*restart=*/false);
-    require_trained(experiment);
-    if (arguments.dry_run)
-      return plan_outcome(describe_plan(experiment, {Stage::kEvaluate}, &machine));
-    return summary_outcome(evaluate_run(experiment, machine), experiment.folder().path());
-  });
+Command evaluate_command() {
+  return make_command("evaluate",
+                      "Score the run's model, or any other, on the validation text and the tasks",
+                      "experiment.toml --model runs/deeper", execute_evaluate);
 }
 
 }  // namespace trainyard::app

@@ -1,40 +1,95 @@
+#include <fmt/format.h>
+
+#include <cmath>
 #include <iostream>
 
+#include "app/commands.h"
 #include "app/outcomes.h"
 #include "app/overrides.h"
+#include "app/shared_flags.h"
 #include "pipeline/evaluate/generation.h"
 #include "pipeline/stages/loaded_model.h"
 #include "pipeline/stages/model_lookup.h"
 
 namespace trainyard::app {
+namespace {
 
-Outcome generate_command(const Arguments& arguments) {
-  const Prompt& prompt = arguments.prompt;
+CLI::Validator within(double least, double most, const std::string& expected) {
+  return {[=](const std::string& text) {
+            double value = NAN;
+            const bool valid =
+                CLI::detail::lexical_cast(text, value) && value >= least && value <= most;
+            return valid ? std::string() : fmt::format("must be {}, but is {}", expected, text);
+          },
+          ""};
+}
+
+struct GenerateFlags {
+  std::string model;
+  Prompt prompt;
+  SamplingOptions sampling;
+  Overrides overrides;
+
+  void declare(CLI::App& parser) {
+    declare_model(parser, model);
+    parser.add_option("--prompt", prompt.text, "The text to continue");
+    CLI::Option* chat = parser.add_flag("--chat", prompt.is_chat,
+                                        "Answer the prompt, through the model's chat template");
+    parser.add_option("--system", prompt.system, "A system message before it")->needs(chat);
+    parser
+        .add_option("--max-tokens", sampling.max_tokens,
+                    "Stop after this many, or at the end of text")
+        ->check(within(0, 1e9, "a whole number from 0 to 1e9"))
+        ->capture_default_str();
+    parser.add_option("--temperature", sampling.temperature, "0 always takes the likeliest token")
+        ->check(within(0, 1e9, "a number of at least 0"))
+        ->capture_default_str();
+    parser
+        .add_option("--top-p", sampling.top_p,
+                    "Draw among the likeliest tokens that hold this share")
+        ->check(within(0, 1, "a number from 0 to 1"))
+        ->capture_default_str();
+    parser.add_option("--seed", sampling.seed, "The same seed gives the same text")
+        ->check(within(0, 1e19, "a whole number of at least 0"))
+        ->capture_default_str();
+    declare_set_and_device(parser, overrides);
+  }
+};
+
+Outcome execute_generate(const GenerateFlags& flags, const CommonFlags& common) {
+  const Prompt& prompt = flags.prompt;
   for (const std::string& text : {prompt.text, prompt.system.value_or("")}) {
     if (data::Utf8Stream().push(text, /*last=*/true).text != text)
       throw std::invalid_argument("the prompt is not valid UTF-8; check the terminal's encoding");
   }
-  const Config config(command_line_sources(arguments));
+  const Config config(command_line_sources(flags.overrides));
   warn_of_unused_overrides(config, {"run.device", "run.threads", "run.max_gpu_memory",
                                     "run.deterministic", "evaluate.precision", "train.kernels"});
-  HeldFolder folder = find_model(resolve_model(std::filesystem::current_path(), arguments.target));
+  HeldFolder folder = find_model(resolve_model(std::filesystem::current_path(), flags.model));
   const hardware::Machine machine(config);
   const LoadedModel loaded(folder.path(), machine, config.evaluate.precision);
   folder.release();
-  if (arguments.dry_run)
+  if (common.dry_run)
     return plan_outcome({{"model", folder.path()}, {"device", machine.device_name()}});
 
   const TextSink print = [&](const std::string& text) {
-    if (!arguments.json) std::cout << text << std::flush;
+    if (!common.json) std::cout << text << std::flush;
   };
   if (!prompt.is_chat) print(prompt.text);
   const Generated generated =
-      generate(*loaded.model, loaded.tokenizer, prompt, arguments.sampling, print);
+      generate(*loaded.model, loaded.tokenizer, prompt, flags.sampling, print);
   return {{{"prompt", prompt.text},
            {"text", generated.text},
            {"tokens", generated.tokens},
            {"stop", generated.ended ? "end_of_text" : "max_tokens"}},
           "\n"};
+}
+
+}  // namespace
+
+Command generate_command() {
+  return make_command("generate", "Sample text from a model",
+                      "runs/experiment --prompt 'Once upon a time'", execute_generate);
 }
 
 }  // namespace trainyard::app

@@ -1,8 +1,10 @@
 #include <spdlog/spdlog.h>
 
+#include "app/commands.h"
 #include "app/job.h"
 #include "app/outcomes.h"
 #include "app/overrides.h"
+#include "app/shared_flags.h"
 #include "pipeline/hardware/errors.h"
 #include "pipeline/nightly/formats.h"
 #include "pipeline/nightly/night.h"
@@ -11,16 +13,29 @@
 namespace trainyard::app {
 namespace {
 
-nightly::Invocation invocation_of(const Arguments& arguments, const Config& config) {
-  const Arguments passed_on =
-      without_overrides(arguments, {"nightly.", "deploy.", "sweep.", "run.dir", "run.time_limit"});
-  return {config, resolve_path(std::filesystem::current_path(), arguments.target),
-          command_line_sources(passed_on), override_words(passed_on)};
+struct NightlyFlags {
+  ConfigFlags config;
+  bool accept = false;
+  std::optional<std::string> night;
+
+  void declare(CLI::App& parser) {
+    declare_config(parser, config);
+    parser.add_flag("--accept", accept, "Make tonight's results the baseline");
+    parser.add_option("--night", night, "Its name in the history; by default the date")
+        ->type_name("NAME");
+  }
+};
+
+nightly::Invocation invocation_of(const ConfigFlags& flags, const Config& config) {
+  const Overrides passed_on =
+      without_keys(flags.overrides, {"nightly.", "deploy.", "sweep.", "run.dir", "run.time_limit"});
+  return {config, flags.resolved_path(), command_line_sources(passed_on),
+          override_words(passed_on)};
 }
 
-Outcome fire(const Arguments& arguments, const Config& config) {
-  nightly::Night night(invocation_of(arguments, config), arguments.night, arguments.accept);
-  if (arguments.dry_run) return plain_outcome(night.describe_plan());
+Outcome fire(const NightlyFlags& flags, const CommonFlags& common, const Config& config) {
+  nightly::Night night(invocation_of(flags.config, config), flags.night, flags.accept);
+  if (common.dry_run) return plain_outcome(night.describe_plan());
   const nightly::History history = night.run();
   const nightly::NightlyFolder folder(config.nightly_dir());
   const Json document = nightly::as_json(folder, history.latest());
@@ -30,20 +45,18 @@ Outcome fire(const Arguments& arguments, const Config& config) {
           document["status"] == "passed" ? kDone : kGateFailed};
 }
 
-}  // namespace
-
-Outcome nightly_command(const Arguments& arguments) {
-  const std::jthread watcher = exit_on_stop_signal(arguments);
-  const Config config(config_sources(arguments));
+Outcome execute_nightly(const NightlyFlags& flags, const CommonFlags& common) {
+  const std::jthread watcher = exit_on_stop_signal(common);
+  const Config config(config_sources(flags.config));
   try {
-    return fire(arguments, config);
+    return fire(flags, common, config);
   } catch (const nightly::Stopped& stop) {
     spdlog::info("{}. The same command goes on with this night", stop.what());
     return {{{"status", "interrupted"}, {"reason", stop.what()}}, "", kResumable};
   } catch (const std::exception& error) {
     // A night that cannot run must not look like a quiet one.
     const std::string cause = hardware::explain(error);
-    if (!arguments.dry_run) {
+    if (!common.dry_run) {
       nightly::call_webhook(
           config.nightly, {{"status", "error"},
                            {"error", cause},
@@ -52,6 +65,14 @@ Outcome nightly_command(const Arguments& arguments) {
     }
     throw;
   }
+}
+
+}  // namespace
+
+Command nightly_command() {
+  return make_command("nightly",
+                      "Evaluate the models of [nightly], record them, and check the gates",
+                      "experiment.toml --accept", execute_nightly);
 }
 
 }  // namespace trainyard::app

@@ -1,17 +1,33 @@
+#include "app/commands.h"
 #include "app/job.h"
 #include "app/outcomes.h"
 #include "app/overrides.h"
+#include "app/shared_flags.h"
 #include "pipeline/stages/plan.h"
 
 namespace trainyard::app {
+namespace {
 
-Outcome prepare_command(const Arguments& arguments) {
-  const Config config(config_sources(arguments));
-  const std::jthread watcher = exit_on_stop_signal(arguments);
+struct PrepareFlags {
+  ConfigFlags config;
+
+  void declare(CLI::App& parser) { declare_config(parser, config); }
+};
+
+Outcome execute_prepare(const PrepareFlags& flags, const CommonFlags& common) {
+  const Config config(config_sources(flags.config));
+  const std::jthread watcher = exit_on_stop_signal(common);
   Experiment experiment(config, /*restart=*/false);
-  if (arguments.dry_run) return plan_outcome(describe_plan(experiment, {Stage::kPrepare}, nullptr));
+  if (common.dry_run) return plan_outcome(describe_plan(experiment, {Stage::kPrepare}, nullptr));
   Preparation& preparation = experiment.preparation();
   return plain_outcome(preparation.describe(preparation.prepare(experiment.fixed_tokenizer())));
+}
+
+}  // namespace
+
+Command prepare_command() {
+  return make_command("prepare", "Train the tokenizer and tokenize the corpus", "experiment.toml",
+                      execute_prepare);
 }
 
 }  // namespace trainyard::app

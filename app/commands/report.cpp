@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "app/command.h"
+#include "app/commands.h"
 #include "data/storage/files.h"
 #include "data/storage/stored_json.h"
 #include "pipeline/config/sources.h"
@@ -14,17 +14,37 @@ namespace {
 
 namespace fs = std::filesystem;
 
+struct ReportFlags {
+  std::vector<std::string> folders;
+  std::optional<std::string> format;
+  std::optional<std::string> out;
+  std::string metric;
+
+  void declare(CLI::App& parser) {
+    parser.add_option("DIR", folders, "Runs, sweeps, folders that hold them, or a nightly folder")
+        ->required();
+    parser.add_option("--format", format, "Give only this, on stdout or in --out")
+        ->check(CLI::IsMember({"text", "markdown", "json", "csv", "html", "metrics", "junit"}));
+    parser
+        .add_option("--out", out,
+                    "A .html, .md, .json, .csv or .xml file, or a folder for all files")
+        ->type_name("PATH");
+    parser.add_option("--metric", metric, "Rank by this, such as validation.loss")
+        ->type_name("NAME");
+  }
+};
+
 fs::path resolved(const std::string& path) { return resolve_path(fs::current_path(), path); }
 
 // Empty for all files.
-std::string format_of(const Arguments& arguments) {
+std::string format_of(const ReportFlags& flags) {
   static const std::map<std::string, std::string> by_extension{{".html", "html"},
                                                                {".md", "markdown"},
                                                                {".json", "json"},
                                                                {".csv", "csv"},
                                                                {".xml", "junit"}};
-  const auto implied = by_extension.find(fs::path(arguments.out.value_or("")).extension());
-  return arguments.format.value_or(implied == by_extension.end() ? "" : implied->second);
+  const auto implied = by_extension.find(fs::path(flags.out.value_or("")).extension());
+  return flags.format.value_or(implied == by_extension.end() ? "" : implied->second);
 }
 
 std::string spelled(const report::Ranking& ranking, const std::string& format) {
@@ -81,27 +101,24 @@ Subject subject_of(const std::vector<fs::path>& folders, const std::string& metr
   return of_runs(folders, metric);
 }
 
-}  // namespace
-
-Outcome report_command(const Arguments& arguments) {
+Outcome execute_report(const ReportFlags& flags, const CommonFlags& common) {
   std::vector<fs::path> folders;
-  std::ranges::transform(arguments.folders, std::back_inserter(folders), resolved);
-  const Subject subject = subject_of(folders, arguments.metric);
-  const std::string format = format_of(arguments);
-  if (!format.empty() && !arguments.out) return {subject.document, subject.spell(format)};
+  std::ranges::transform(flags.folders, std::back_inserter(folders), resolved);
+  const Subject subject = subject_of(folders, flags.metric);
+  const std::string format = format_of(flags);
+  if (!format.empty() && !flags.out) return {subject.document, subject.spell(format)};
 
-  const fs::path out = subject.is_one_folder && !arguments.out
-                           ? folders[0]
-                           : resolved(arguments.out.value_or("report"));
+  const fs::path out =
+      subject.is_one_folder && !flags.out ? folders[0] : resolved(flags.out.value_or("report"));
   if (fs::exists(out) && fs::is_directory(out) != format.empty()) {
     throw std::invalid_argument(shown(out) + (format.empty()
                                                   ? ": is a file; name a folder, or a --format"
                                                   : ": is a folder; name a file"));
   }
   Outcome outcome{subject.document, fmt::format("{}\n{} {}\n", subject.spell("text"),
-                                                arguments.dry_run ? "Would write" : "Wrote",
+                                                common.dry_run ? "Would write" : "Wrote",
                                                 shown(format.empty() ? out / "report.html" : out))};
-  if (arguments.dry_run) return outcome;
+  if (common.dry_run) return outcome;
   if (format.empty()) {
     subject.write_all(out);
   } else {
@@ -109,6 +126,13 @@ Outcome report_command(const Arguments& arguments) {
     data::write_atomically(out, subject.spell(format));
   }
   return outcome;
+}
+
+}  // namespace
+
+Command report_command() {
+  return make_command("report", "Rank runs and sweeps, or show nightly history, and write the page",
+                      "runs/a runs/b --out compared.html", execute_report);
 }
 
 }  // namespace trainyard::app

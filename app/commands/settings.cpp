@@ -1,10 +1,12 @@
-#include "app/command.h"
+#include "app/commands.h"
+#include "app/shared_flags.h"
 #include "pipeline/config/config.h"
 #include "pipeline/config/toml_text.h"
 
 namespace trainyard::app {
+namespace {
 
-Outcome settings_command(const Arguments&) {
+Outcome execute_settings(const NoFlags& /*flags*/, const CommonFlags& /*common*/) {
   Config config({});
   for (const char* key : {"evaluate.tasks.NAME.kind", "nightly.models.NAME", "deploy.env.NAME",
                           "deploy.kubernetes.node_selector.NAME"})
@@ -17,6 +19,12 @@ Outcome settings_command(const Arguments&) {
                               {"help", setting->help}};
   }
   return {document, settings_reference(config.all())};
+}
+
+}  // namespace
+
+Command settings_command() {
+  return make_command("settings", "List every config key with its default", "", execute_settings);
 }
 
 }  // namespace trainyard::app

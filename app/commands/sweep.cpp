@@ -1,7 +1,9 @@
 #include <spdlog/spdlog.h>
 
+#include "app/commands.h"
 #include "app/job.h"
 #include "app/overrides.h"
+#include "app/shared_flags.h"
 #include "pipeline/report/formats.h"
 #include "pipeline/report/table.h"
 #include "pipeline/sweep/pool.h"
@@ -11,6 +13,21 @@ namespace {
 
 using sweep::Trial;
 using State = sweep::Agenda::State;
+
+struct SweepFlags {
+  ConfigFlags config;
+  std::optional<std::string> trial;
+  std::optional<std::string> part;
+
+  void declare(CLI::App& parser) {
+    declare_config(parser, config);
+    CLI::Option* named = parser.add_option("--trial", trial, "Run only these trials, to their end")
+                             ->type_name("ID,...");
+    parser.add_option("--part", part, "Run only every Nth trial, from the Ith")
+        ->type_name("I/N")
+        ->excludes(named);
+  }
+};
 
 Outcome list_trials(const SweepFolder& folder, const std::vector<const Trial*>& chosen,
                     std::size_t parallel) {
@@ -49,26 +66,23 @@ Outcome rank(const SweepFolder& folder, const sweep::Trials& trials, ExitCode co
           code};
 }
 
-}  // namespace
-
-Outcome sweep_command(const Arguments& arguments) {
-  const std::jthread watcher = exit_on_stop_signal(arguments);
-  sweep::Trials trials(config_sources(arguments));
+Outcome execute_sweep(const SweepFlags& flags, const CommonFlags& common) {
+  const std::jthread watcher = exit_on_stop_signal(common);
+  sweep::Trials trials(config_sources(flags.config));
   const Config& config = trials.base();
   if (config.run.dir.from_command_line() && config.sweep.dir.has_value()) {
     config.run.dir.refuse("has no effect, as sweep.dir is set; use --set sweep.dir=PATH");
   }
-  const std::vector<const Trial*> chosen = arguments.trial
-                                               ? trials.named(*arguments.trial)
-                                               : trials.part(arguments.part.value_or("1/1"));
+  const std::vector<const Trial*> chosen =
+      flags.trial ? trials.named(*flags.trial) : trials.part(flags.part.value_or("1/1"));
   const SweepFolder folder(config.sweep_dir());
   folder.check();
   const auto resources = sweep::Resources::of_this_machine(config);
   const std::vector<sweep::Slot> slots = sweep::divide(
       resources, sweep::demand_of(trials, chosen, resources), config.sweep.parallel, chosen.size());
-  if (arguments.dry_run) return list_trials(folder, chosen, slots.size());
+  if (common.dry_run) return list_trials(folder, chosen, slots.size());
 
-  sweep::Agenda agenda(trials, chosen, *config.sweep.early_stop && !arguments.trial);
+  sweep::Agenda agenda(trials, chosen, *config.sweep.early_stop && !flags.trial);
   const std::vector<const Trial*> waiting = agenda.in_state(State::kWaiting);
   for (const Trial* trial : waiting) trials.prepare_data(*trial);
   spdlog::info(
@@ -81,6 +95,13 @@ Outcome sweep_command(const Arguments& arguments) {
   const bool is_over = is_complete || *config.sweep.fail_fast;
   if (is_over && !agenda.in_state(State::kFailed).empty()) return rank(folder, trials, kFailed);
   return rank(folder, trials, is_complete ? kDone : kResumable);
+}
+
+}  // namespace
+
+Command sweep_command() {
+  return make_command("sweep", "Run the trials of [sweep] that have not finished, and rank them",
+                      "sweep.toml --part 1/4", execute_sweep);
 }
 
 }  // namespace trainyard::app

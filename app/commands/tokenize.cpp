@@ -4,12 +4,25 @@
 #include <iostream>
 #include <iterator>
 
+#include "app/commands.h"
 #include "app/outcomes.h"
+#include "app/shared_flags.h"
+#include "data/tokenizer/tokenizer.h"
 #include "pipeline/config/sources.h"
 #include "pipeline/stages/model_lookup.h"
 
 namespace trainyard::app {
 namespace {
+
+struct TokenizeFlags {
+  std::string model;
+  bool decode = false;
+
+  void declare(CLI::App& parser) {
+    declare_model(parser, model);
+    parser.add_flag("--decode", decode, "From a JSON array of ids to text");
+  }
+};
 
 Outcome encode(const data::Tokenizer& tokenizer, const std::string& input) {
   const data::Utf8Stream::Text checked = data::Utf8Stream().push(input, /*last=*/true);
@@ -40,16 +53,21 @@ Outcome decode(const data::Tokenizer& tokenizer, const std::string& input) {
   return {text, text};
 }
 
-}  // namespace
-
-Outcome tokenize_command(const Arguments& arguments) {
-  const HeldFolder folder = find_model(
-      resolve_model(std::filesystem::current_path(), arguments.target), ModelParts::kTokenizer);
+Outcome execute_tokenize(const TokenizeFlags& flags, const CommonFlags& common) {
+  const HeldFolder folder = find_model(resolve_model(std::filesystem::current_path(), flags.model),
+                                       ModelParts::kTokenizer);
   const data::Tokenizer tokenizer = data::Tokenizer::load(folder.path());
-  if (arguments.dry_run)
+  if (common.dry_run)
     return plan_outcome({{"model", folder.path()}, {"vocab_size", tokenizer.size()}});
   const std::string input(std::istreambuf_iterator<char>(std::cin), {});
-  return arguments.decode ? decode(tokenizer, input) : encode(tokenizer, input);
+  return flags.decode ? decode(tokenizer, input) : encode(tokenizer, input);
+}
+
+}  // namespace
+
+Command tokenize_command() {
+  return make_command("tokenize", "Turn stdin into a JSON array of token ids, or back",
+                      "runs/experiment < notes.txt", execute_tokenize);
 }
 
 }  // namespace trainyard::app
