@@ -4,6 +4,7 @@ add_library(trainyard_core_tests OBJECT
   data/corpus_test.cpp
   data/loader_test.cpp
   data/sample_order_test.cpp
+  data/text_test.cpp
   data/tokenizer_test.cpp
   pipeline/checkup_test.cpp
   pipeline/config_test.cpp

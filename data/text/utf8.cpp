@@ -1,36 +1,42 @@
 #include "data/text/utf8.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
+#include <array>
 
 namespace trainyard::data {
 namespace {
 
-struct Sequence {
-  std::size_t needed;   // 0: no character starts with this byte
-  std::size_t present;  // how many bytes fit, at least 1
-};
+constexpr std::size_t kLongestCharacter = 4;
 
-// By the Unicode standard's table of well-formed sequences: no overlong forms, no surrogates.
-Sequence multibyte_sequence(std::string_view bytes) {
-  const auto lead = static_cast<unsigned char>(bytes[0]);
-  if (lead < 0xC2 || lead > 0xF4) return {0, 1};
-  Sequence sequence{2U + (lead >= 0xE0 ? 1U : 0U) + (lead >= 0xF0 ? 1U : 0U), 1};
-  unsigned char lowest = 0x80;
-  unsigned char highest = 0xBF;
-  if (lead == 0xE0) lowest = 0xA0;
-  if (lead == 0xF0) lowest = 0x90;
-  if (lead == 0xED) highest = 0x9F;
-  if (lead == 0xF4) highest = 0x8F;
-  for (; sequence.present < std::min(sequence.needed, bytes.size()); ++sequence.present) {
-    const auto next = static_cast<unsigned char>(bytes[sequence.present]);
-    if (next < lowest || next > highest) break;
-    lowest = 0x80;
-    highest = 0xBF;
-  }
-  return sequence;
+// Whether further bytes could make a character of these. Some first bytes take only low second
+// bytes, and others only high ones.
+bool is_unfinished(std::string_view bytes) {
+  return std::ranges::any_of(std::array{'\x80', '\xBF'}, [&](char filler) {
+    std::string finished(bytes);
+    finished.resize(kLongestCharacter, filler);
+    return first_character(finished).bytes > bytes.size();
+  });
+}
+
+// One U+FFFD stands for the longest start of a character (Unicode's "maximal subpart"), as in
+// Python and Rust.
+std::string_view invalid_sequence(std::string_view bytes) {
+  std::size_t length = 1;
+  while (length < bytes.size() && is_unfinished(bytes.substr(0, length + 1))) ++length;
+  return bytes.substr(0, length);
 }
 
 }  // namespace
+
+Character first_character(std::string_view text) {
+  utf8proc_int32_t code_point = 0;
+  const utf8proc_ssize_t bytes = utf8proc_iterate(
+      reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code_point);
+  if (bytes <= 0) return {};
+  return {static_cast<char32_t>(code_point), static_cast<std::size_t>(bytes)};
+}
 
 Utf8Stream::Text Utf8Stream::push(std::string_view bytes, bool last) {
   waiting_ += bytes;
@@ -43,15 +49,16 @@ Utf8Stream::Text Utf8Stream::push(std::string_view bytes, bool last) {
       ++at;
       continue;
     }
-    const auto [needed, present] = multibyte_sequence(input.substr(at));
-    if (present != needed) {
-      if (needed != 0 && at + present == input.size() && !last) break;
-      result.text += input.substr(copied, at - copied);
-      result.first_invalid = std::min(result.first_invalid, result.text.size());
-      result.text += "\uFFFD";
-      copied = at + present;
+    if (const std::size_t valid = first_character(input.substr(at)).bytes; valid > 0) {
+      at += valid;
+      continue;
     }
-    at += present;
+    const std::string_view invalid = invalid_sequence(input.substr(at));
+    if (!last && at + invalid.size() == input.size() && is_unfinished(invalid)) break;
+    result.text += input.substr(copied, at - copied);
+    result.first_invalid = std::min(result.first_invalid, result.text.size());
+    result.text += "\uFFFD";
+    copied = at += invalid.size();
   }
   result.text += input.substr(copied, at - copied);
   waiting_.erase(0, at);
@@ -63,15 +70,10 @@ std::int64_t count_characters(std::string_view text) {
 }
 
 std::string utf8_of(char32_t code_point) {
-  if (code_point < 0x80) return {static_cast<char>(code_point)};
-  std::string bytes;
-  unsigned room = 0x40;  // of the first byte; each further one takes a bit from it
-  do {
-    bytes.insert(bytes.begin(), static_cast<char>(0x80U | (code_point & 0x3FU)));
-    code_point >>= 6U;
-    room >>= 1U;
-  } while (code_point >= room);
-  return static_cast<char>((0x100 - (2 * room)) | code_point) + bytes;
+  std::string bytes(kLongestCharacter, '\0');
+  bytes.resize(utf8proc_encode_char(static_cast<utf8proc_int32_t>(code_point),
+                                    reinterpret_cast<utf8proc_uint8_t*>(bytes.data())));
+  return bytes;
 }
 
 }  // namespace trainyard::data

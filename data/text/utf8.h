@@ -22,6 +22,13 @@ class Utf8Stream {
   std::string waiting_;
 };
 
+struct Character {
+  char32_t code_point = 0;
+  std::size_t bytes = 0;  // 0 if the text is empty, or does not start with valid UTF-8
+};
+
+Character first_character(std::string_view text);
+
 inline bool continues_character(char byte) {
   return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U;
 }

@@ -1,33 +1,38 @@
 #include "data/text/white_space.h"
 
-#include <algorithm>
-#include <array>
+#include <utf8proc.h>
+
+#include "data/text/utf8.h"
 
 namespace trainyard::data {
 namespace {
 
-constexpr auto kWhiteSpace = std::to_array<std::string_view>(
-    {" ",      "\t",     "\n",     "\v",     "\f",     "\r",     "\u0085", "\u00A0", "\u1680",
-     "\u2000", "\u2001", "\u2002", "\u2003", "\u2004", "\u2005", "\u2006", "\u2007", "\u2008",
-     "\u2009", "\u200A", "\u2028", "\u2029", "\u202F", "\u205F", "\u3000"});
-
-template <class Matches>
-std::size_t bytes_of_space(Matches matches) {
-  const auto* found = std::ranges::find_if(kWhiteSpace, matches);
-  return found == kWhiteSpace.end() ? 0 : found->size();
+// Unicode's White_Space: the separators, and six control characters.
+bool is_white_space(char32_t code_point) {
+  const utf8proc_category_t category = utf8proc_category(static_cast<utf8proc_int32_t>(code_point));
+  return category == UTF8PROC_CATEGORY_ZS || category == UTF8PROC_CATEGORY_ZL ||
+         category == UTF8PROC_CATEGORY_ZP || (code_point >= U'\t' && code_point <= U'\r') ||
+         code_point == U'\x85';
 }
 
 }  // namespace
 
 std::string_view trim_start(std::string_view text) {
-  while (const auto bytes = bytes_of_space([&](auto space) { return text.starts_with(space); }))
-    text.remove_prefix(bytes);
-  return text;
+  while (true) {
+    const Character first = first_character(text);
+    if (!is_white_space(first.code_point)) return text;
+    text.remove_prefix(first.bytes);
+  }
 }
 
 std::string_view trim_end(std::string_view text) {
-  while (const auto bytes = bytes_of_space([&](auto space) { return text.ends_with(space); }))
-    text.remove_suffix(bytes);
+  while (!text.empty()) {
+    std::size_t start = text.size() - 1;
+    while (start > 0 && continues_character(text[start])) --start;
+    const Character last = first_character(text.substr(start));
+    if (start + last.bytes != text.size() || !is_white_space(last.code_point)) break;
+    text.remove_suffix(last.bytes);
+  }
   return text;
 }
 
