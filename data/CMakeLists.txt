@@ -62,7 +62,7 @@ target_link_libraries(trainyard_data
   PUBLIC spdlog::spdlog nlohmann_json::nlohmann_json
   PRIVATE hdf5::hdf5 PkgConfig::SentencePiece PkgConfig::xxHash PkgConfig::Zstd ZLIB::ZLIB
           CURL::libcurl OpenSSL::Crypto PkgConfig::Pcre2 PkgConfig::Utf8proc simdjson::simdjson
-          Threads::Threads ${CMAKE_DL_LIBS})
+          protozero::protozero Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(trainyard_data PRIVATE $<$<CONFIG:Release>:-O2>)  # -O3 only compiles longer
 trainyard_use_light_header(trainyard_data)
 

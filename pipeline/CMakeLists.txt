@@ -82,7 +82,7 @@ add_library(trainyard_pipeline_core OBJECT
   train/checkpoint_record.cpp
   train/held_folder.cpp
   train/schedule.cpp)
-target_link_libraries(trainyard_pipeline_core PRIVATE trainyard_data tomlplusplus::tomlplusplus PkgConfig::Yaml)
+target_link_libraries(trainyard_pipeline_core PRIVATE trainyard_data tomlplusplus::tomlplusplus PkgConfig::Yaml protozero::protozero)
 target_include_directories(trainyard_pipeline_core PRIVATE ${PROJECT_BINARY_DIR}/generated)
 trainyard_favor_build_time(trainyard_pipeline_core)
 

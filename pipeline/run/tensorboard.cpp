@@ -6,9 +6,10 @@
 #include <bit>
 #include <chrono>
 #include <nlohmann/json.hpp>
+#include <protozero/pbf_writer.hpp>
 
-// Events are four small protobuf messages. They are spelled out here, because LibTorch brings a
-// protobuf of its own that clashes with the system's.
+// Events are four small protobuf messages. protozero writes them, because LibTorch brings a
+// libprotobuf of its own that clashes with the system's.
 namespace trainyard {
 namespace {
 
@@ -31,18 +32,10 @@ std::string little_endian(T value) {
   return {reinterpret_cast<const char*>(&value), sizeof(value)};
 }
 
-std::string varint(std::uint64_t value) {
-  std::string bytes;
-  for (; value >= 0x80; value >>= 7U) bytes += static_cast<char>(value | 0x80U);
-  return bytes + static_cast<char>(value);
-}
-
-std::string field_key(int number, int wire_type) { return varint((number * 8) + wire_type); }
-std::string field(int number, std::int64_t value) { return field_key(number, 0) + varint(value); }
-std::string field(int number, double value) { return field_key(number, 1) + little_endian(value); }
-std::string field(int number, float value) { return field_key(number, 5) + little_endian(value); }
-std::string field(int number, const std::string& bytes) {
-  return field_key(number, 2) + varint(bytes.size()) + bytes;
+std::string field(EventField tag, const std::string& bytes) {
+  std::string encoded;
+  protozero::pbf_writer(encoded).add_bytes(tag, bytes);
+  return encoded;
 }
 
 std::string with_masked_crc32c(const std::string& bytes) {
@@ -69,24 +62,31 @@ std::filesystem::path next_file(const std::filesystem::path& folder) {
 
 TensorBoardWriter::TensorBoardWriter(const std::filesystem::path& folder, std::int64_t first_step)
     : file_(data::File::for_appending(next_file(folder))) {
-  write_event(0, field(kFileVersion, std::string("brain.Event:2")));
-  write_event(first_step, field(kSessionLog, field(kSessionStatus, std::int64_t{kSessionStart})));
+  write_event(0, field(kFileVersion, "brain.Event:2"));
+  std::string session_log;
+  protozero::pbf_writer(session_log).add_enum(kSessionStatus, kSessionStart);
+  write_event(first_step, field(kSessionLog, session_log));
 }
 
 void TensorBoardWriter::write(std::int64_t step, const nlohmann::json& metrics) {
   std::string summary;
+  protozero::pbf_writer values(summary);
   for (const auto& [name, value] : metrics.items()) {
     std::string tag = name;
     std::ranges::replace(tag, '.', '/');
-    summary +=
-        field(kSummaryValue, field(kValueTag, tag) + field(kValueNumber, value.get<float>()));
+    protozero::pbf_writer point(values, kSummaryValue);
+    point.add_string(kValueTag, tag);
+    point.add_float(kValueNumber, value.get<float>());
   }
   write_event(step, field(kSummary, summary));
 }
 
 void TensorBoardWriter::write_event(std::int64_t step, const std::string& payload_field) {
-  const std::string event =
-      field(kWallTime, seconds_since_epoch()) + field(kStep, step) + payload_field;
+  std::string event;
+  protozero::pbf_writer writer(event);
+  writer.add_double(kWallTime, seconds_since_epoch());
+  writer.add_int64(kStep, step);
+  event += payload_field;
   file_.append(with_masked_crc32c(little_endian<std::uint64_t>(event.size())) +
                with_masked_crc32c(event));
 }
