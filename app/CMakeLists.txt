@@ -23,6 +23,7 @@ add_executable(trainyard
   main.cpp
   outcomes.cpp
   overrides.cpp
-  shared_flags.cpp)
-target_link_libraries(trainyard PRIVATE trainyard_pipeline trainyard_build_facts CLI11::CLI11)
-trainyard_favor_build_time(trainyard)
+  shared_flags.cpp
+  worker.cpp)
+target_link_libraries(trainyard PRIVATE trainyard_deploy trainyard_build_facts CLI11::CLI11)
+trainyard_use_header(trainyard light)

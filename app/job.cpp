@@ -5,11 +5,12 @@
 #include <cstdlib>
 
 #include "app/outcomes.h"
+#include "app/worker.h"
 #include "pipeline/config/toml_text.h"
 #include "pipeline/distributed/launcher.h"
+#include "pipeline/distributed/rpc.h"
 #include "pipeline/run/console.h"
 #include "pipeline/run/stop_request.h"
-#include "pipeline/stages/orders.h"
 
 namespace trainyard::app {
 namespace {
@@ -83,10 +84,10 @@ Outcome take_part(const Config& config, Group& group, const Lead& lead) {
       watch_for_stop([&](const std::string& reason) { group.end({Kind::kStopped, reason}); });
   try {
     require_same_settings(config, group);
-    const hardware::Machine machine(config, group);
-    if (!group.leads()) return {nullptr, "", static_cast<ExitCode>(follow_orders(config, machine))};
+    const distributed::Machine machine(config, group);
+    if (!group.leads()) return {nullptr, "", static_cast<ExitCode>(serve_calls(config, machine))};
     Outcome outcome = lead(machine);
-    give_order(group, Order::kEnd, outcome.code);
+    distributed::call_workers(group, distributed::Procedure::kEnd, outcome.code);
     return outcome;
   } catch (const std::exception& error) {
     group.end(error);
@@ -97,7 +98,7 @@ Outcome take_part(const Config& config, Group& group, const Lead& lead) {
 
 Outcome run_as_job(const CommonFlags& common, const Config& config, const Lead& lead) {
   const Membership member = distributed::read_membership();
-  const int processes = hardware::process_count(config, member);
+  const int processes = distributed::process_count(config, member);
   catch_stop_signals(/*second_interrupt_kills=*/member.launcher.empty());
   const auto hosts = member.launcher.empty() ? distributed::read_hosts() : distributed::Hosts();
   if ((processes > member.size || hosts.count > 1) && !common.dry_run)

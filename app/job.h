@@ -4,12 +4,12 @@
 #include <thread>
 
 #include "app/command.h"
-#include "pipeline/hardware/machine.h"
+#include "pipeline/distributed/machine.h"
 
 // A command as a job of one process or many.
 namespace trainyard::app {
 
-using Lead = std::function<Outcome(const hardware::Machine&)>;
+using Lead = std::function<Outcome(const distributed::Machine&)>;
 
 // Joins a launcher's job, or starts the processes that the config asks for. `lead` runs on rank 0
 // alone. An error on any rank ends all, so it does not come back to the caller.

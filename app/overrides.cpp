@@ -6,8 +6,8 @@
 #include <charconv>
 #include <stdexcept>
 
-#include "pipeline/hardware/machine.h"
-#include "pipeline/stages/stored_config.h"
+#include "pipeline/distributed/machine.h"
+#include "pipeline/run/stored_config.h"
 
 namespace trainyard::app {
 namespace {
@@ -74,7 +74,7 @@ Source batch_for_all_processes(const std::vector<Source>& sources, bool restart)
   const RunFolder run(config.run_dir());
   const int processes = run.holds_run() && !restart
                             ? run.read_manifest().value().first_processes
-                            : hardware::process_count(config, distributed::read_membership());
+                            : distributed::process_count(config, distributed::read_membership());
   const Whole& batch_size = config.train.batch_size;
   return {.assignments = {{batch_size.key, *batch_size * processes, kBatchPerGpu}}};
 }
@@ -92,7 +92,7 @@ Source accumulation(const std::vector<Source>& sources, const std::string& typed
   if (train.micro_batch_size.from_command_line()) {
     refuse_both(train.micro_batch_size.origin, kAccumulation, train.micro_batch_size.key);
   }
-  const int processes = hardware::process_count(config, distributed::read_membership());
+  const int processes = distributed::process_count(config, distributed::read_membership());
   return {.assignments = {{train.batch_size.key, *train.batch_size * times, kAccumulation},
                           {train.micro_batch_size.key,
                            (*train.batch_size + processes - 1) / processes, kAccumulation}}};

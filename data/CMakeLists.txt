@@ -64,7 +64,7 @@ target_link_libraries(trainyard_data
           CURL::libcurl OpenSSL::Crypto PkgConfig::Pcre2 PkgConfig::Utf8proc simdjson::simdjson
           protozero::protozero Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(trainyard_data PRIVATE $<$<CONFIG:Release>:-O2>)  # -O3 only compiles longer
-trainyard_use_light_header(trainyard_data)
+target_precompile_headers(trainyard_data PRIVATE ${trainyard_light_headers})
 
 if(TARGET Arrow::Parquet)
   add_library(trainyard_parquet MODULE corpus/parquet_module.cpp)

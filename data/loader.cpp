@@ -29,12 +29,12 @@ std::int64_t Batch::used_length(std::int64_t first_row, std::int64_t row_count) 
   return longest;
 }
 
-Rows::Rows(const TokenStream& stream, std::int64_t context)
+Dataset::Dataset(const TokenStream& stream, std::int64_t context)
     : stream_(&stream), length_(context), target_count_(stream.size()) {
   if (stream.holds_examples()) find_examples(context);
 }
 
-void Rows::find_examples(std::int64_t context) {
+void Dataset::find_examples(std::int64_t context) {
   length_ = 1;
   target_count_ = 0;
   std::vector<std::int64_t> starts = stream_->document_starts();
@@ -56,14 +56,14 @@ void Rows::find_examples(std::int64_t context) {
   }
 }
 
-std::int64_t Rows::rows_starting_before(std::int64_t position) const {
+std::int64_t Dataset::rows_starting_before(std::int64_t position) const {
   if (!stream_->holds_examples()) return (position + length_ - 1) / length_;
   return std::ranges::lower_bound(examples_, position, {}, &Extent::first) - examples_.begin();
 }
 
-std::int64_t Rows::count() const { return rows_starting_before(stream_->size()); }
+std::int64_t Dataset::count() const { return rows_starting_before(stream_->size()); }
 
-void Rows::weigh(const std::vector<double>& weights) {
+void Dataset::weigh(const std::vector<double>& weights) {
   std::vector<std::int64_t> tokens = stream_->facts().source_tokens;
   tokens.resize(weights.size());
   sources_.clear();
@@ -81,13 +81,13 @@ void Rows::weigh(const std::vector<double>& weights) {
   }
 }
 
-Rows::Extent Rows::extent_of(std::int64_t row) const {
+Dataset::Extent Dataset::extent_of(std::int64_t row) const {
   if (stream_->holds_examples()) return examples_[row];
   const std::int64_t length = std::min(length_, stream_->size());
   return {std::min(row * length_, stream_->size() - length) - 1, length};
 }
 
-Batch Rows::batch(const std::vector<std::int64_t>& rows) const {
+Batch Dataset::batch(const std::vector<std::int64_t>& rows) const {
   std::int64_t longest = 1;
   for (const std::int64_t row : rows) longest = std::max(longest, extent_of(row).length);
   Batch batch(std::ssize(rows), longest);
@@ -113,7 +113,7 @@ Batch Rows::batch(const std::vector<std::int64_t>& rows) const {
   return batch;
 }
 
-Batch Rows::samples(std::uint64_t seed, std::int64_t first, std::int64_t count) const {
+Batch Dataset::samples(std::uint64_t seed, std::int64_t first, std::int64_t count) const {
   const auto row_of = [&](std::int64_t sample) {
     return window_of_sample(seed, this->count(), sample, sources_);
   };
@@ -131,7 +131,7 @@ Batch Rows::samples(std::uint64_t seed, std::int64_t first, std::int64_t count) 
   return batch;
 }
 
-std::vector<std::int64_t> Rows::spread(std::int64_t about_targets) const {
+std::vector<std::int64_t> Dataset::evenly_spaced(std::int64_t about_targets) const {
   const std::int64_t per_row = stream_->holds_examples() ? target_count_ / count() : length_;
   std::vector<std::int64_t> rows(std::min(count(), ((about_targets - 1) / per_row) + 1));
   for (std::int64_t index = 0; index < std::ssize(rows); ++index)
@@ -141,7 +141,7 @@ std::vector<std::int64_t> Rows::spread(std::int64_t about_targets) const {
   return rows;
 }
 
-double Rows::bytes_per_target() const {
+double Dataset::bytes_per_target() const {
   const StreamFacts& facts = stream_->facts();
   return static_cast<double>(facts.bytes) /
          static_cast<double>(stream_->holds_examples() ? facts.targets : facts.tokens);

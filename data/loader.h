@@ -32,9 +32,9 @@ struct Batch {
 // back for context, and masks what the one before it covered.
 //
 // An example is a row of its own, cut off at the context. One that has no target then is left out.
-class Rows {
+class Dataset {
  public:
-  Rows(const TokenStream& stream, std::int64_t context);
+  Dataset(const TokenStream& stream, std::int64_t context);
 
   // Has `samples` draw from the stream's sources in these proportions. Throws std::invalid_argument
   // for one that has a weight and no row.
@@ -55,7 +55,7 @@ class Rows {
   // share a length.
   [[nodiscard]] Batch samples(std::uint64_t seed, std::int64_t first, std::int64_t count) const;
   // Evenly spaced rows with about so many targets, or all; in that order too.
-  [[nodiscard]] std::vector<std::int64_t> spread(std::int64_t about_targets) const;
+  [[nodiscard]] std::vector<std::int64_t> evenly_spaced(std::int64_t about_targets) const;
 
  private:
   struct Extent {

@@ -23,29 +23,31 @@ target_precompile_headers(trainyard_core_tests PRIVATE <filesystem> <gmock/gmock
 add_executable(trainyard_tests
   models/language_model_test.cpp
   models/ops/adamw_test.cpp
+  models/ops/attention_test.cpp
   models/ops/cross_entropy_test.cpp
   models/ops/dropout_test.cpp
   models/ops/feed_forward_test.cpp
   models/ops/fp8_test.cpp
   models/ops/fused_ops_test.cpp
-  models/ops/hopper_products_test.cpp
+  models/ops/heads_test.cpp
+  models/ops/hopper_gemm_test.cpp
   pipeline/memory_plan_test.cpp
   pipeline/ranks_test.cpp
   pipeline/stepper_test.cpp)
-trainyard_use_torch(trainyard_tests)
-target_link_libraries(trainyard_tests PRIVATE trainyard_core_tests trainyard_pipeline GTest::gmock_main)
+trainyard_use_header(trainyard_tests torch)
+target_link_libraries(trainyard_tests PRIVATE trainyard_core_tests trainyard_deploy GTest::gmock_main)
 
 add_executable(print_logits support/print_logits.cpp)
-trainyard_use_torch(print_logits)
-target_link_libraries(print_logits PRIVATE trainyard_models)
+trainyard_use_header(print_logits torch)
+target_link_libraries(print_logits PRIVATE trainyard_formats)
 add_dependencies(trainyard_tests print_logits)
 
 # scripts/fuzz builds it, with Clang. It takes only the parsers, as the rest is slow to instrument.
 file(GLOB config_sources ${PROJECT_SOURCE_DIR}/pipeline/config/*.cpp)
 add_executable(fuzz_parsers EXCLUDE_FROM_ALL fuzz/parsers.cpp ${config_sources}
   ../pipeline/sweep/axis.cpp ../pipeline/sweep/matrix.cpp)
-trainyard_use_torch(fuzz_parsers)
-target_link_libraries(fuzz_parsers PRIVATE trainyard_data trainyard_models tomlplusplus::tomlplusplus)
+trainyard_use_header(fuzz_parsers torch)
+target_link_libraries(fuzz_parsers PRIVATE trainyard_data trainyard_formats tomlplusplus::tomlplusplus)
 target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 
 add_test(NAME unit COMMAND trainyard_tests)

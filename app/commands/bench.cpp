@@ -5,8 +5,8 @@
 #include "app/outcomes.h"
 #include "app/overrides.h"
 #include "app/shared_flags.h"
+#include "pipeline/distributed/rpc.h"
 #include "pipeline/report/table.h"
-#include "pipeline/stages/orders.h"
 #include "pipeline/train/benchmark.h"
 
 namespace trainyard::app {
@@ -77,8 +77,9 @@ Outcome execute_bench(const BenchFlags& flags, const CommonFlags& common) {
                                     "optimizer.name",
                                     "optimizer.clip_norm"});
   const BenchOptions options{common.dry_run, flags.profile, trace_file(flags)};
-  return run_as_job(common, config, [&](const hardware::Machine& machine) {
-    if (!common.dry_run) give_order(machine.group(), Order::kBench, flags.profile);
+  return run_as_job(common, config, [&](const distributed::Machine& machine) {
+    if (!common.dry_run)
+      distributed::call_workers(machine.group(), distributed::Procedure::kBench, flags.profile);
     return bench_outcome(benchmark(config, machine, options));
   });
 }

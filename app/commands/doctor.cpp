@@ -5,7 +5,7 @@
 #include "app/shared_flags.h"
 #include "pipeline/checkup/all_reduce.h"
 #include "pipeline/checkup/diagnosis.h"
-#include "pipeline/stages/orders.h"
+#include "pipeline/distributed/rpc.h"
 
 namespace trainyard::app {
 namespace {
@@ -13,8 +13,8 @@ namespace {
 Outcome execute_doctor(const CheckupFlags& flags, const CommonFlags& common) {
   const Config config(config_sources(flags.config));
   if (flags.is_worker) {
-    return run_as_job(common, config, [](const hardware::Machine& machine) {
-      give_order(machine.group(), Order::kTryAllReduce);
+    return run_as_job(common, config, [](const distributed::Machine& machine) {
+      distributed::call_workers(machine.group(), distributed::Procedure::kTryAllReduce);
       return plain_outcome(checkup::try_all_reduce(machine));
     });
   }

@@ -25,7 +25,7 @@ struct EvaluateFlags {
 };
 
 Outcome evaluate_other_model(const EvaluateFlags& flags, const CommonFlags& common,
-                             const Config& config, const hardware::Machine& machine) {
+                             const Config& config, const distributed::Machine& machine) {
   warn_of_unused_overrides(
       config, {"run.dir", "run.device", "run.processes", "run.threads", "run.max_gpu_memory",
                "run.deterministic", "run.timeout", "run.restarts", "data.", "evaluate.",
@@ -40,7 +40,7 @@ Outcome evaluate_other_model(const EvaluateFlags& flags, const CommonFlags& comm
 
 Outcome execute_evaluate(const EvaluateFlags& flags, const CommonFlags& common) {
   const Config config(config_sources(flags.config));
-  return run_as_job(common, config, [&](const hardware::Machine& machine) {
+  return run_as_job(common, config, [&](const distributed::Machine& machine) {
     if (flags.model) return evaluate_other_model(flags, common, config, machine);
 
     Experiment experiment(config, /*restart=*/false);

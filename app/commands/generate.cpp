@@ -7,9 +7,9 @@
 #include "app/outcomes.h"
 #include "app/overrides.h"
 #include "app/shared_flags.h"
-#include "pipeline/evaluate/generation.h"
-#include "pipeline/stages/loaded_model.h"
-#include "pipeline/stages/model_lookup.h"
+#include "pipeline/generate/generation.h"
+#include "pipeline/model_source/loaded_model.h"
+#include "pipeline/model_source/model_lookup.h"
 
 namespace trainyard::app {
 namespace {
@@ -66,7 +66,7 @@ Outcome execute_generate(const GenerateFlags& flags, const CommonFlags& common) 
   warn_of_unused_overrides(config, {"run.device", "run.threads", "run.max_gpu_memory",
                                     "run.deterministic", "evaluate.precision", "train.kernels"});
   HeldFolder folder = find_model(resolve_model(std::filesystem::current_path(), flags.model));
-  const hardware::Machine machine(config);
+  const distributed::Machine machine(config);
   const LoadedModel loaded(folder.path(), machine, config.evaluate.precision);
   folder.release();
   if (common.dry_run)

@@ -15,7 +15,7 @@ namespace {
 
 Outcome execute_run(const TrainingFlags& flags, const CommonFlags& common) {
   const Config config(config_sources(flags.config, flags.restart));
-  return run_as_job(common, config, [&](const hardware::Machine& machine) {
+  return run_as_job(common, config, [&](const distributed::Machine& machine) {
     if (config.sweep.matrix.has_value())
       spdlog::warn("this is one run without the matrix; `trainyard sweep` runs that");
     Experiment experiment(config, flags.restart, machine.group().member());

@@ -6,7 +6,7 @@
 #include "app/overrides.h"
 #include "app/shared_flags.h"
 #include "pipeline/checkup/load_trial.h"
-#include "pipeline/stages/orders.h"
+#include "pipeline/distributed/rpc.h"
 
 namespace trainyard::app {
 namespace {
@@ -46,8 +46,8 @@ Outcome execute_stress(const StressFlags& flags, const CommonFlags& common) {
   const Config config(sources_with_model(flags.checkup.config));
   const Seconds burn_in = length_of_burn_in(flags.burn_in);
   if (flags.checkup.is_worker) {
-    return run_as_job(common, config, [&](const hardware::Machine& machine) {
-      give_order(machine.group(), Order::kTryLoad, burn_in.count());
+    return run_as_job(common, config, [&](const distributed::Machine& machine) {
+      distributed::call_workers(machine.group(), distributed::Procedure::kTryLoad, burn_in.count());
       return plain_outcome(checkup::try_load(config, machine, burn_in));
     });
   }

@@ -9,7 +9,7 @@
 #include "app/shared_flags.h"
 #include "data/tokenizer/tokenizer.h"
 #include "pipeline/config/sources.h"
-#include "pipeline/stages/model_lookup.h"
+#include "pipeline/model_source/model_lookup.h"
 
 namespace trainyard::app {
 namespace {

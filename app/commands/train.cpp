@@ -12,7 +12,7 @@ namespace {
 
 Outcome execute_train(const TrainingFlags& flags, const CommonFlags& common) {
   const Config config(config_sources(flags.config, flags.restart));
-  return run_as_job(common, config, [&](const hardware::Machine& machine) {
+  return run_as_job(common, config, [&](const distributed::Machine& machine) {
     Experiment experiment(config, flags.restart, machine.group().member());
     if (common.dry_run)
       return plan_outcome(describe_plan(experiment, {Stage::kPrepare, Stage::kTrain}, &machine));

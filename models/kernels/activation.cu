@@ -52,8 +52,8 @@ struct BiasGeluGradient {
   }
 };
 
-template <class T, int N>
-struct SwiGlu {
+template <class T, int N, Gate kGate>
+struct Glu {
   static constexpr int kParts = 1;
   static constexpr bool kSummed = false;
   const T* gate_up;
@@ -69,13 +69,13 @@ struct SwiGlu {
   __device__ Parts<N> compute(std::int64_t, int, const Inputs& inputs) const {
     Parts<N> output;
 #pragma unroll
-    for (int i = 0; i < N; ++i) output.of[0][i] = swiglu<T>(inputs.gate[i], inputs.up[i]).value;
+    for (int i = 0; i < N; ++i) output.of[0][i] = glu<T, kGate>(inputs.gate[i], inputs.up[i]).value;
     return output;
   }
 };
 
-template <class T, int N>
-struct SwiGluGradient {
+template <class T, int N, Gate kGate>
+struct GluGradient {
   static constexpr int kParts = 2;
   static constexpr bool kSummed = false;
   const T* gate_up;
@@ -93,13 +93,30 @@ struct SwiGluGradient {
     Parts<N, 2> gradient;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      const Gated gated = swiglu<T>(inputs.gate[i], inputs.up[i]);
+      const Gated gated = glu<T, kGate>(inputs.gate[i], inputs.up[i]);
       gradient.of[0][i] = inputs.dy[i] * gated.by_gate;
       gradient.of[1][i] = inputs.dy[i] * gated.by_up;
     }
     return gradient;
   }
 };
+
+template <Gate kGate>
+void forward(Launch launch, Extent extent, const void* gate_up, Output y) {
+  for_pack(launch.type, extent.columns, [&]<class T, int N>() {
+    const Glu<T, N, kGate> body{static_cast<const T*>(gate_up), extent.columns};
+    produce<T, N>("glu_forward", launch, extent, body, y);
+  });
+}
+
+template <Gate kGate>
+void backward(Launch launch, Extent extent, const void* gate_up, const void* dy, Output dgate_up) {
+  for_pack(launch.type, extent.columns, [&]<class T, int N>() {
+    const GluGradient<T, N, kGate> body{static_cast<const T*>(gate_up), static_cast<const T*>(dy),
+                                        extent.columns};
+    produce<T, N>("glu_backward", launch, extent, body, dgate_up);
+  });
+}
 
 }  // namespace
 
@@ -120,20 +137,13 @@ void bias_gelu_backward(Launch launch, Extent extent, const void* x, const void*
   });
 }
 
-void swiglu_forward(Launch launch, Extent extent, const void* gate_up, Output y) {
-  for_pack(launch.type, extent.columns, [&]<class T, int N>() {
-    const SwiGlu<T, N> body{static_cast<const T*>(gate_up), extent.columns};
-    produce<T, N>("swiglu_forward", launch, extent, body, y);
-  });
+void glu_forward(Launch launch, Extent extent, Gate gate, const void* gate_up, Output y) {
+  for_gate(gate, [&]<Gate kGate>() { forward<kGate>(launch, extent, gate_up, y); });
 }
 
-void swiglu_backward(Launch launch, Extent extent, const void* gate_up, const void* dy,
-                     Output dgate_up) {
-  for_pack(launch.type, extent.columns, [&]<class T, int N>() {
-    const SwiGluGradient<T, N> body{static_cast<const T*>(gate_up), static_cast<const T*>(dy),
-                                    extent.columns};
-    produce<T, N>("swiglu_backward", launch, extent, body, dgate_up);
-  });
+void glu_backward(Launch launch, Extent extent, Gate gate, const void* gate_up, const void* dy,
+                  Output dgate_up) {
+  for_gate(gate, [&]<Gate kGate>() { backward<kGate>(launch, extent, gate_up, dy, dgate_up); });
 }
 
 }  // namespace trainyard::kernels

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "models/kernels/activation.h"
 #include "models/kernels/pack.cuh"
 
 // The activations and their gradients, in fp32 and as exact as a result in T needs.
@@ -42,10 +43,24 @@ struct Gated {
   float value, by_gate, by_up;
 };
 
-template <class T>
-__device__ Gated swiglu(float gate, float up) {
-  const float open = sigmoid<T>(gate);
-  return {gate * open * up, up * open * (1.0F + gate * (1.0F - open)), gate * open};
+template <class T, Gate kGate>
+__device__ Gated glu(float gate, float up) {
+  if constexpr (kGate == Gate::kGelu) {
+    return {gelu<T>(gate) * up, up * gelu_slope<T>(gate), gelu<T>(gate)};
+  } else {
+    const float open = sigmoid<T>(gate);
+    return {gate * open * up, up * open * (1.0F + gate * (1.0F - open)), gate * open};
+  }
+}
+
+// Calls body.operator()<kGate>().
+template <class Body>
+void for_gate(Gate gate, Body body) {
+  if (gate == Gate::kGelu) {
+    body.template operator()<Gate::kGelu>();
+  } else {
+    body.template operator()<Gate::kSilu>();
+  }
 }
 
 }  // namespace trainyard::kernels

@@ -22,8 +22,8 @@ struct Drop {
     return load<N>(x + row * width + column);
   }
   __device__ void write(std::int64_t row, int column, const Pack<T, N>& input) const {
-    const auto key = static_cast<std::uint32_t>(mask.keys[row / mask.length]);
-    const auto first = static_cast<std::uint32_t>(row % mask.length * width + column) + mask.salt;
+    const auto key = static_cast<std::uint32_t>(mask.keys[row]);
+    const auto first = static_cast<std::uint32_t>(mask.positions[row] * width + column) + mask.salt;
     Pack<T, N> added{};
     if (residual != nullptr) added = load<N>(residual + row * width + column);
     Floats<N> sum;

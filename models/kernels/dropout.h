@@ -9,8 +9,8 @@ namespace trainyard::kernels {
 constexpr std::uint32_t kScrambleFactor = 0x45D9F3B;
 
 struct DropoutMask {
-  const std::int32_t* keys;  // of each sequence
-  std::int64_t length;       // of a sequence
+  const std::int32_t* keys;       // of each row's sequence
+  const std::int32_t* positions;  // of each row in its sequence
   std::uint32_t salt;
   std::uint32_t threshold;
   float scale;  // of what is kept

@@ -4,14 +4,19 @@
 
 namespace trainyard::kernels {
 
-// y[r] = table[tokens[r]] + positions[r % length]. `positions` may be null.
-void embedding_forward(Launch launch, Extent extent, std::int64_t length,
-                       const std::int32_t* tokens, const void* table, const void* positions,
-                       void* y);
+// The result's row r is scale x token_table[tokens[r]] + position_table[positions[r]].
+struct Lookup {
+  const std::int32_t* tokens;
+  const std::int32_t* positions;
+  float scale;
+};
 
-// Adds with atomics, so the last bits depend on timing. `dpositions` may be null.
-void embedding_backward(Launch launch, Extent extent, std::int64_t length,
-                        const std::int32_t* tokens, const void* dy, float* dtable,
-                        float* dpositions);
+// `position_table` may be null.
+void embedding_forward(Launch launch, Extent extent, Lookup lookup, const void* token_table,
+                       const void* position_table, void* y);
+
+// Adds with atomics, so the last bits depend on timing. `dposition_table` may be null.
+void embedding_backward(Launch launch, Extent extent, Lookup lookup, const void* dy,
+                        float* dtoken_table, float* dposition_table);
 
 }  // namespace trainyard::kernels

@@ -4,7 +4,7 @@
 
 namespace trainyard::kernels {
 
-// An FP8 product needs its depth in multiples of this.
+// An FP8 GEMM needs its depth in multiples of this.
 constexpr std::int64_t kFp8Multiple = 16;
 constexpr int kFirstWithFp8 = 89;
 
@@ -12,12 +12,12 @@ constexpr int kFirstWithFp8 = 89;
 // only notes what it meets, so that no matrix is read twice.
 struct alignas(16) Fp8Scale {
   float unit;  // what a stored 1 stands for
-  float peak;  // the largest magnitude of late, which the unit comes from
+  float amax;  // the largest magnitude of late, which the unit comes from
   float seen;  // the largest since the last update
 };
 
-// Where a kernel puts a matrix that products will read: in the working type, or with a scale in
-// FP8. Hopper's FP8 products read both factors along the depth, so they need the transpose too.
+// Where a kernel puts a matrix that GEMMs will read: in the working type, or with a scale in
+// FP8. Hopper's FP8 GEMMs read both factors along the depth, so they need the transpose too.
 struct Output {
   void* values = nullptr;
   void* transposed = nullptr;  // [columns, rows padded with zeros to kFp8Multiple]

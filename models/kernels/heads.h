@@ -7,16 +7,17 @@ namespace trainyard::kernels {
 // A row of qkv holds `heads` queries, then `kv_heads` keys, then `kv_heads` values.
 struct HeadLayout {
   std::int64_t rows;
-  int length;  // row r is at position r % length
   int heads;
   int kv_heads;
   int head_width;
 };
 
-// Half-split RoPE tables, each [length, head_width / 2]. Null means no rotation.
+// Half-split RoPE: element i < pairs of a head turns with element i + pairs, and the rest stay.
 struct Rotation {
-  const float* cos = nullptr;
+  const float* cos = nullptr;  // [any, pairs]; null means no rotation
   const float* sin = nullptr;
+  const std::int32_t* table_rows = nullptr;  // for each row of qkv, its row of cos and sin
+  int pairs = 0;
 };
 
 // Rotates the queries and keys in place.

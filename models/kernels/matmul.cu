@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
+#include <cstring>
 #include <vector>
 
 #include "models/kernels/dispatch.cuh"
@@ -63,40 +63,46 @@ struct Algorithm {
   cublasLtMatmulAlgo_t algo;
 };
 
-// A product in cuBLASLt's terms. Column-major it is out' = b' a', so b is the first operand.
+struct Event {
+  Event() { kernels::check(cudaEventCreate(&handle), "cudaEventCreate"); }
+  Event(const Event&) = delete;
+  ~Event() { cudaEventDestroy(handle); }
+
+  cudaEvent_t handle = nullptr;
+};
+
+// A GEMM in cuBLASLt's terms. Column-major it is out' = b' a', so b is the first operand.
 class Problem {
  public:
-  using Key = std::array<std::int64_t, 15>;
-
-  Problem(Launch launch, const Matmul& product, void* workspace)
+  Problem(Launch launch, const Matmul& gemm, void* workspace)
       : launch_(launch),
-        product_(product),
+        gemm_(gemm),
         workspace_(workspace),
-        addend_(product.addend == nullptr ? product.out : product.addend) {
+        addend_(gemm.addend == nullptr ? gemm.out : gemm.addend) {
     const cudaDataType_t type = cuda_type(launch.type);
-    const bool fp8 = product.a_scale != nullptr;
-    const cudaDataType_t a_in_fp8 = product.a_is_gradient ? CUDA_R_8F_E5M2 : CUDA_R_8F_E4M3;
-    a_ = layout(fp8 ? a_in_fp8 : type, product.rows, product.depth, product.a_transposed);
-    b_ = layout(fp8 ? CUDA_R_8F_E4M3 : type, product.depth, product.columns, product.b_transposed);
-    out_ = layout(product.fp32_out ? CUDA_R_32F : type, product.rows, product.columns, false);
+    const bool fp8 = gemm.a_scale != nullptr;
+    const cudaDataType_t a_in_fp8 = gemm.a_is_gradient ? CUDA_R_8F_E5M2 : CUDA_R_8F_E4M3;
+    a_ = layout(fp8 ? a_in_fp8 : type, gemm.rows, gemm.depth, gemm.a_transposed);
+    b_ = layout(fp8 ? CUDA_R_8F_E4M3 : type, gemm.depth, gemm.columns, gemm.b_transposed);
+    out_ = layout(gemm.fp32_out ? CUDA_R_32F : type, gemm.rows, gemm.columns, false);
 
     check(cublasLtMatmulDescInit(&operation_, CUBLAS_COMPUTE_32F, CUDA_R_32F));
-    set(operation_, CUBLASLT_MATMUL_DESC_TRANSA, product.b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-    set(operation_, CUBLASLT_MATMUL_DESC_TRANSB, product.a_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-    if (product.bias != nullptr) {
+    set(operation_, CUBLASLT_MATMUL_DESC_TRANSA, gemm.b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(operation_, CUBLASLT_MATMUL_DESC_TRANSB, gemm.a_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    if (gemm.bias != nullptr) {
       set(operation_, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-      set(operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, product.bias);
+      set(operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, gemm.bias);
     }
     if (!fp8) return;
-    set(operation_, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, &product.b_scale->unit);
-    set(operation_, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, &product.a_scale->unit);
+    set(operation_, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, &gemm.b_scale->unit);
+    set(operation_, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, &gemm.a_scale->unit);
     // Sums that stay in the tensor cores keep about 14 bits, too few for a weight's gradient,
     // which sums over all tokens.
-    set(operation_, CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{!product.fp32_out});
+    set(operation_, CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{!gemm.fp32_out});
   }
 
-  Key key() const {
-    const Matmul& p = product_;
+  GemmAutotuner::Shape shape() const {
+    const Matmul& p = gemm_;
     return {p.rows,
             p.columns,
             p.depth,
@@ -119,14 +125,14 @@ class Problem {
     cublasLtMatmulPreferenceOpaque_t preference;
     check(cublasLtMatmulPreferenceInit(&preference));
     set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{kMatmulWorkspaceBytes});
-    if (!product_.fp32_out && launch_.type != Type::kFloat32) {  // split sums stay in fp32
+    if (!gemm_.fp32_out && launch_.type != Type::kFloat32) {  // split sums stay in fp32
       set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
           std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
     }
-    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(product_.b));
-    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(product_.a));
+    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(gemm_.b));
+    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(gemm_.a));
     set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment(addend_));
-    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment(product_.out));
+    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment(gemm_.out));
 
     std::array<cublasLtMatmulHeuristicResult_t, kMostCandidates> results;
     int found = 0;
@@ -140,29 +146,26 @@ class Problem {
 
   cublasStatus_t run(const cublasLtMatmulAlgo_t& algorithm) {
     const float alpha = 1.0F;
-    const float beta = product_.addend == nullptr ? 0.0F : 1.0F;
-    return cublasLtMatmul(handle(), &operation_, &alpha, product_.b, &b_, product_.a, &a_, &beta,
-                          addend_, &out_, product_.out, &out_, &algorithm, workspace_,
-                          kMatmulWorkspaceBytes, launch_.stream);
+    const float beta = gemm_.addend == nullptr ? 0.0F : 1.0F;
+    return cublasLtMatmul(handle(), &operation_, &alpha, gemm_.b, &b_, gemm_.a, &a_, &beta, addend_,
+                          &out_, gemm_.out, &out_, &algorithm, workspace_, kMatmulWorkspaceBytes,
+                          launch_.stream);
   }
 
   // The least of a few runs, after one that loads the kernel.
   float milliseconds(const cublasLtMatmulAlgo_t& algorithm) {
     constexpr int kRuns = 3;
-    static const auto marks = [] {
-      std::array<cudaEvent_t, kRuns + 1> events;
-      for (cudaEvent_t& event : events) kernels::check(cudaEventCreate(&event), "cudaEventCreate");
-      return events;
-    }();
-    for (const cudaEvent_t mark : marks) {
+    const std::array<Event, kRuns + 1> marks{};
+    for (const Event& mark : marks) {
       if (run(algorithm) != CUBLAS_STATUS_SUCCESS) return INFINITY;
-      kernels::check(cudaEventRecord(mark, launch_.stream), "cudaEventRecord");
+      kernels::check(cudaEventRecord(mark.handle, launch_.stream), "cudaEventRecord");
     }
-    kernels::check(cudaEventSynchronize(marks.back()), "timing a product");
+    kernels::check(cudaEventSynchronize(marks.back().handle), "timing a GEMM");
     float least = INFINITY;
     for (int index = 0; index < kRuns; ++index) {
       float time = 0.0F;
-      kernels::check(cudaEventElapsedTime(&time, marks[index], marks[index + 1]), "reading a time");
+      kernels::check(cudaEventElapsedTime(&time, marks[index].handle, marks[index + 1].handle),
+                     "reading a time");
       least = std::min(least, time);
     }
     return least;
@@ -170,7 +173,7 @@ class Problem {
 
  private:
   Launch launch_;
-  Matmul product_;
+  Matmul gemm_;
   void* workspace_;
   const void* addend_;
   cublasLtMatmulDescOpaque_t operation_;
@@ -191,19 +194,22 @@ cublasLtMatmulAlgo_t fastest(Problem& problem) {
   return best;
 }
 
-bool is_timing = false;
-
 }  // namespace
 
-void time_new_matmuls(bool on) { is_timing = on; }
-
-void matmul(Launch launch, const Matmul& product, void* workspace) {
-  static std::map<Problem::Key, Algorithm> timed;
-  Problem problem(launch, product, workspace);
-  auto known = timed.find(problem.key());
-  if (known == timed.end() && is_timing)
-    known = timed.emplace(problem.key(), Algorithm{fastest(problem)}).first;
-  check(problem.run(known == timed.end() ? problem.candidates(1)[0].algo : known->second.algo));
+void matmul(Launch launch, const Matmul& gemm, void* workspace, GemmAutotuner* autotuner) {
+  cublasLtMatmulAlgo_t algorithm;
+  static_assert(sizeof(algorithm) == sizeof(GemmAutotuner::Algorithm));
+  Problem problem(launch, gemm, workspace);
+  const GemmAutotuner::Shape shape = problem.shape();
+  if (autotuner != nullptr && autotuner->fastest.contains(shape)) {
+    std::memcpy(&algorithm, autotuner->fastest[shape].data(), sizeof(algorithm));
+  } else if (autotuner != nullptr && autotuner->measures) {
+    algorithm = fastest(problem);
+    std::memcpy(autotuner->fastest[shape].data(), &algorithm, sizeof(algorithm));
+  } else {
+    algorithm = problem.candidates(1)[0].algo;
+  }
+  check(problem.run(algorithm));
 }
 
 }  // namespace trainyard::kernels

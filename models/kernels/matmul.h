@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <map>
 
 #include "models/kernels/fp8.h"
 
@@ -27,11 +29,20 @@ struct Matmul {
 
 constexpr std::size_t kMatmulWorkspaceBytes = std::size_t{32} << 20U;
 
-// Through cuBLASLt, which unlike ATen can add a residual that is not also the output.
-// The pointers need only their element's alignment.
-void matmul(Launch launch, const Matmul& product, void* workspace);
+// The cuBLASLt algorithms that have proved fastest, by shape.
+struct GemmAutotuner {
+  using Shape = std::array<std::int64_t, 15>;
+  using Algorithm = std::array<std::uint64_t, 8>;  // the bytes of a cublasLtMatmulAlgo_t
 
-// While on, matmul() runs a new shape with several algorithms, and uses the fastest from then on.
-void time_new_matmuls(bool on);
+  // While this is set, a new shape is run with several algorithms. Their sums are added several
+  // times over, so the operands must be zeros.
+  bool measures = false;
+  std::map<Shape, Algorithm> fastest;
+};
+
+// Through cuBLASLt, which unlike ATen can add a residual that is not also the output.
+// The pointers need only their element's alignment. A shape that `autotuner` does not know, or any
+// if it is null, takes cuBLASLt's first choice.
+void matmul(Launch launch, const Matmul& gemm, void* workspace, GemmAutotuner* autotuner);
 
 }  // namespace trainyard::kernels

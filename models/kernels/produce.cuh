@@ -5,7 +5,7 @@
 #include "models/kernels/fp8.h"
 #include "models/kernels/tiles.cuh"
 
-// The frame of element-wise kernels whose result goes into a product, and so may be wanted in FP8.
+// The frame of element-wise kernels whose result goes into a GEMM, and so may be wanted in FP8.
 // A body has:
 //   kParts                       how many results of the extent's size lie side by side
 //   kSummed                      whether the first can be summed over the rows

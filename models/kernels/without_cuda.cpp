@@ -8,9 +8,10 @@
 #include "models/kernels/dropout.h"
 #include "models/kernels/embedding.h"
 #include "models/kernels/heads.h"
-#include "models/kernels/hopper/product.h"
+#include "models/kernels/hopper/gemm.h"
 #include "models/kernels/matmul.h"
 #include "models/kernels/norm.h"
+#include "models/kernels/qk_norm.h"
 #include "models/kernels/transpose.h"
 
 namespace trainyard::kernels {
@@ -31,38 +32,38 @@ void cross_entropy(Launch, Extent, std::int64_t, void*, const std::int32_t*, con
   absent();
 }
 void dropout(Launch, Extent, DropoutMask, const void*, const void*, void*) { absent(); }
-void embedding_forward(Launch, Extent, std::int64_t, const std::int32_t*, const void*, const void*,
-                       void*) {
-  absent();
-}
-void embedding_backward(Launch, Extent, std::int64_t, const std::int32_t*, const void*, float*,
-                        float*) {
-  absent();
-}
+void embedding_forward(Launch, Extent, Lookup, const void*, const void*, void*) { absent(); }
+void embedding_backward(Launch, Extent, Lookup, const void*, float*, float*) { absent(); }
+void glu_forward(Launch, Extent, Gate, const void*, Output) { absent(); }
+void glu_backward(Launch, Extent, Gate, const void*, const void*, Output) { absent(); }
 void join_heads_backward(Launch, HeadLayout, Rotation, const void*, const void*, const void*,
                          Output, ColumnSum) {
   absent();
 }
-void matmul(Launch, const Matmul&, void*) { absent(); }
-void norm_forward(Launch, Extent, const void*, const void*, const void*, float, Output, float*) {
+void matmul(Launch, const Matmul&, void*, GemmAutotuner*) { absent(); }
+void norm_forward(Launch, Extent, const void*, const void*, const void*, NormOptions, const void*,
+                  Output, float*) {
   absent();
 }
-void norm_backward(Launch, Extent, const void*, const void*, const float*, const void*, const void*,
-                   void*, ColumnSum, ColumnSum) {
+void norm_backward(Launch, Extent, const void*, const void*, NormOptions, const float*, const void*,
+                   const void*, void*, ColumnSum, ColumnSum) {
+  absent();
+}
+void qk_norm_rope_forward(Launch, HeadLayout, QkNorm, Rotation, const void*, void*, void*) {
+  absent();
+}
+void qk_norm_rope_backward(Launch, HeadLayout, QkNorm, Rotation, const void*, QkNormGradients) {
   absent();
 }
 void rope_forward(Launch, HeadLayout, Rotation, void*) { absent(); }
 void square_sums(Launch, std::int64_t, const float*, float*) { absent(); }
-void swiglu_forward(Launch, Extent, const void*, Output) { absent(); }
-void swiglu_backward(Launch, Extent, const void*, const void*, Output) { absent(); }
-void time_new_matmuls(bool) {}
 void transpose(Launch, Extent, const void*, void*) { absent(); }
 
 bool hopper::available() { return false; }
-void hopper::gelu_product(Launch, Product, const void*, void*, void*) { absent(); }
-void hopper::gelu_gradient_product(Launch, Product, const void*, void*, ColumnSum) { absent(); }
-void hopper::softmax_gradient_product(Launch, Product, std::int64_t, SoftmaxGradient) { absent(); }
-void hopper::swiglu_product(Launch, Product, void*, void*) { absent(); }
-void hopper::swiglu_gradient_product(Launch, Product, const void*, void*, void*) { absent(); }
+void hopper::gelu_gemm(Launch, Gemm, const void*, void*, void*) { absent(); }
+void hopper::gelu_gradient_gemm(Launch, Gemm, const void*, void*, ColumnSum) { absent(); }
+void hopper::softmax_gradient_gemm(Launch, Gemm, std::int64_t, SoftmaxGradient) { absent(); }
+void hopper::glu_gemm(Launch, Gemm, Gate, void*, void*) { absent(); }
+void hopper::glu_gradient_gemm(Launch, Gemm, Gate, const void*, void*, void*) { absent(); }
 
 }  // namespace trainyard::kernels

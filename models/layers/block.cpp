@@ -1,52 +1,42 @@
 #include "models/layers/block.h"
 
-#include "models/ops/attention.h"
+#include "models/layers/attention.h"
+#include "models/layers/mlp.h"
 
-namespace trainyard::layers {
-namespace {
+namespace trainyard::models {
 
-ops::Projection projection(const Linear& linear, const Pass& pass) {
-  const ops::Projection declared = *linear;
-  return {pass.trains ? declared.weight : declared.weight.without_fp8(), declared.bias};
+Block::Block(const Scope& scope) {
+  const BlockSpec& spec = scope.block();
+  const TensorNames& names = scope.spec.names;
+  const auto norm = [&](NormPlace place, const std::string& name) -> std::shared_ptr<Norm> {
+    if (spec.norm_place != place && spec.norm_place != NormPlace::kBeforeAndAfter) return nullptr;
+    return add<Norm>(scope, name, spec.norm, scope.spec.width);
+  };
+  const std::int64_t first_site = 2 * scope.layer.value();
+  attention_ = {norm(NormPlace::kBefore, names.norm_before_attention),
+                add<Attention>(scope, names.attention),
+                norm(NormPlace::kAfter, names.norm_after_attention), first_site};
+  mlp_ = {norm(NormPlace::kBefore, names.norm_before_mlp), add<Mlp>(scope, names.mlp),
+          norm(NormPlace::kAfter, names.norm_after_mlp), first_site + 1};
 }
-
-// `finish` gives the branch plus its argument. Without dropout, its product adds the residual
-// itself.
-at::Tensor join_residual(const auto& finish, const at::Tensor& residual, const Pass& pass,
-                         std::int64_t site) {
-  if (pass.dropout.rate == 0) return finish(residual);
-  return ops::add_dropped(pass.backend, finish({}), residual, pass.dropout, site);
-}
-
-}  // namespace
-
-Block::Block(std::int64_t index, Attention attention, FeedForward feed_forward)
-    : index_(index), attention_(attention), feed_forward_(feed_forward) {}
 
 at::Tensor Block::forward(const at::Tensor& x, const Pass& pass) const {
-  return add_feed_forward(add_attention(x, pass), pass);
+  return mlp_.add_to(attention_.add_to(x, pass), pass);
 }
 
-at::Tensor Block::add_attention(const at::Tensor& x, const Pass& pass) const {
-  const ops::Projection qkv = projection(attention_.qkv, pass);
-  const ops::Branch branch = ops::norm(pass.backend, x, *attention_.norm, qkv.weight);
-  ops::Heads heads =
-      ops::project_heads(pass.backend, branch.normalized, qkv, attention_.counts, pass.rope);
-  if (pass.cache != nullptr) heads = pass.cache->extend(index_, heads);
-  const auto finish = [&](const at::Tensor& addend) {
-    return ops::linear(pass.backend, ops::attend(heads), projection(attention_.out, pass), addend);
-  };
-  return join_residual(finish, branch.residual, pass, 2 * index_);
+at::Tensor Block::Branch::add_to(const at::Tensor& x, const Pass& pass) const {
+  const ops::Backend backend = pass.backend;
+  const auto [input, residual] = norm_before
+                                     ? ops::pre_norm(backend, x, norm_before->weights(),
+                                                     pass.use(sublayer->first_projection()).weight)
+                                     : ops::Branch{{x}, x};
+  // Without dropout, the branch's last kernel adds the residual itself.
+  const bool drops = pass.dropout.rate > 0;
+  const at::Tensor addend = drops ? at::Tensor() : residual;
+  const at::Tensor y = norm_after ? ops::norm(backend, sublayer->forward(input, {}, pass),
+                                              norm_after->weights(), addend)
+                                  : sublayer->forward(input, addend, pass);
+  return drops ? ops::add_dropped(backend, y, residual, pass.dropout, dropout_site) : y;
 }
 
-at::Tensor Block::add_feed_forward(const at::Tensor& x, const Pass& pass) const {
-  const ops::FeedForward layer{projection(feed_forward_.up, pass),
-                               projection(feed_forward_.down, pass), feed_forward_.activation};
-  const ops::Branch branch = ops::norm(pass.backend, x, *feed_forward_.norm, layer.up.weight);
-  const auto finish = [&](const at::Tensor& addend) {
-    return ops::feed_forward(pass.backend, branch.normalized, layer, addend);
-  };
-  return join_residual(finish, branch.residual, pass, (2 * index_) + 1);
-}
-
-}  // namespace trainyard::layers
+}  // namespace trainyard::models

@@ -1,20 +1,47 @@
 #pragma once
 
-#include <memory>
-#include <vector>
+#include <functional>
 
 #include "models/layers/block.h"
+#include "models/layers/inputs.h"
+#include "models/ops/embedding.h"
 
-namespace trainyard::layers {
+namespace trainyard::models {
 
-// What an architecture assembles. It opens a bucket of the parameter table for the embeddings,
-// one for each block, and one for the last norm and the head.
-struct Decoder {
-  const ops::Weight* token_embedding = nullptr;
-  const ops::Weight* position_embedding = nullptr;  // null: RoPE
-  std::vector<std::shared_ptr<Block>> blocks;
-  Norm last_norm;
-  const ops::Weight* head = nullptr;  // the token embedding, if tied
+// How a training pass is differentiated.
+struct Backward {
+  // Called with the index of each bucket whose gradients have become final.
+  std::function<void(std::size_t bucket)> ready;
+  // Gradient checkpointing: keeps only each block's input, and runs the block a second time.
+  bool recompute_blocks = false;
 };
 
-}  // namespace trainyard::layers
+// The model without its head: the embeddings, the blocks and the last norm.
+class Decoder : public Layer {
+ public:
+  explicit Decoder(const Scope& scope);
+
+  // The hidden states [tokens, width]. `training` is empty for inference.
+  [[nodiscard]] at::Tensor forward(ops::Backend backend, const Inputs& inputs, KvCache* cache,
+                                   const std::optional<Backward>& training) const;
+  // So that RoPE's tables need not grow, and move, for sequences of up to this length.
+  void reserve_positions(std::int64_t length) const;
+
+  [[nodiscard]] const ops::Weight& token_embedding() const { return embedding_.tokens; }
+
+ private:
+  struct Stage {
+    std::shared_ptr<Block> block;
+    std::shared_ptr<ops::RopeTable> rope;  // null for a block without RoPE
+  };
+
+  std::shared_ptr<ops::RopeTable> table_for(const ops::RopeSpec& rope, std::int64_t head_width);
+
+  ops::EmbeddingTables embedding_;
+  std::vector<Stage> stages_;
+  std::vector<std::shared_ptr<ops::RopeTable>> rope_tables_;  // blocks with the same spec share one
+  std::shared_ptr<Norm> last_norm_;
+  double dropout_;
+};
+
+}  // namespace trainyard::models

@@ -4,9 +4,9 @@
 
 #include "models/ops/heads.h"
 
-namespace trainyard::layers {
+namespace trainyard::models {
 
-// The keys and values of the tokens seen so far, for generation.
+// The keys and values of one sequence's tokens so far, for generation.
 class KvCache {
  public:
   KvCache(std::int64_t layers, std::int64_t capacity);
@@ -19,9 +19,9 @@ class KvCache {
   [[nodiscard]] std::int64_t length() const { return length_; }
 
  private:
-  std::vector<at::Tensor> of_layer_;  // [2, batch, kv_heads, capacity, head_width]
+  std::vector<at::Tensor> of_layer_;  // [2, kv_heads, capacity, head_width]
   std::int64_t capacity_;
   std::int64_t length_ = 0;
 };
 
-}  // namespace trainyard::layers
+}  // namespace trainyard::models

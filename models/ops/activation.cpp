@@ -2,7 +2,6 @@
 
 #include <numbers>
 
-#include "models/kernels/activation.h"
 #include "models/ops/function.h"
 #include "models/ops/kernel_arguments.h"
 #include "models/ops/span.h"
@@ -34,21 +33,25 @@ struct GeluBySigmoid : torch::autograd::Function<GeluBySigmoid> {
   }
 };
 
+at::Tensor reference_gelu(const at::Tensor& x) {
+  if (x.is_cpu() && x.scalar_type() == at::kFloat) return GeluBySigmoid::apply(x);
+  return at::gelu(x, "tanh");
+}
+
 }  // namespace
 
 at::Tensor reference_activation(Activation activation, const at::Tensor& x, const Weight& bias) {
-  if (activation == Activation::kSwiGlu) {
-    const std::vector<at::Tensor> halves = x.chunk(2, -1);
-    return at::silu(halves[0]) * halves[1];
-  }
-  if (x.is_cpu() && x.scalar_type() == at::kFloat) return GeluBySigmoid::apply(x + bias.tracked());
-  return at::gelu(x + bias.tracked(), "tanh");
+  if (!is_gated(activation)) return reference_gelu(x + bias.tracked());
+  const std::vector<at::Tensor> halves = x.chunk(2, -1);
+  const at::Tensor& gate = halves[0];
+  return (activation == Activation::kGeGlu ? reference_gelu(gate) : at::silu(gate)) * halves[1];
 }
 
 void activate(Activation activation, const at::Tensor& x, const Weight& bias, const Operand& y) {
   const Span span("activation", {x, y.values, y.transposed});
-  if (activation == Activation::kSwiGlu) {
-    kernels::swiglu_forward(launch_for(x), extent_of(y.values), pointer(x), y.output());
+  if (is_gated(activation)) {
+    kernels::glu_forward(launch_for(x), extent_of(y.values), gate_of(activation), pointer(x),
+                         y.output());
   } else {
     kernels::bias_gelu_forward(launch_for(x), extent_of(x), pointer(x), pointer(bias.value),
                                y.output());
@@ -58,8 +61,9 @@ void activate(Activation activation, const at::Tensor& x, const Weight& bias, co
 void activation_gradient(Activation activation, const at::Tensor& x, const Weight& bias,
                          const at::Tensor& dy, const Operand& dx) {
   const Span span("activation gradient", {x, dy, dx.values, dx.transposed});
-  if (activation == Activation::kSwiGlu) {
-    kernels::swiglu_backward(launch_for(x), extent_of(dy), pointer(x), pointer(dy), dx.output());
+  if (is_gated(activation)) {
+    kernels::glu_backward(launch_for(x), extent_of(dy), gate_of(activation), pointer(x),
+                          pointer(dy), dx.output());
   } else {
     kernels::bias_gelu_backward(launch_for(x), extent_of(x), pointer(x), pointer(bias.value),
                                 pointer(dy), dx.output(), SumInto(bias.gradient).argument());

@@ -34,5 +34,9 @@ template <class Fields>
 at::Tensor to_tensor(const Fields& fields);
 template <class Fields>
 Fields from_tensor(const at::Tensor& tensor);
+// A view of one field, by its offsetof.
+inline at::Tensor field_at(const at::Tensor& fields, std::size_t byte_offset) {
+  return fields[static_cast<std::int64_t>(byte_offset / sizeof(float))];
+}
 
 }  // namespace trainyard::ops

@@ -1,13 +1,26 @@
 #pragma once
 
+#include <optional>
+
 #include "models/ops/heads.h"
+#include "models/ops/segments.h"
 
 namespace trainyard::ops {
 
 constexpr const char* kAttentionSpan = "attention";
 
-// Causal attention, giving [batch, length, heads x head_width]. There are as many queries as
-// keys, or one query that follows them all. ATen picks cuDNN or flash attention.
-at::Tensor attend(Heads heads);
+struct AttentionOptions {
+  std::optional<double> scale;  // by default 1 / sqrt(head_width)
+  std::int64_t window = 0;      // a query sees so many keys, its own included; 0 for all
+};
+
+// Causal attention within each segment, giving [tokens, heads x head_width]. There are as many
+// queries as keys, or one query that follows all keys. ATen picks cuDNN or flash attention; the
+// reference differs only in how it applies a window.
+at::Tensor attend(Backend backend, const Heads& heads, const Segments& segments,
+                  const AttentionOptions& options = {});
+
+// The mean over a sequence's queries, with the causal mask counted as leaving half.
+double keys_per_query(std::int64_t length, std::int64_t window);
 
 }  // namespace trainyard::ops

@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "models/kernels/cross_entropy.h"
-#include "models/ops/hopper_products.h"
+#include "models/ops/gemm.h"
+#include "models/ops/hopper_gemm.h"
 #include "models/ops/kernel_arguments.h"
-#include "models/ops/products.h"
 #include "models/ops/span.h"
 
 namespace trainyard::ops {
@@ -42,25 +42,25 @@ void take_losses(const at::Tensor& logits, const Chunk& chunk, const Head& head,
                          pointer<float>(chunk.losses));
 }
 
-void fused_chunk(const Chunk& chunk, const Head& head, const Products& products,
+void fused_chunk(const Chunk& chunk, const Head& head, const LinearGemms& gemms,
                  const at::Tensor& scale) {
   const auto [padded, width] = extent_of(head.weight.value);
-  if (scale.defined() && fits_hopper_products(head.weight, padded, width)) {
+  if (scale.defined() && fits_hopper_gemm(head.weight, padded, width)) {
     const LogitGradient gradient =
         logit_gradient(chunk.hidden, head, chunk.targets, scale, chunk.losses);
-    products
-        .backward(products.input(gradient.scaled_hidden), products.gradient(gradient.unscaled),
+    gemms
+        .backward(gemms.input(gradient.scaled_hidden), gemms.gradient(gradient.unscaled),
                   chunk.hidden_gradient)
         .mul_(gradient.factors);
     return;
   }
-  const Operand hidden = products.input(chunk.hidden);
-  const at::Tensor logits = products.forward(hidden);
+  const Operand hidden = gemms.input(chunk.hidden);
+  const at::Tensor logits = gemms.forward(hidden);
   take_losses(logits, chunk, head, scale);
-  if (scale.defined()) products.backward(hidden, products.gradient(logits), chunk.hidden_gradient);
+  if (scale.defined()) gemms.backward(hidden, gemms.gradient(logits), chunk.hidden_gradient);
 }
 
-// Equal chunks in whole tiles of the products.
+// Equal chunks in whole tiles of the GEMMs.
 std::int64_t even_chunk_rows(std::int64_t rows, std::int64_t most) {
   constexpr std::int64_t kTile = 128;
   const std::int64_t chunks = (rows + most - 1) / most;
@@ -91,8 +91,7 @@ std::int64_t logits_per_chunk(Backend backend, at::Device device, std::int64_t v
 }
 
 at::Tensor head_logits(const at::Tensor& hidden, const Head& head) {
-  return reference_product(hidden, head.weight.tracked().narrow(0, 0, head.vocabulary))
-      .to(at::kFloat);
+  return reference_gemm(hidden, head.weight.tracked().narrow(0, 0, head.vocabulary)).to(at::kFloat);
 }
 
 TokenLosses head_cross_entropy(Backend backend, const at::Tensor& hidden, const Head& head,
@@ -115,14 +114,14 @@ TokenLosses head_cross_entropy(Backend backend, const at::Tensor& hidden, const 
   const at::Tensor all_targets = targets.contiguous().view(rows);
   const at::Tensor losses = at::empty({rows}, hidden.options().dtype(at::kFloat));
   const at::Tensor gradient = scale.defined() ? at::empty_like(all_hidden) : at::Tensor();
-  const Products products(head.weight);
+  const LinearGemms gemms(head.weight);
   for (std::int64_t first = 0; first < rows; first += chunk_rows) {
     const auto part = [&](const at::Tensor& all) {
       return all.defined() ? all.slice(0, first, first + chunk_rows) : all;
     };
     const Chunk chunk{part(all_hidden), part(all_targets), part(losses), part(gradient)};
     if (backend == Backend::kFused) {
-      fused_chunk(chunk, head, products, scale);
+      fused_chunk(chunk, head, gemms, scale);
     } else {
       reference_chunk(chunk, head, scale);
     }

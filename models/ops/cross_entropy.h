@@ -7,7 +7,7 @@ namespace trainyard::ops {
 // The target of a position that does not count.
 constexpr std::int32_t kMasked = -1;
 
-// Rows past the vocabulary are zeros that keep the products on the tensor cores.
+// Rows past the vocabulary are zeros that keep the GEMMs on the tensor cores.
 constexpr std::int64_t kVocabularyMultiple = 128;
 
 struct Head {
@@ -20,7 +20,7 @@ struct TokenLosses {
   at::Tensor hidden_gradient;  // only with a scale
 };
 
-// The head's product and the cross-entropy, a chunk of rows at a time, so that all logits never
+// The head's GEMM and the cross-entropy, a chunk of rows at a time, so that all logits never
 // exist at once. With `scale`, an fp32 scalar on the device, it also differentiates scale x the
 // sum of the losses while each chunk is at hand, and adds the weight's share to its gradient.
 // `chunk_rows` 0 picks a size for the device.

@@ -8,67 +8,74 @@
 namespace trainyard::ops {
 namespace {
 
-at::Tensor reference(const at::Tensor& tokens, const Weight& table, const Weight& positions) {
-  const at::Tensor x = at::embedding(table.tracked(), tokens);
-  return positions.defined() ? x + positions.tracked() : x;
+at::Tensor reference(const at::Tensor& tokens, const at::Tensor& positions,
+                     const EmbeddingTables& tables) {
+  at::Tensor x = at::embedding(tables.tokens.tracked(), tokens);
+  if (tables.scale != 1) x = x * tables.scale;
+  if (!tables.positions.defined()) return x;
+  return x + at::embedding(tables.positions.tracked(), positions);
 }
 
 // Slower than our kernel, whose atomics add in an order that changes from run to run.
-void add_gradients_in_order(const at::Tensor& tokens, const at::Tensor& dy,
-                            const EmbeddingTables& tables) {
-  const at::Tensor& table = tables.tokens.gradient;
-  const at::Tensor in_fp32 = dy.to(at::kFloat);
-  table.add_(at::embedding_dense_backward(in_fp32, tokens, table.size(0), /*padding_idx=*/-1,
-                                          /*scale_grad_by_freq=*/false));
-  if (tables.positions.defined()) tables.positions.gradient.add_(in_fp32.sum(0));
+void add_gradient_in_order(const Weight& table, const at::Tensor& indexes, const at::Tensor& dy,
+                           double scale) {
+  if (!table.defined()) return;
+  table.gradient.add_(at::embedding_dense_backward(dy.to(at::kFloat), indexes, table.value.size(0),
+                                                   /*padding_idx=*/-1,
+                                                   /*scale_grad_by_freq=*/false),
+                      scale);
 }
 
 struct FusedEmbedding : torch::autograd::Function<FusedEmbedding> {
+  struct Kept {
+    at::Tensor tokens;
+    at::Tensor positions;
+    EmbeddingTables tables;
+
+    [[nodiscard]] kernels::Lookup lookup() const {
+      return {pointer<std::int32_t>(tokens), pointer<std::int32_t>(positions),
+              static_cast<float>(tables.scale)};
+    }
+  };
+
   // The table's value is an input only so that the output, and all that follows, has a gradient.
-  static at::Tensor forward(Context* context, const at::Tensor& table_value,
-                            const at::Tensor& tokens, const EmbeddingTables& tables) {
-    at::Tensor y = table_value.new_empty({tokens.size(0), tokens.size(1), table_value.size(1)});
+  static at::Tensor forward(Context* context, const at::Tensor& table_value, const Kept& kept) {
+    at::Tensor y = table_value.new_empty({kept.tokens.numel(), table_value.size(1)});
     const Span span("embedding", {y, y});  // as much is read as written
-    kernels::embedding_forward(launch_for(y), extent_of(y), tokens.size(1),
-                               pointer<std::int32_t>(tokens), pointer(table_value),
-                               pointer(tables.positions.value), pointer(y));
-    context->save_for_backward({tokens});
-    stash(context, tables);
+    kernels::embedding_forward(launch_for(y), extent_of(y), kept.lookup(), pointer(table_value),
+                               pointer(kept.tables.positions.value), pointer(y));
+    stash(context, kept);
     return y;
   }
 
   static Tensors backward(Context* context, const Tensors& gradients) {
-    const at::Tensor tokens = context->get_saved_variables()[0];
     const at::Tensor dy = gradients[0].contiguous();
-    const auto tables = unstash<EmbeddingTables>(context);
+    const auto kept = unstash<Kept>(context);
+    const EmbeddingTables& tables = kept.tables;
     const Span span("embedding gradient", {dy});
     if (at::globalContext().deterministicAlgorithms()) {
-      add_gradients_in_order(tokens, dy, tables);
+      add_gradient_in_order(tables.tokens, kept.tokens, dy, tables.scale);
+      add_gradient_in_order(tables.positions, kept.positions, dy, 1);
     } else {
-      kernels::embedding_backward(
-          launch_for(dy), extent_of(dy), tokens.size(1), pointer<std::int32_t>(tokens), pointer(dy),
-          pointer<float>(tables.tokens.gradient), pointer<float>(tables.positions.gradient));
+      kernels::embedding_backward(launch_for(dy), extent_of(dy), kept.lookup(), pointer(dy),
+                                  pointer<float>(tables.tokens.gradient),
+                                  pointer<float>(tables.positions.gradient));
     }
-    return Tensors(3);
+    return Tensors(2);
   }
 };
 
-Weight rows_of(const Weight& weight, std::int64_t first, std::int64_t count) {
-  if (!weight.defined()) return {};
-  return {weight.value.narrow(0, first, count),
-          weight.gradient.defined() ? weight.gradient.narrow(0, first, count) : at::Tensor()};
-}
-
 }  // namespace
 
-at::Tensor embedding(Backend backend, const at::Tensor& tokens, const EmbeddingTables& tables,
-                     std::int64_t first_position) {
-  TORCH_CHECK(tokens.dim() == 2 && tokens.scalar_type() == at::kInt,
-              "embedding: tokens must be int32 [batch, length]");
-  const Weight positions = rows_of(tables.positions, first_position, tokens.size(1));
-  if (backend == Backend::kReference) return reference(tokens, tables.tokens, positions);
-  return FusedEmbedding::apply(tables.tokens.value, tokens.contiguous(),
-                               EmbeddingTables{tables.tokens, positions});
+at::Tensor embedding(Backend backend, const at::Tensor& tokens, const at::Tensor& positions,
+                     const EmbeddingTables& tables) {
+  TORCH_CHECK(
+      tokens.dim() == 1 && tokens.scalar_type() == at::kInt && positions.sizes() == tokens.sizes(),
+      "embedding: tokens and positions must be int32 [count]");
+  if (backend == Backend::kReference) return reference(tokens, positions, tables);
+  return FusedEmbedding::apply(
+      tables.tokens.value,
+      FusedEmbedding::Kept{tokens.contiguous(), positions.contiguous(), tables});
 }
 
 }  // namespace trainyard::ops

@@ -7,10 +7,11 @@ namespace trainyard::ops {
 struct EmbeddingTables {
   Weight tokens;     // [vocabulary, width]
   Weight positions;  // [context, width], or absent
+  double scale = 1;  // of the tokens' rows
 };
 
-// From int32 tokens [batch, length], each inside the vocabulary, to [batch, length, width].
-at::Tensor embedding(Backend backend, const at::Tensor& tokens, const EmbeddingTables& tables,
-                     std::int64_t first_position = 0);
+// From int32 tokens and their positions, each [count] and inside its table, to [count, width].
+at::Tensor embedding(Backend backend, const at::Tensor& tokens, const at::Tensor& positions,
+                     const EmbeddingTables& tables);
 
 }  // namespace trainyard::ops

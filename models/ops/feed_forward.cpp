@@ -2,44 +2,49 @@
 
 #include "models/ops/activation.h"
 #include "models/ops/function.h"
-#include "models/ops/hopper_products.h"
-#include "models/ops/products.h"
+#include "models/ops/gemm.h"
+#include "models/ops/hopper_gemm.h"
 
 namespace trainyard::ops {
 namespace {
 
-// One function for all three steps, since the activation either is part of a product or gives it
+// The kernels of gated activations take no bias, so there it goes with the GEMM.
+bool gemm_adds_bias(const FeedForward& layer) {
+  return is_gated(layer.activation) && layer.up.bias.defined();
+}
+
+// One function for all three steps, since the activation either is part of a GEMM or gives it
 // FP8, and neither could pass through autograd.
 struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
   struct Kept {
     FeedForward layer;
-    Products up, down;
+    LinearGemms up, down;
     Operand x;
     at::Tensor before;  // the activation
     Operand after;
     bool has_residual;
   };
 
-  static bool is_in_products(const FeedForward& layer) {
+  static bool fuses_activation(const FeedForward& layer) {
     const Weight& down = layer.down.weight;
-    return fits_hopper_products(down, down.value.size(1), down.value.size(0));
+    return !gemm_adds_bias(layer) && fits_hopper_gemm(down, down.value.size(1), down.value.size(0));
   }
 
   static at::Tensor forward(Context* context, const at::Tensor& x, const Operand& cast,
                             const std::optional<at::Tensor>& residual, const FeedForward& layer) {
-    const Products up(layer.up.weight);
-    const Products down(layer.down.weight);
+    const LinearGemms up(layer.up.weight);
+    const LinearGemms down(layer.down.weight);
     const Operand input = up.input(x, cast);
     Operand after = down.empty_input(x);
     at::Tensor before;
-    if (is_in_products(layer)) {
+    if (fuses_activation(layer)) {
       before = project_and_activate(x, layer, after.values);
     } else {
-      before = up.forward(input);
+      before = up.forward(input, gemm_adds_bias(layer) ? layer.up.bias.value : at::Tensor());
       activate(layer.activation, before, layer.up.bias, after);
     }
     at::Tensor y = down.forward(after, layer.down.bias.value, residual.value_or(at::Tensor()));
-    if (is_in_products(layer) && layer.activation == Activation::kSwiGlu) after = {};
+    if (fuses_activation(layer) && is_gated(layer.activation)) after = {};
     stash(context, Kept{layer, up.for_backward(), down.for_backward(), input.for_backward(), before,
                         after.for_backward(), residual.has_value()});
     return y;
@@ -50,7 +55,7 @@ struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
     const Operand dy = kept.down.gradient(output_gradient, layer.down.bias.gradient);
     const at::Tensor before = std::move(kept.before);
     Operand after = std::move(kept.after);
-    if (is_in_products(layer)) {
+    if (fuses_activation(layer)) {
       Operand gradient = kept.up.empty_gradient(before);
       if (!after.values.defined()) after = kept.down.empty_input(before);
       back_through_activation(output_gradient, layer, before, gradient.values, after.values);
@@ -58,6 +63,11 @@ struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
       return gradient;
     }
     const at::Tensor upstream = kept.down.backward(std::exchange(after, {}), dy);
+    if (gemm_adds_bias(layer)) {
+      const Operand uncast = Operand::empty(before, before.size(-1), {}, Role::kGradient);
+      activation_gradient(layer.activation, before, {}, upstream, uncast);
+      return kept.up.gradient(uncast.values, layer.up.bias.gradient);
+    }
     Operand gradient = kept.up.empty_gradient(before);
     activation_gradient(layer.activation, before, layer.up.bias, upstream, gradient);
     return gradient;
@@ -73,24 +83,23 @@ struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
 
 }  // namespace
 
-at::Tensor feed_forward(Backend backend, const Input& input, const FeedForward& layer,
+at::Tensor feed_forward(Backend backend, const LayerInput& input, const FeedForward& layer,
                         const at::Tensor& residual) {
   const auto& [x, cast] = input;
-  const bool gated = layer.activation == Activation::kSwiGlu;
+  const bool gated = is_gated(layer.activation);
   const at::Tensor& up = layer.up.weight.value;
   const at::Tensor& down = layer.down.weight.value;
   TORCH_CHECK(x.size(-1) == up.size(1) && up.size(0) == (gated ? 2 : 1) * down.size(1) &&
-                  down.size(0) == up.size(1) && layer.up.bias.defined() != gated &&
+                  down.size(0) == up.size(1) && (gated || layer.up.bias.defined()) &&
                   (!residual.defined() || residual.numel() == x.numel()),
               "feed_forward: input ", x.sizes(), ", weights ", up.sizes(), " and ", down.sizes());
   if (backend == Backend::kFused) {
-    return FusedFeedForward::apply(
-        x.contiguous(), cast,
-        residual.defined() ? std::optional(residual.contiguous()) : std::nullopt, layer);
+    return FusedFeedForward::apply(x.contiguous(), cast, dense_if_defined(residual), layer);
   }
-  const at::Tensor before = linear(backend, x, {layer.up.weight, {}});
-  return linear(backend, reference_activation(layer.activation, before, layer.up.bias), layer.down,
-                residual);
+  const at::Tensor before =
+      linear(backend, input, {layer.up.weight, gated ? layer.up.bias : Weight{}});
+  return linear(backend, {reference_activation(layer.activation, before, layer.up.bias)},
+                layer.down, residual);
 }
 
 }  // namespace trainyard::ops

@@ -10,7 +10,7 @@ namespace trainyard::ops {
 
 using kernels::Fp8Scale;
 
-// e4m3 ends at 448 and e5m2 at 57,344. The room above a peak is for what the next step may bring:
+// e4m3 ends at 448 and e5m2 at 57,344. The room above an amax is for what the next step may bring:
 // little for weights, which move slowly, and much for gradients, whose format has range to spare.
 Fp8Scales::Fp8Scales(std::int64_t weights, at::Device device)
     : all_(at::zeros({weights, 3, sizeof(Fp8Scale) / sizeof(float)},
@@ -24,19 +24,19 @@ at::Tensor Fp8Scales::field(std::size_t byte_offset) const {
   return all_.select(2, static_cast<std::int64_t>(byte_offset / sizeof(float)));
 }
 
-at::Tensor Fp8Scales::peaks() const { return field(offsetof(Fp8Scale, peak)); }
+at::Tensor Fp8Scales::amax() const { return field(offsetof(Fp8Scale, amax)); }
 
 void Fp8Scales::reset() const {
   all_.zero_();
-  follow_peaks();
+  rescale();
 }
 
 void Fp8Scales::update() const {
-  constexpr double kMemory = 0.95;  // a peak is half forgotten after 14 steps
+  constexpr double kMemory = 0.95;  // an amax is half forgotten after 14 steps
   const at::Tensor seen = field(offsetof(Fp8Scale, seen));
-  peaks().copy_(at::maximum(peaks() * kMemory, seen.nan_to_num(0, 0, 0)));
+  amax().copy_(at::maximum(amax() * kMemory, seen.nan_to_num(0, 0, 0)));
   seen.zero_();
-  follow_peaks();
+  rescale();
 }
 
 void Fp8Scales::forget_if(const at::Tensor& skipped) const {
@@ -44,9 +44,9 @@ void Fp8Scales::forget_if(const at::Tensor& skipped) const {
 }
 
 // Powers of two, so that scaling itself rounds nothing.
-void Fp8Scales::follow_peaks() const {
+void Fp8Scales::rescale() const {
   constexpr double kNothing = 0x1p-60;
-  const at::Tensor expected = at::where(peaks() > kNothing, peaks(), guesses_);
+  const at::Tensor expected = at::where(amax() > kNothing, amax(), guesses_);
   field(offsetof(Fp8Scale, unit)).copy_((expected / targets_).log2_().ceil_().exp2_());
 }
 

@@ -11,8 +11,8 @@ class Fp8Scales {
 
   [[nodiscard]] const at::Tensor& all() const { return all_; }
   [[nodiscard]] at::Tensor of(std::int64_t weight) const { return all_[weight]; }
-  // [weights, 3]. All that lasts from step to step; call follow_peaks() after changing them.
-  [[nodiscard]] at::Tensor peaks() const;
+  // [weights, 3]. All that lasts from step to step; call rescale() after changing them.
+  [[nodiscard]] at::Tensor amax() const;
 
   // To guesses, which serve for a trial pass.
   void reset() const;
@@ -21,14 +21,14 @@ class Fp8Scales {
   // Drops that, if the scalar `skipped` is not 0: one wild step would flush many later ones to
   // zero.
   void forget_if(const at::Tensor& skipped) const;
-  void follow_peaks() const;
+  void rescale() const;
 
  private:
   [[nodiscard]] at::Tensor field(std::size_t byte_offset) const;
 
   at::Tensor all_;
   at::Tensor guesses_;  // by role, as are the next
-  at::Tensor targets_;  // the most that a peak is stored as
+  at::Tensor targets_;  // the most that an amax is stored as
 };
 
 }  // namespace trainyard::ops

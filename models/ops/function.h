@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include <optional>
 #include <utility>
 
 #include "models/ops/weight.h"
@@ -13,6 +14,11 @@ namespace trainyard::ops {
 
 using Context = torch::autograd::AutogradContext;
 using Tensors = torch::autograd::variable_list;
+
+// Autograd takes no undefined tensor as an input.
+inline std::optional<at::Tensor> dense_if_defined(const at::Tensor& tensor) {
+  return tensor.defined() ? std::optional(tensor.contiguous()) : std::nullopt;
+}
 
 template <class State>
 struct Stashed : torch::CustomClassHolder {

@@ -1,123 +1,147 @@
 #include "models/ops/heads.h"
 
-#include <numbers>
-
-#include "models/kernels/heads.h"
+#include "models/kernels/qk_norm.h"
 #include "models/ops/function.h"
+#include "models/ops/gemm.h"
 #include "models/ops/kernel_arguments.h"
-#include "models/ops/products.h"
 #include "models/ops/span.h"
 
 namespace trainyard::ops {
 namespace {
 
-// Views of [batch, length, its heads, head_width].
+kernels::HeadLayout layout_of(const QkvLayer& layer, std::int64_t tokens) {
+  const auto [heads, kv_heads] = layer.counts;
+  return {.rows = tokens,
+          .heads = static_cast<int>(heads),
+          .kv_heads = static_cast<int>(kv_heads),
+          .head_width =
+              static_cast<int>(layer.projection.weight.value.size(0) / (heads + (2 * kv_heads)))};
+}
+
+bool has_qk_norm(const QkvLayer& layer) { return layer.query_norm.weight.defined(); }
+
+bool normalizes_each_head(const QkvLayer& layer) {
+  return layer.query_norm.weight.value.numel() == layout_of(layer, 0).head_width;
+}
+
+// Views of [tokens, its heads, head_width].
 Tensors split_heads(const at::Tensor& qkv, HeadCounts counts) {
-  return qkv.unflatten(-1, {counts.heads + (2 * counts.kv_heads), -1})
-      .split_with_sizes({counts.heads, counts.kv_heads, counts.kv_heads}, 2);
+  return qkv.unflatten(1, {counts.heads + (2 * counts.kv_heads), -1})
+      .split_with_sizes({counts.heads, counts.kv_heads, counts.kv_heads}, 1);
 }
 
-at::Tensor rotate(const at::Tensor& x, const Rope& rope) {
-  const std::vector<at::Tensor> halves = x.chunk(2, -1);
-  const at::Tensor cos = rope.cos.unsqueeze(1);
-  const at::Tensor sin = rope.sin.unsqueeze(1);
-  return at::cat({halves[0] * cos - halves[1] * sin, halves[1] * cos + halves[0] * sin}, -1)
-      .to(x.scalar_type());
+// With Backend::kReference this is the reference; else only RoPE is left to LibTorch.
+Tensors unfused(Backend backend, const LayerInput& input, const QkvLayer& layer, const Rope& rope) {
+  const Tensors parts = split_heads(linear(backend, input, layer.projection), layer.counts);
+  const auto finish = [&](const at::Tensor& x, const Normalization& normalization) {
+    if (!has_qk_norm(layer)) return rope.rotate(x);
+    const at::Tensor groups = x.reshape({-1, normalization.weight.value.numel()});
+    return rope.rotate(norm(backend, groups, normalization).view_as(x));
+  };
+  return {finish(parts[0], layer.query_norm), finish(parts[1], layer.key_norm), parts[2]};
 }
 
-Tensors reference(const at::Tensor& x, const Projection& qkv, HeadCounts counts, const Rope& rope) {
-  Tensors parts = split_heads(linear(Backend::kReference, x, qkv), counts);
-  if (!rope.defined()) return parts;
-  return {rotate(parts[0], rope), rotate(parts[1], rope), parts[2]};
+bool fits_kernels(const at::Tensor& x, const QkvLayer& layer, const Rope& rope) {
+  if (!has_qk_norm(layer)) return true;
+  const kernels::HeadLayout layout = layout_of(layer, x.size(0));
+  return 2 * rope.pairs() == layout.head_width &&
+         kernels::fits_qk_norm(launch_for(x).type, layout, normalizes_each_head(layer));
 }
 
-kernels::HeadLayout layout_of(const at::Tensor& query, const at::Tensor& key) {
-  return {.rows = query.size(0) * query.size(1),
-          .length = static_cast<int>(query.size(1)),
-          .heads = static_cast<int>(query.size(2)),
-          .kv_heads = static_cast<int>(key.size(2)),
-          .head_width = static_cast<int>(query.size(3))};
-}
-
-// One function for both steps, because it rotates the product in place.
+// One function for all steps, because RoPE turns the GEMM's result in place, and backward may hand
+// the GEMMs FP8.
 struct FusedHeads : torch::autograd::Function<FusedHeads> {
   struct Kept {
-    Products products;
-    Operand x;
-    at::Tensor dbias;
+    QkvLayer layer;
     Rope rope;
+    LinearGemms gemms;
+    Operand x;
+    at::Tensor qkv;  // before the QK norms, if there are any
   };
 
+  static kernels::QkNorm qk_norm_of(const QkvLayer& layer) {
+    return {pointer(layer.query_norm.weight.value), pointer(layer.key_norm.weight.value),
+            normalizes_each_head(layer), layer.query_norm.options()};
+  }
+
   static Tensors forward(Context* context, const at::Tensor& x, const Operand& cast,
-                         const Projection& projection, HeadCounts counts, const Rope& rope) {
-    const Products products(projection.weight);
-    const Operand input = products.input(x, cast);
-    const at::Tensor qkv = products.forward(input, projection.bias.value);
-    Tensors parts = split_heads(qkv, counts);
-    if (rope.defined()) {
+                         const QkvLayer& layer, const Rope& rope) {
+    const LinearGemms gemms(layer.projection.weight);
+    const Operand input = gemms.input(x, cast);
+    const at::Tensor qkv = gemms.forward(input, layer.projection.bias.value);
+    const kernels::HeadLayout layout = layout_of(layer, x.size(0));
+    Tensors parts = split_heads(qkv, layer.counts);
+    if (has_qk_norm(layer)) {
+      for (const int part : {0, 1}) parts[part] = qkv.new_empty(parts[part].sizes());
+      const Span span("qk norm and rope", {parts[0], parts[0], parts[1], parts[1]});
+      kernels::qk_norm_rope_forward(launch_for(x), layout, qk_norm_of(layer), rope.argument(),
+                                    pointer(qkv), pointer(parts[0]), pointer(parts[1]));
+    } else if (rope.defined()) {
       const Span span("rope", {parts[0], parts[0], parts[1], parts[1]});
-      kernels::rope_forward(launch_for(x), layout_of(parts[0], parts[1]),
-                            {pointer<float>(rope.cos), pointer<float>(rope.sin)}, pointer(qkv));
+      kernels::rope_forward(launch_for(x), layout, rope.argument(), pointer(qkv));
     }
-    stash(context,
-          Kept{products.for_backward(), input.for_backward(), projection.bias.gradient, rope});
+    stash(context, Kept{layer, rope, gemms.for_backward(), input.for_backward(),
+                        has_qk_norm(layer) ? qkv : at::Tensor()});
     return parts;
+  }
+
+  static Operand join(const Kept& kept, const at::Tensor& dq, const at::Tensor& dk,
+                      const at::Tensor& dv) {
+    Operand dqkv = kept.gemms.empty_gradient(dq.flatten(1));
+    const Span span("join heads", {dq, dk, dv, dqkv.values, dqkv.transposed});
+    kernels::join_heads_backward(launch_for(dq), layout_of(kept.layer, dq.size(0)),
+                                 kept.rope.argument(), pointer(dq), pointer(dk), pointer(dv),
+                                 dqkv.output(),
+                                 SumInto(kept.layer.projection.bias.gradient).argument());
+    return dqkv;
+  }
+
+  static at::Tensor join_through_norms(const Kept& kept, const at::Tensor& dq, const at::Tensor& dk,
+                                       const at::Tensor& dv) {
+    const QkvLayer& layer = kept.layer;
+    const kernels::HeadLayout layout = layout_of(layer, dq.size(0));
+    const std::int64_t lines = kernels::qk_norm_partial_sums(layout);
+    at::Tensor dqkv = at::empty_like(kept.qkv);
+    const Span span("qk norm and rope gradient", {dq, dq, dk, dk, dv, dqkv});
+    kernels::qk_norm_rope_backward(launch_for(dq), layout, qk_norm_of(layer), kept.rope.argument(),
+                                   pointer(kept.qkv),
+                                   {pointer(dq), pointer(dk), pointer(dv), pointer(dqkv),
+                                    SumInto(layer.query_norm.weight.gradient, lines).argument(),
+                                    SumInto(layer.key_norm.weight.gradient, lines).argument()});
+    return dqkv;
   }
 
   static Operand joined(const Kept& kept, const Tensors& gradients) {
     const at::Tensor dq = gradients[0].contiguous();
     const at::Tensor dk = gradients[1].contiguous();
     const at::Tensor dv = gradients[2].contiguous();
-    Operand dqkv = kept.products.empty_gradient(dq.flatten(2));
-    const Span span("join heads", {dq, dk, dv, dqkv.values, dqkv.transposed});
-    kernels::join_heads_backward(launch_for(dq), layout_of(dq, dk),
-                                 {pointer<float>(kept.rope.cos), pointer<float>(kept.rope.sin)},
-                                 pointer(dq), pointer(dk), pointer(dv), dqkv.output(),
-                                 SumInto(kept.dbias).argument());
-    return dqkv;
+    if (!has_qk_norm(kept.layer)) return join(kept, dq, dk, dv);
+    return kept.gemms.gradient(join_through_norms(kept, dq, dk, dv),
+                               kept.layer.projection.bias.gradient);
   }
 
   static Tensors backward(Context* context, const Tensors& gradients) {
     const Kept kept = unstash<Kept>(context);
-    return {kept.products.backward(kept.x, joined(kept, gradients)), {}, {}, {}, {}};
+    return {kept.gemms.backward(kept.x, joined(kept, gradients)), {}, {}, {}};
   }
 };
 
 }  // namespace
 
-Rope Rope::make(std::int64_t context, std::int64_t head_width, double theta, at::Device device,
-                const std::optional<RopeScaling>& scaling) {
-  const at::Tensor exponents = at::arange(0, head_width, 2, at::kFloat) / head_width;
-  at::Tensor frequencies = at::pow(theta, exponents).reciprocal();
-  if (scaling) {
-    const at::Tensor turns =
-        frequencies * (static_cast<double>(scaling->original_context) / (2 * std::numbers::pi));
-    const at::Tensor kept = ((turns - scaling->low) / (scaling->high - scaling->low)).clamp(0, 1);
-    frequencies = at::lerp(frequencies / scaling->factor, frequencies, kept);
-  }
-  const at::Tensor angles = at::outer(at::arange(context, at::kFloat), frequencies);
-  return {angles.cos().to(device), angles.sin().to(device)};
-}
-
-Rope Rope::window(std::int64_t first, std::int64_t length) const {
-  if (!defined()) return {};
-  return {cos.narrow(0, first, length), sin.narrow(0, first, length)};
-}
-
-Heads project_heads(Backend backend, const Input& input, const Projection& qkv, HeadCounts counts,
+Heads project_heads(Backend backend, const LayerInput& input, const QkvLayer& layer,
                     const Rope& rope) {
   const auto& [x, cast] = input;
-  const at::Tensor& weight = qkv.weight.value;
-  const std::int64_t all_heads = counts.heads + (2 * counts.kv_heads);
-  TORCH_CHECK(x.dim() == 3 && x.size(2) == weight.size(1) && weight.size(0) % all_heads == 0,
+  const at::Tensor& weight = layer.projection.weight.value;
+  const std::int64_t all_heads = layer.counts.heads + (2 * layer.counts.kv_heads);
+  TORCH_CHECK(x.dim() == 2 && x.size(1) == weight.size(1) && weight.size(0) % all_heads == 0,
               "project_heads: input ", x.sizes(), ", weight ", weight.sizes());
-  TORCH_CHECK(!rope.defined() || (rope.cos.size(0) == x.size(1) &&
-                                  2 * rope.cos.size(1) * all_heads == weight.size(0)),
+  TORCH_CHECK(!rope.defined() || (rope.table_rows.numel() == x.size(0) &&
+                                  2 * rope.pairs() * all_heads <= weight.size(0)),
               "project_heads: the angles do not fit the heads");
-  const Tensors parts = backend == Backend::kFused
-                            ? FusedHeads::apply(x.contiguous(), cast, qkv, counts, rope)
-                            : reference(x, qkv, counts, rope);
-  return {parts[0].transpose(1, 2), parts[1].transpose(1, 2), parts[2].transpose(1, 2)};
+  const Tensors parts = backend == Backend::kFused && fits_kernels(x, layer, rope)
+                            ? FusedHeads::apply(x.contiguous(), cast, layer, rope)
+                            : unfused(backend, input, layer, rope);
+  return {parts[0], parts[1], parts[2]};
 }
 
 }  // namespace trainyard::ops

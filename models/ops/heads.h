@@ -1,8 +1,8 @@
 #pragma once
 
 #include "models/ops/linear.h"
-#include "models/ops/operand.h"
-#include "models/ops/rope_scaling.h"
+#include "models/ops/norm.h"
+#include "models/ops/rope.h"
 
 namespace trainyard::ops {
 
@@ -11,26 +11,24 @@ struct HeadCounts {
   std::int64_t kv_heads = 0;
 };
 
-// Half-split RoPE. The angles stay in fp32 whatever the working precision.
-struct Rope {
-  at::Tensor cos;  // [positions, head_width / 2]; undefined: no rotation
-  at::Tensor sin;
-
-  static Rope make(std::int64_t context, std::int64_t head_width, double theta, at::Device device,
-                   const std::optional<RopeScaling>& scaling = {});
-  [[nodiscard]] bool defined() const { return cos.defined(); }
-  [[nodiscard]] Rope window(std::int64_t first, std::int64_t length) const;
+struct QkvLayer {
+  Projection projection;  // Q, K and V stacked
+  HeadCounts counts;
+  // RMSNorms before RoPE, or absent. A weight as wide as one head normalizes each head by itself;
+  // a wider one spans all heads.
+  Normalization query_norm = {};
+  Normalization key_norm = {};
 };
 
-// Each is [batch, its heads, length, head_width].
+// Each is [tokens, its heads, head_width].
 struct Heads {
   at::Tensor query;
   at::Tensor key;
   at::Tensor value;
 };
 
-// Projects the input [batch, length, width] by the stacked Q, K and V weights and rotates Q and K.
-Heads project_heads(Backend backend, const Input& input, const Projection& qkv, HeadCounts counts,
+// Projects the input [tokens, width], then normalizes and rotates Q and K.
+Heads project_heads(Backend backend, const LayerInput& input, const QkvLayer& layer,
                     const Rope& rope);
 
 }  // namespace trainyard::ops

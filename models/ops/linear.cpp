@@ -1,57 +1,55 @@
 #include "models/ops/linear.h"
 
 #include "models/ops/function.h"
+#include "models/ops/gemm.h"
 #include "models/ops/kernel_arguments.h"
-#include "models/ops/products.h"
 
 namespace trainyard::ops {
 namespace {
 
 at::Tensor reference(const at::Tensor& x, const Projection& projection,
                      const at::Tensor& residual) {
-  const at::Tensor y = reference_product(x, projection.weight.tracked(), projection.bias.tracked());
+  const at::Tensor y = reference_gemm(x, projection.weight.tracked(), projection.bias.tracked());
   return residual.defined() ? residual + y : y;
 }
 
 struct FusedLinear : torch::autograd::Function<FusedLinear> {
   struct Kept {
-    Products products;
+    LinearGemms gemms;
     Operand x;
     at::Tensor dbias;
     bool has_residual;
   };
 
-  static at::Tensor forward(Context* context, const at::Tensor& x,
+  static at::Tensor forward(Context* context, const at::Tensor& x, const Operand& cast,
                             const std::optional<at::Tensor>& residual,
                             const Projection& projection) {
-    const Products products(projection.weight);
-    const Operand input = products.input(x);
-    stash(context, Kept{products.for_backward(), input.for_backward(), projection.bias.gradient,
+    const LinearGemms gemms(projection.weight);
+    const Operand input = gemms.input(x, cast);
+    stash(context, Kept{gemms.for_backward(), input.for_backward(), projection.bias.gradient,
                         residual.has_value()});
-    return products.forward(input, projection.bias.value, residual.value_or(at::Tensor()));
+    return gemms.forward(input, projection.bias.value, residual.value_or(at::Tensor()));
   }
 
   static Tensors backward(Context* context, const Tensors& gradients) {
-    const auto [products, x, dbias, has_residual] = unstash<Kept>(context);
+    const auto [gemms, x, dbias, has_residual] = unstash<Kept>(context);
     const at::Tensor dy = gradients[0].contiguous();
-    return {
-        products.backward(x, products.gradient(dy, dbias)), has_residual ? dy : at::Tensor(), {}};
+    return {gemms.backward(x, gemms.gradient(dy, dbias)), {}, has_residual ? dy : at::Tensor(), {}};
   }
 };
 
 }  // namespace
 
-at::Tensor linear(Backend backend, const at::Tensor& x, const Projection& projection,
+at::Tensor linear(Backend backend, const LayerInput& input, const Projection& projection,
                   const at::Tensor& residual) {
+  const auto& [x, cast] = input;
   const at::Tensor& weight = projection.weight.value;
   TORCH_CHECK(x.size(-1) == weight.size(1), "linear: input ", x.sizes(), ", weight ",
               weight.sizes());
   TORCH_CHECK(!residual.defined() || residual.numel() == extent_of(x).rows * weight.size(0),
               "linear: the residual must have the shape of the output");
   if (backend == Backend::kReference) return reference(x, projection, residual);
-  return FusedLinear::apply(
-      x.contiguous(), residual.defined() ? std::optional(residual.contiguous()) : std::nullopt,
-      projection);
+  return FusedLinear::apply(x.contiguous(), cast, dense_if_defined(residual), projection);
 }
 
 }  // namespace trainyard::ops

@@ -9,7 +9,7 @@ namespace trainyard::ops {
 // The three matrices of a linear layer, in the order of their scales.
 enum class Role : std::uint8_t { kInput, kWeight, kGradient };
 
-// A matrix [..., columns] as the products read it: in the working type, or in FP8 with its
+// A matrix [..., columns] as the GEMMs read it: in the working type, or in FP8 with its
 // transpose.
 struct Operand {
   at::Tensor values;
@@ -33,7 +33,7 @@ struct Operand {
 
 // A layer's input. If its producer has written it in FP8, `tensor` only carries the gradient back,
 // and holds no values.
-struct Input {
+struct LayerInput {
   at::Tensor tensor;
   Operand cast = {};
 };

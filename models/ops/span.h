@@ -22,7 +22,7 @@ class Span {
  public:
   // Work that reads or writes each of these tensors once. Some may be undefined.
   Span(const char* name, std::initializer_list<at::Tensor> tensors);
-  // A matrix product.
+  // A GEMM.
   Span(const char* name, std::int64_t rows, std::int64_t columns, std::int64_t depth);
   Span(const char* name, Cost cost);
 

@@ -4,11 +4,11 @@
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
-#include "models/parameter_table.h"
+#include "models/parameters/placement.h"
 
 namespace trainyard::checkup {
 
-Json try_all_reduce(const hardware::Machine& machine) {
+Json try_all_reduce(const distributed::Machine& machine) {
   constexpr int kRounds = 3;  // the first one connects
   distributed::Group& group = machine.group();
   const std::int64_t count = machine.gpu() ? 1 << 24 : 1 << 20;

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "pipeline/hardware/machine.h"
+#include "pipeline/distributed/machine.h"
 
 namespace trainyard::checkup {
 
 // Sums a tensor over all ranks, which call this together, the way that gradients travel.
-Json try_all_reduce(const hardware::Machine& machine);
+Json try_all_reduce(const distributed::Machine& machine);
 
 }  // namespace trainyard::checkup

@@ -19,18 +19,18 @@ bool repeats(const ops::StepState& first, const ops::StepState& now) {
 
 BurnIn::BurnIn(Learner& learner, const data::Batch& batch) : learner_(learner), batch_(batch) {
   // Sums of 256 products of -1, 0 and 1 are exact even in bf16.
-  const models::Placement& placement = learner.model.table().placement();
+  const models::Placement& placement = learner.model.placement();
   const at::Tensor factor =
       at::randint(-1, 2, {placement.device.is_cuda() ? 2048 : 256, 256}, at::kFloat);
-  product_ = factor.mm(factor.t()).to(placement.device, placement.precision);
+  expected_ = factor.mm(factor.t()).to(placement.device, placement.precision);
   factor_ = factor.to(placement.device, placement.precision);
 }
 
 void BurnIn::take_step() {
   learner_.stepper.submit(batch_, /*learning_rate=*/0);
-  if (!factor_.mm(factor_.t()).equal(product_)) ++wrong_products_;
+  if (!factor_.mm(factor_.t()).equal(expected_)) ++wrong_gemms_;
   const ops::StepState state = learner_.stepper.finish_beyond(0).value().state;
-  const bool may_skip = learner_.model.table().placement().precision == at::kHalf;
+  const bool may_skip = learner_.model.placement().precision == at::kHalf;
   if (!first_) first_ = state;
   if (!repeats(*first_, state) || (state.skipped != 0 && !may_skip)) ++wrong_steps_;
   ++steps_;

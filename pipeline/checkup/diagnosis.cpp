@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "pipeline/hardware/machine.h"
+#include "pipeline/distributed/machine.h"
 #include "pipeline/run/console.h"
 #include "pipeline/version.h"
 

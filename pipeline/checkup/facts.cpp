@@ -6,11 +6,11 @@
 #include <algorithm>
 
 #include "data/storage/files.h"
+#include "pipeline/distributed/machine.h"
 #include "pipeline/hardware/host.h"
-#include "pipeline/hardware/machine.h"
+#include "pipeline/model_source/loaded_model.h"
+#include "pipeline/model_source/pretrained.h"
 #include "pipeline/run/subcommand.h"
-#include "pipeline/stages/loaded_model.h"
-#include "pipeline/stages/pretrained.h"
 
 namespace trainyard::checkup {
 namespace {
@@ -69,7 +69,7 @@ Facts gather_facts(const Config& config, const std::vector<std::string>& all_red
               .driver_cuda = hardware::driver_cuda_version(),
               .driver = hardware::nvml::driver_version(),
               .visible_devices = environment_variable("CUDA_VISIBLE_DEVICES"),
-              .processes = hardware::process_count(config, distributed::read_membership()),
+              .processes = distributed::process_count(config, distributed::read_membership()),
               .shared_memory = look_at("/dev/shm"),
               .folders = {look_at(config.run_dir().parent_path(), bytes_of_run(config))}};
   if (config.data.cache_dir.has_value()) facts.folders.push_back(look_at(config.cache_dir()));

@@ -4,7 +4,7 @@
 
 #include "pipeline/checkup/burn_in.h"
 #include "pipeline/hardware/gpu_monitor.h"
-#include "pipeline/stages/pretrained.h"
+#include "pipeline/model_source/pretrained.h"
 #include "pipeline/train/benchmark.h"
 
 namespace trainyard::checkup {
@@ -30,8 +30,8 @@ Json sensor_report(const hardware::SensorTotals& totals, const hardware::Gpu& gp
             {"power_supply", share(totals.seconds_short_of_power)}}}};
 }
 
-Json watched_burn_in(Learner& learner, const data::Batch& batch, const hardware::Machine& machine,
-                     Seconds length) {
+Json watched_burn_in(Learner& learner, const data::Batch& batch,
+                     const distributed::Machine& machine, Seconds length) {
   const std::optional<hardware::Gpu>& gpu = machine.gpu();
   std::optional<hardware::GpuMonitor> monitor;
   if (gpu) monitor.emplace(gpu->pci_bus_id);
@@ -42,7 +42,7 @@ Json watched_burn_in(Learner& learner, const data::Batch& batch, const hardware:
     burn_in.take_step();
   } while (machine.group().all(spent() < length));
 
-  Json own{{"name", machine.device_name()}, {"wrong_products", burn_in.wrong_products()}};
+  Json own{{"name", machine.device_name()}, {"wrong_products", burn_in.wrong_gemms()}};
   if (gpu && monitor) own.update(sensor_report(monitor->totals(), *gpu));
   return {{"seconds", spent().count()},
           {"steps", burn_in.steps()},
@@ -52,7 +52,7 @@ Json watched_burn_in(Learner& learner, const data::Batch& batch, const hardware:
 
 }  // namespace
 
-Json try_load(const Config& config, const hardware::Machine& machine, Seconds burn_in) {
+Json try_load(const Config& config, const distributed::Machine& machine, Seconds burn_in) {
   constexpr int kWarmUpSteps = 3;
   constexpr int kTimedSteps = 6;
   distributed::Group& group = machine.group();
@@ -66,7 +66,7 @@ Json try_load(const Config& config, const hardware::Machine& machine, Seconds bu
                            : nullptr;
   if (!learner) return {{"fits", false}};
 
-  learner->model.table().initialize(*config.run.seed);
+  learner->model.store().initialize(*config.run.seed);
   const data::Batch batch = random_batch(spec, rows, *config.run.seed + group.rank());
   time_steps(learner->stepper, batch, kWarmUpSteps);
   const TimedSteps timed = time_steps(learner->stepper, batch, kTimedSteps);

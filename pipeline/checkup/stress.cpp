@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "data/storage/files.h"
-#include "pipeline/hardware/machine.h"
+#include "pipeline/distributed/machine.h"
 #include "pipeline/report/table.h"
 #include "pipeline/run/console.h"
 #include "pipeline/run/subcommand.h"
@@ -65,7 +65,7 @@ std::int64_t largest_that_fits(const std::function<bool(std::int64_t)>& fits, st
 
 Stress::Stress(const Config& config, std::vector<std::string> worker, Seconds burn_in)
     : config_(config), worker_(std::move(worker)), burn_in_(burn_in) {
-  const int processes = hardware::process_count(config, {});
+  const int processes = distributed::process_count(config, {});
   const auto gpus =
       *config.run.device == "cpu" ? std::vector<hardware::Gpu>() : hardware::visible_gpus();
   for (const hardware::Gpu& gpu : gpus) {

@@ -45,7 +45,7 @@ Config::Config(const std::vector<Source>& sources) {
     derive_model_shape();
   }
   for (TaskSettings& task : tasks) task.check();
-  check_tuning();
+  check_fine_tuning();
   if (const std::size_t entries = data.train.value_or({}).size();
       data.weights.has_value() && data.weights.value.size() != entries)
     data.weights.refuse(
@@ -120,7 +120,7 @@ void Config::apply(const Source& source) {
 }
 
 void Config::clear_what_is_replaced(const AnySetting& setting, const SettingList& in_same_source) {
-  const std::vector<SettingList> rival_groups{
+  const std::vector<SettingList> exclusive_groups{
       {&train.steps, &train.epochs, &train.tokens},
       {&tokenizer.vocab_size, &tokenizer.path},
       {&model.size, &model.pretrained},
@@ -128,15 +128,15 @@ void Config::clear_what_is_replaced(const AnySetting& setting, const SettingList
       {&data.text_field, &data.response, &data.messages_field},
       {&data.validation, &data.validation_fraction},
       {&optimizer.warmup_steps, &optimizer.warmup_fraction}};
-  for (const SettingList& rivals : rival_groups) {
-    if (!contains(rivals, &setting)) continue;
-    for (AnySetting* rival : rivals) {
-      if (rival == &setting) continue;
-      if (contains(in_same_source, rival)) {
-        setting.refuse(fmt::format("cannot be set together with {} ({}); remove one", rival->key,
-                                   rival->origin));
+  for (const SettingList& exclusive : exclusive_groups) {
+    if (!contains(exclusive, &setting)) continue;
+    for (AnySetting* other : exclusive) {
+      if (other == &setting) continue;
+      if (contains(in_same_source, other)) {
+        setting.refuse(fmt::format("cannot be set together with {} ({}); remove one", other->key,
+                                   other->origin));
       }
-      rival->clear();
+      other->clear();
     }
   }
   if (&setting == &model.pretrained) {
@@ -153,9 +153,9 @@ void Config::clear_what_is_replaced(const AnySetting& setting, const SettingList
 }
 
 void Config::derive_model_shape() {
-  const models::Architecture& architecture = *models::find_architecture(*model.architecture);
+  const models::Family& family = *models::find_family(*model.architecture);
   const models::Preset& preset =
-      *std::ranges::find(architecture.presets, *model.size, &models::Preset::size);
+      *std::ranges::find(family.presets, *model.size, &models::Preset::size);
   const auto derive = [](AnySetting& setting, Json value) {
     if (!setting.has_value()) setting.value = std::move(value);
   };
@@ -163,20 +163,20 @@ void Config::derive_model_shape() {
   derive(model.width, preset.width);
   derive(model.heads, preset.heads);
   derive(model.kv_heads, model.heads.given() ? *model.heads : preset.kv_heads);
-  derive(model.ffn_width, architecture.default_ffn_width(*model.width));
+  derive(model.ffn_width, family.default_ffn_width(*model.width));
   derive(model.context, preset.context);
-  derive(model.tie_embeddings, architecture.ties_embeddings);
-  if (const auto problem = models::find_shape_problem(model_spec(1))) {
-    const AnySetting* blamed = find("model." + problem->field);
+  derive(model.tie_embeddings, family.ties_embeddings());
+  if (const auto problem = models::find_problem(model_shape(1), model_options())) {
+    const AnySetting* blamed = find("model." + problem->setting);
     (blamed->given() ? *blamed : model.width).refuse(problem->message);
   }
 }
 
 SettingList Config::settings_of_pretrained() {
-  return {&model.architecture,    &model.size,       &model.layers,    &model.width,
-          &model.heads,           &model.kv_heads,   &model.ffn_width, &model.tie_embeddings,
-          &model.norm_epsilon,    &model.rope_theta, &tokenizer.path,  &tokenizer.vocab_size,
-          &tokenizer.sample_bytes};
+  return {&model.architecture, &model.size,           &model.layers,          &model.width,
+          &model.heads,        &model.kv_heads,       &model.ffn_width,       &model.tie_embeddings,
+          &model.norm_epsilon, &model.rope_theta,     &model.head_width,      &model.sliding_window,
+          &tokenizer.path,     &tokenizer.vocab_size, &tokenizer.sample_bytes};
 }
 
 void Config::defer_to_pretrained() {
@@ -194,18 +194,18 @@ void Config::defer_to_pretrained() {
   }
 }
 
-bool Config::tunes_on_examples() const {
+bool Config::fine_tunes_on_examples() const {
   return data.prompt.has_value() || data.messages_field.has_value();
 }
 
-void Config::check_tuning() const {
+void Config::check_fine_tuning() const {
   if (data.prompt.has_value() != data.response.has_value()) {
     (data.prompt.has_value() ? data.prompt : data.response)
         .refuse("data.prompt and data.response go together; set both");
   }
   if (data.chat_template.has_value() && !data.messages_field.has_value())
     data.chat_template.refuse("is for chat records; set data.messages_field too");
-  if (tunes_on_examples() && train.tokens.has_value())
+  if (fine_tunes_on_examples() && train.tokens.has_value())
     train.tokens.refuse("examples differ in length; use train.epochs or train.steps");
 }
 
@@ -240,7 +240,7 @@ fs::path Config::cache_dir() const {
   return data.cache_dir.value_or(run_dir().parent_path() / ".data");
 }
 
-models::ModelSpec Config::model_spec(std::int64_t vocabulary) const {
+models::ModelShape Config::model_shape(std::int64_t vocabulary) const {
   return {.architecture = *model.architecture,
           .layers = *model.layers,
           .width = *model.width,
@@ -251,8 +251,18 @@ models::ModelSpec Config::model_spec(std::int64_t vocabulary) const {
           .vocabulary = vocabulary,
           .tie_embeddings = *model.tie_embeddings,
           .norm_epsilon = *model.norm_epsilon,
-          .rope_theta = *model.rope_theta,
-          .dropout = *model.dropout};
+          .own_head_width = model.head_width.value_or(0)};
+}
+
+models::NewModelOptions Config::model_options() const {
+  const Whole& window = model.sliding_window;
+  return {*model.rope_theta, window.has_value() ? std::optional(*window) : std::nullopt};
+}
+
+models::ModelSpec Config::model_spec(std::int64_t vocabulary) const {
+  models::ModelSpec spec = models::new_spec(model_shape(vocabulary), model_options());
+  spec.dropout = *model.dropout;
+  return spec;
 }
 
 Json Config::values(Effect effect) const {

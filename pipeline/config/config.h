@@ -3,7 +3,7 @@
 #include <deque>
 #include <string_view>
 
-#include "models/model_spec.h"
+#include "models/families/specs.h"
 #include "pipeline/config/deploy_settings.h"
 #include "pipeline/config/nightly_settings.h"
 #include "pipeline/config/sources.h"
@@ -31,7 +31,7 @@ class Config {
   [[nodiscard]] std::filesystem::path cache_dir() const;
   [[nodiscard]] std::filesystem::path sweep_dir() const;
   [[nodiscard]] std::filesystem::path nightly_dir() const;
-  [[nodiscard]] bool tunes_on_examples() const;
+  [[nodiscard]] bool fine_tunes_on_examples() const;
   // Without model.pretrained.
   [[nodiscard]] models::ModelSpec model_spec(std::int64_t vocabulary) const;
   // By key; unset ones are null.
@@ -57,8 +57,10 @@ class Config {
   // What model.pretrained brings with it.
   SettingList settings_of_pretrained();
   void derive_model_shape();
+  [[nodiscard]] models::ModelShape model_shape(std::int64_t vocabulary) const;
+  [[nodiscard]] models::NewModelOptions model_options() const;
   void defer_to_pretrained();
-  void check_tuning() const;
+  void check_fine_tuning() const;
   void check_sweep_metric() const;
 
   Paths files_;

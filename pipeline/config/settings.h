@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/registry.h"
+#include "models/families/registry.h"
 #include "pipeline/config/value_types.h"
 
 // Every config key, once: name, effect, type, default and help. A null default means unset.
@@ -64,17 +64,17 @@ struct DataSettings {
   Setting<Json> text_field{all, "data.text_field", kResult, types::text_or_texts(), "text",
       "The field or column of a record that holds the document. Of several, the first that it has."};
   Text prompt{all, "data.prompt", kResult, types::field_template(), nullptr,
-      "For tuning, in place of text_field: the text before the response, which is not learned."};
+      "For fine-tuning, in place of text_field: the text before the response, which is masked from the loss."};
   Text response{all, "data.response", kResult, types::field_template(), nullptr,
-      "The text that is learned after data.prompt."};
+      "The text that is trained on after data.prompt."};
   Text messages_field{all, "data.messages_field", kResult, types::text(), nullptr,
-      "For tuning on chats: the field with the list of messages. The assistant's are learned."};
+      "For fine-tuning on chats: the field with the list of messages. The assistant's are trained on."};
   Path chat_template{all, "data.chat_template", kInput, types::path(), nullptr,
       "A Jinja file that turns messages into text. By default the model's own, else a plain one."};
   Setting<bool> quoted_cells{all, "data.quoted_cells", kResult, types::boolean(), true,
       "false is for a CSV or TSV file in which quotes are ordinary characters."};
   Text bad_records{all, "data.bad_records", kResult, types::one_of({"error", "skip"}), "error",
-      "skip counts and passes over records that cannot be parsed or lack a field."};
+      "skip counts and skips records that cannot be parsed or lack a field."};
   Text encoding{all, "data.encoding", kResult, types::encoding(), "utf-8",
       "Of the files that have no byte-order mark."};
   Text invalid_utf8{all, "data.invalid_utf8", kResult, types::one_of({"error", "replace"}), "error",
@@ -98,8 +98,8 @@ struct ModelSettings {
   Path pretrained{all, "model.pretrained", kInput, types::model(), nullptr,
       "A MODEL to start from. It brings shape, weights and tokenizer, and the defaults become one "
       "epoch at lr 5e-5."};
-  Text architecture{all, "model.architecture", kResult, types::one_of(models::architecture_names()),
-      "llama", "The kind of transformer."};
+  Text architecture{all, "model.architecture", kResult, types::one_of(models::model_types()),
+      "llama", "The model family, by its model_type in transformers."};
   Text size{all, "model.size", kResult, types::one_of({"tiny", "small", "medium", "large"}), "tiny",
       "A preset for the next six keys. It clears those that it inherits from earlier sources."};
   Whole layers{all, "model.layers", kResult, types::whole(1, 4096), nullptr,
@@ -109,17 +109,22 @@ struct ModelSettings {
   Whole heads{all, "model.heads", kResult, types::whole(1, 1 << 12), nullptr,
       "Attention heads. They must divide the width."};
   Whole kv_heads{all, "model.kv_heads", kResult, types::whole(1, 1 << 12), nullptr,
-      "Key-value heads (llama). If heads is given and this is not, it equals heads."};
+      "Key-value heads (not gpt2). If heads is given and this is not, it equals heads."};
   Whole ffn_width{all, "model.ffn_width", kResult, types::whole(1, 1 << 18), nullptr,
-      "The feed-forward width. By default 4 widths for gpt2, and about 8/3 for llama."};
+      "The feed-forward width. By default 4 widths for gpt2, and about 8/3 for the others."};
   Whole context{all, "model.context", kResult, types::whole(1, 1 << 20), nullptr,
       "Tokens in one sequence. With pretrained, by default 1024 or all that it has."};
   Setting<bool> tie_embeddings{all, "model.tie_embeddings", kResult, types::boolean(), nullptr,
-      "Whether the head is the token embedding. By default true for gpt2 and false for llama."};
+      "Whether the head is the token embedding. By default as in transformers for that family."};
   Number norm_epsilon{all, "model.norm_epsilon", kResult, types::positive(), 1e-5,
       "Added to the variance in each norm."};
   Number rope_theta{all, "model.rope_theta", kResult, types::positive(), 10000.0,
-      "The base of RoPE's frequencies (llama)."};
+      "The base of RoPE's frequencies (not gpt2). In gemma3_text, that of the global layers."};
+  Whole head_width{all, "model.head_width", kResult, types::whole(1, 1 << 12), nullptr,
+      "The width of each head (not gpt2). By default the heads divide the width between them."};
+  Whole sliding_window{all, "model.sliding_window", kResult, types::whole(1, 1 << 20), nullptr,
+      "How many tokens a query sees, in mistral and phi3 (by default all), and in the local layers "
+      "of gemma3_text (512)."};
   Number dropout{all, "model.dropout", kResult, types::below_one(), 0.0,
       "The share of each block's two outputs that training drops before the residual."};
 };
@@ -213,7 +218,7 @@ struct EvaluateSettings {
       "The most tokens that the model sees at once. By default all that it can for tasks, and "
       "model.context for validation."};
   Text sample_prompt{all, "evaluate.sample_prompt", kEvaluation, types::text(), "",
-      "The start of the sample of text in the summary; after tuning on examples, the user's message."};
+      "The start of the sample of text in the summary; after fine-tuning on examples, the user's message."};
   Whole sample_tokens{all, "evaluate.sample_tokens", kEvaluation, types::whole(0, 1 << 20), 100,
       "The sample's length; 0 for none."};
 };

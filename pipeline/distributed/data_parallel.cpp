@@ -6,35 +6,31 @@
 
 namespace trainyard::distributed {
 
-DistributedDataParallel::DistributedDataParallel(Group& group, const models::ParameterTable& table,
+DistributedDataParallel::DistributedDataParallel(Group& group, const models::ParameterStore& store,
                                                  bool sharded)
     : group_(group),
-      table_(table),
+      store_(store),
       sharded_(sharded && group.size() > 1),
-      shards_(table.shards(group.size())),
-      first_started_(table.buckets().size()) {}
-
-models::Range DistributedDataParallel::owned() const {
-  return sharded_ ? shards_[group_.rank()] : models::Range{0, table_.size()};
-}
+      shards_(store.layout().shards(group.size())),
+      first_started_(store.layout().buckets().size()) {}
 
 at::Tensor DistributedDataParallel::gradient_shard() const {
-  return shards_[group_.rank()].of(table_.gradient());
+  return shards_[group_.rank()].of(store_.gradient());
 }
 
 void DistributedDataParallel::reduce_down_to(std::size_t bucket) {
   if (group_.size() == 1) return;
   while (first_started_ > bucket) {
-    const models::Range range = table_.buckets()[--first_started_];
+    const models::Range range = store_.layout().buckets()[--first_started_];
     if (!sharded()) {
-      std::vector<at::Tensor> gradient{range.of(table_.gradient())};
+      std::vector<at::Tensor> gradient{range.of(store_.gradient())};
       under_way_.push_back(group_.backend().allreduce(gradient));
       continue;
     }
     for (std::int64_t owner = 0; owner < std::ssize(shards_); ++owner) {
       const models::Range part = range.overlap(shards_[owner]);
       if (part.size == 0) continue;
-      std::vector<at::Tensor> gradient{part.of(table_.gradient())};
+      std::vector<at::Tensor> gradient{part.of(store_.gradient())};
       under_way_.push_back(group_.backend().reduce(gradient, {.rootRank = owner}));
     }
   }
@@ -42,7 +38,7 @@ void DistributedDataParallel::reduce_down_to(std::size_t bucket) {
 
 void DistributedDataParallel::finish_reductions() {
   reduce_down_to(0);
-  first_started_ = table_.buckets().size();
+  first_started_ = store_.layout().buckets().size();
   wait();
 }
 
@@ -65,29 +61,29 @@ void DistributedDataParallel::maximum(const at::Tensor& tensor) {
   wait();
 }
 
-void DistributedDataParallel::spread_update() {
+void DistributedDataParallel::all_gather_weights() {
   if (!sharded_) return;
   // The update has cleared only the owned gradients.
-  table_.gradient().slice(0, 0, owned().offset).zero_();
-  table_.gradient().slice(0, owned().end()).zero_();
-  spread_shards(table_.working());
+  store_.gradient().slice(0, 0, store_.owned().offset).zero_();
+  store_.gradient().slice(0, store_.owned().end()).zero_();
+  all_gather(store_.working());
 }
 
-void DistributedDataParallel::with_whole(const at::Tensor& owned_part,
-                                         const std::function<void(const at::Tensor&)>& use) {
+void DistributedDataParallel::with_gathered(const at::Tensor& owned_part,
+                                            const std::function<void(const at::Tensor&)>& use) {
   if (!sharded_) {
     use(owned_part);
     return;
   }
   // The gradient's buffer is idle, and nothing else may have room.
   gradient_shard().copy_(owned_part);
-  spread_shards(table_.gradient());
-  group_.await([&] { table_.gradient()[0].item(); });  // so that the watchdog sees a GPU that hangs
-  use(table_.gradient());
-  table_.gradient().zero_();
+  all_gather(store_.gradient());
+  group_.await([&] { store_.gradient()[0].item(); });  // so that the watchdog sees a GPU that hangs
+  use(store_.gradient());
+  store_.gradient().zero_();
 }
 
-void DistributedDataParallel::spread_shards(const at::Tensor& flat) {
+void DistributedDataParallel::all_gather(const at::Tensor& flat) {
   for (std::int64_t owner = 0; owner < std::ssize(shards_); ++owner) {
     if (shards_[owner].size == 0) continue;
     std::vector<at::Tensor> part{shards_[owner].of(flat)};

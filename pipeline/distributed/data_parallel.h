@@ -2,12 +2,12 @@
 
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
-#include "models/parameter_table.h"
+#include "models/parameters/store.h"
 #include "pipeline/distributed/group.h"
 
 namespace trainyard::distributed {
 
-// Keeps the ranks' copies of one parameter table in step. On a GPU no call waits on the host, so
+// Keeps the ranks' copies of one parameter store in step. On a GPU no call waits on the host, so
 // all can be part of a CUDA graph.
 //
 // Unsharded, each rank gets the summed gradient and makes the whole update. Sharded (ZeRO stage 1),
@@ -17,13 +17,12 @@ namespace trainyard::distributed {
 // all-reduces.
 class DistributedDataParallel {
  public:
-  // The table need not be allocated yet.
-  DistributedDataParallel(Group& group, const models::ParameterTable& table, bool sharded);
+  // With `sharded`, the store owns this rank's shard.
+  DistributedDataParallel(Group& group, const models::ParameterStore& store, bool sharded);
 
   [[nodiscard]] Group& group() const { return group_; }
+  [[nodiscard]] const models::ParameterStore& store() const { return store_; }
   [[nodiscard]] bool sharded() const { return sharded_; }
-  // What this rank updates.
-  [[nodiscard]] models::Range owned() const;
   // This rank's part of the summed gradient, of which it measures the norm.
   [[nodiscard]] at::Tensor gradient_shard() const;
 
@@ -37,16 +36,17 @@ class DistributedDataParallel {
   // Replaces each value of a dense tensor with the largest of any rank.
   void maximum(const at::Tensor& tensor);
   // After each rank has updated what it owns.
-  void spread_update();
+  void all_gather_weights();
   // Between steps: puts the ranks' owned parts of an fp32 buffer together, for the time of `use`.
-  void with_whole(const at::Tensor& owned_part, const std::function<void(const at::Tensor&)>& use);
+  void with_gathered(const at::Tensor& owned_part,
+                     const std::function<void(const at::Tensor&)>& use);
 
  private:
-  void spread_shards(const at::Tensor& flat);
+  void all_gather(const at::Tensor& flat);
   void wait();
 
   Group& group_;
-  const models::ParameterTable& table_;
+  const models::ParameterStore& store_;
   bool sharded_;
   std::vector<models::Range> shards_;  // by rank
   std::size_t first_started_;

@@ -50,7 +50,7 @@ class Group {
   void barrier() { all(true); }
   // Each rank's value, by rank.
   std::vector<nlohmann::json> gather(const nlohmann::json& own);
-  // The leader's value.
+  // Rank 0's value.
   nlohmann::json broadcast(const nlohmann::json& own);
 
   // From here on tensors travel over NCCL, on the current GPU. NCCL takes its memory now.

@@ -11,7 +11,7 @@ namespace trainyard::distributed {
 // Why a job ends early. The first that reaches the store holds for all ranks.
 struct Verdict {
   enum class Kind : std::uint8_t {
-    kLost,      // a rank died or hangs, which a restart may mend
+    kLost,      // a rank died or hangs, which a restart may fix
     kFailed,    // an error that a restart would meet again
     kBadInput,  // the user's input is at fault
     kStopped,   // a signal came while there was nothing to save

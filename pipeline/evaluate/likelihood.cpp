@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "models/language_model.h"
+#include "models/layers/language_model.h"
 #include "pipeline/hardware/errors.h"
 #include "pipeline/run/console.h"
 
@@ -49,11 +49,13 @@ std::vector<Row> rows_for(const std::vector<tasks::Request>& requests, std::size
 void add_rows(const models::LanguageModel& model, std::span<const Row> rows, Sums& sums) {
   const std::size_t length = rows[0].first.size();
   std::vector<data::Token> inputs;
+  std::vector<std::int64_t> lengths;
   std::vector<std::int64_t> places;
   std::vector<std::int64_t> targets;
   std::vector<std::size_t> requests;
   for (const auto& [tokens, questions] : rows) {
     inputs.insert(inputs.end(), tokens.begin(), tokens.end());
+    lengths.push_back(std::ssize(tokens));
     for (const auto& [request, asked] : questions) {
       for (std::size_t at = 0; at < asked.size(); ++at) {
         places.push_back(std::ssize(inputs) - std::ssize(asked) + static_cast<std::int64_t>(at));
@@ -63,9 +65,10 @@ void add_rows(const models::LanguageModel& model, std::span<const Row> rows, Sum
     }
     inputs.resize(inputs.size() + length - tokens.size());
   }
-  const at::Device device = model.table().placement().device;
+  const at::Device device = model.placement().device;
   const models::TargetScores scores =
-      model.score_targets(at::tensor(inputs).view({std::ssize(rows), -1}).to(device),
+      model.score_targets(models::Inputs::from_rows(
+                              at::tensor(inputs).view({std::ssize(rows), -1}).to(device), lengths),
                           at::tensor(places).to(device), at::tensor(targets).to(device));
   const at::Tensor logs = scores.log_probabilities.cpu();
   const at::Tensor greedy = scores.greedy.cpu();
@@ -87,7 +90,7 @@ void add_within_memory(const models::LanguageModel& model, std::span<const Row> 
 }  // namespace
 
 std::int64_t tokens_to_score_at_once(const models::LanguageModel& model) {
-  return model.table().placement().device.is_cuda() ? 16384 : 2048;
+  return model.placement().device.is_cuda() ? 16384 : 2048;
 }
 
 std::vector<tasks::Likelihood> score_requests(const models::LanguageModel& model,

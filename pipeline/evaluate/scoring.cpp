@@ -14,7 +14,7 @@ namespace trainyard {
 namespace {
 
 // Lowers `at_once` for as long as memory runs out.
-void add_rows(Score& score, const models::LanguageModel& model, const data::Rows& rows,
+void add_rows(Score& score, const models::LanguageModel& model, const data::Dataset& rows,
               std::span<const std::int64_t> chosen, std::size_t& at_once) {
   while (!chosen.empty()) {
     const std::span part = chosen.first(std::min(at_once, chosen.size()));
@@ -46,15 +46,19 @@ nlohmann::json Score::metrics(const std::string& name) const {
 
 double summed_loss(const models::LanguageModel& model, const data::Batch& batch) {
   const auto on_device = [&](const std::vector<data::Token>& tokens) {
-    return at::tensor(tokens).view({batch.rows, batch.length}).to(model.table().placement().device);
+    return at::tensor(tokens).view({batch.rows, batch.length}).to(model.placement().device);
   };
-  return model.token_losses(on_device(batch.inputs), on_device(batch.targets))
+  std::vector<std::int64_t> lengths(batch.rows);
+  for (std::int64_t row = 0; row < batch.rows; ++row) lengths[row] = batch.used_length(row, 1);
+  return model
+      .token_losses(models::Inputs::from_rows(on_device(batch.inputs), lengths),
+                    on_device(batch.targets).flatten())
       .sum(at::kDouble)
       .item<double>();
 }
 
-data::Rows rows_with_targets(const data::TokenStream& stream, std::int64_t context) {
-  data::Rows rows(stream, context);
+data::Dataset dataset_with_targets(const data::TokenStream& stream, std::int64_t context) {
+  data::Dataset rows(stream, context);
   if (rows.count() > 0) return rows;
   throw std::invalid_argument(fmt::format(
       "none of the {} examples of a split has a response that starts within the context of {} "
@@ -62,9 +66,9 @@ data::Rows rows_with_targets(const data::TokenStream& stream, std::int64_t conte
       stream.facts().documents, context));
 }
 
-Score score_rows(const models::LanguageModel& model, const data::Rows& rows, std::int64_t at_once,
-                 distributed::Group& group, std::int64_t about_tokens) {
-  const std::vector<std::int64_t> chosen = rows.spread(about_tokens);
+Score score_dataset(const models::LanguageModel& model, const data::Dataset& rows,
+                    std::int64_t at_once, distributed::Group& group, std::int64_t about_tokens) {
+  const std::vector<std::int64_t> chosen = rows.evenly_spaced(about_tokens);
   const std::int64_t count = std::ssize(chosen);
   Score score;
   auto fitting = static_cast<std::size_t>(at_once);

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "data/loader.h"
-#include "models/language_model.h"
+#include "models/layers/language_model.h"
 #include "pipeline/distributed/group.h"
 
 namespace trainyard {
@@ -25,12 +25,12 @@ struct Score {
 double summed_loss(const models::LanguageModel& model, const data::Batch& batch);
 
 // Refuses examples of which none has a target inside the context.
-data::Rows rows_with_targets(const data::TokenStream& stream, std::int64_t context);
+data::Dataset dataset_with_targets(const data::TokenStream& stream, std::int64_t context);
 
 // Scores each target once, `at_once` rows at a time. If there are more than `about_tokens`, only
 // evenly spaced rows that cover so many. The ranks share the work.
-Score score_rows(const models::LanguageModel& model, const data::Rows& rows, std::int64_t at_once,
-                 distributed::Group& group,
-                 std::int64_t about_tokens = std::numeric_limits<std::int64_t>::max());
+Score score_dataset(const models::LanguageModel& model, const data::Dataset& rows,
+                    std::int64_t at_once, distributed::Group& group,
+                    std::int64_t about_tokens = std::numeric_limits<std::int64_t>::max());
 
 }  // namespace trainyard

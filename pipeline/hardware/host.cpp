@@ -42,7 +42,7 @@ double number_in(const std::string& text, double otherwise) {
   return std::istringstream(text) >> number ? number : otherwise;
 }
 
-// Two threads of one core share its vector units, and slow matrix products down.
+// Two threads of one core share its vector units, and slow GEMMs down.
 int physical_cores() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) {

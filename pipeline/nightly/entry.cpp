@@ -5,12 +5,12 @@
 
 #include "data/storage/content_hash.h"
 #include "pipeline/hardware/errors.h"
+#include "pipeline/model_source/model_lookup.h"
+#include "pipeline/run/stored_config.h"
 #include "pipeline/run/subcommand.h"
 #include "pipeline/run/summary.h"
 #include "pipeline/stages/identity.h"
-#include "pipeline/stages/model_lookup.h"
 #include "pipeline/stages/prepare.h"
-#include "pipeline/stages/stored_config.h"
 
 namespace trainyard::nightly {
 namespace {
@@ -21,7 +21,7 @@ std::string short_hash(const Json& value) {
   return data::hash_text(value.dump(-1, ' ', false, Json::error_handler_t::replace)).substr(0, 16);
 }
 
-// A night that failed from a fault in the code must be done again once that is mended.
+// A night that failed from a fault in the code must be done again once that is fixed.
 const std::string& program_hash() {
   static const std::string hash = data::hash_file("/proc/self/exe");
   return hash;

@@ -34,7 +34,7 @@ History::History(std::filesystem::path file) : file_(std::move(file)) {
     if (data::trim(line).empty()) continue;
     lines_.push_back({line, record_in(line, place)});
     if (!lines_.back().record)
-      spdlog::warn("{}: is damaged, and is passed over; mend or delete that line", place);
+      spdlog::warn("{}: is damaged, and is skipped; fix or delete that line", place);
   }
 }
 

@@ -12,7 +12,7 @@
 #include "pipeline/nightly/gates.h"
 #include "pipeline/nightly/webhook.h"
 #include "pipeline/report/ranking.h"
-#include "pipeline/stages/stored_config.h"
+#include "pipeline/run/stored_config.h"
 
 namespace trainyard::nightly {
 namespace {
@@ -190,7 +190,7 @@ void Night::conclude(Record& record, const Entry& entry, History& history,
     folder_.write_flips(record, flips_of(record, items, baseline, entry.scoring_config()));
 
   if (accept_) {
-    // Against itself it fails only what no baseline would mend.
+    // Against itself it fails only what no baseline would fix.
     Record candidate = record;
     candidate.accepted = true;
     candidate.acceptance =

@@ -7,12 +7,12 @@
 
 #include "data/storage/stored_json.h"
 #include "data/text/regex.h"
-#include "models/folder/model_folder.h"
-#include "pipeline/evaluate/generation.h"
+#include "models/formats/model_folder.h"
+#include "pipeline/distributed/rpc.h"
+#include "pipeline/evaluate/model_scores.h"
+#include "pipeline/generate/generation.h"
+#include "pipeline/model_source/model_lookup.h"
 #include "pipeline/stages/identity.h"
-#include "pipeline/stages/loaded_model.h"
-#include "pipeline/stages/model_lookup.h"
-#include "pipeline/stages/orders.h"
 #include "pipeline/stages/plan.h"
 
 namespace trainyard {
@@ -26,7 +26,7 @@ Json samples_of(const Config& config, const LoadedModel& loaded, bool has_valida
   const EvaluateSettings& settings = config.evaluate;
   const Prompt prompt{
       *settings.sample_prompt,
-      config.tunes_on_examples() && !loaded.tokenizer.conventions().chat_template.empty()};
+      config.fine_tunes_on_examples() && !loaded.tokenizer.conventions().chat_template.empty()};
   const bool needs_prompt = prompt.is_chat || !has_validation;
   if (*settings.sample_tokens == 0 || (needs_prompt && prompt.text.empty())) return Json::array();
   const Generated sample =
@@ -37,15 +37,15 @@ Json samples_of(const Config& config, const LoadedModel& loaded, bool has_valida
 
 // In place of what an earlier evaluation has left, whose tasks may have been others.
 void add_evaluation(Summary& summary, const fs::path& folder, const Config& config,
-                    const LoadedModel& loaded, const ScoringOrder& order,
+                    const LoadedModel& loaded, const ScoringRequest& request,
                     distributed::Group& group) {
-  give_order(group, Order::kScore, order);
-  Scores scores = loaded.score(order, config, group);
+  distributed::call_workers(group, distributed::Procedure::kScore, request);
+  Scores scores = score_model(loaded, request, config, group);
   for (const auto& [name, value] : summary.metrics.items()) {
     if (name.starts_with("train.")) scores.metrics[name] = value;
   }
   summary.metrics = scores.metrics;
-  summary.samples = samples_of(config, loaded, !order.validation.empty());
+  summary.samples = samples_of(config, loaded, !request.validation.empty());
   fs::remove_all(folder / "items");
   for (const tasks::TaskResult& task : scores.tasks) task.write_items(folder);
 }
@@ -88,7 +88,7 @@ Summary require_trained(const Experiment& experiment) {
                               "checkpoint with --model");
 }
 
-Summary evaluate_run(Experiment& experiment, const hardware::Machine& machine) {
+Summary evaluate_run(Experiment& experiment, const distributed::Machine& machine) {
   const Config& config = experiment.config();
   Summary summary = require_trained(experiment);
   if (is_evaluated(config, summary)) {
@@ -145,10 +145,10 @@ Json ModelEvaluation::describe_plan() {
   return plan;
 }
 
-Summary ModelEvaluation::run(const hardware::Machine& machine) {
+Summary ModelEvaluation::run(const distributed::Machine& machine) {
   const LoadedModel loaded(model_.path(), machine, config_.evaluate.precision);
-  // A model is compared with what is tuned from it on the same windows.
-  ScoringOrder order{
+  // A model is compared with what is fine-tuned from it on the same windows.
+  ScoringRequest request{
       .model = loaded.folder,
       .validation_context = config_.model.pretrained.has_value() || config_.model.context.given()
                                 ? config_.model.context.value_or(kPretrainedContext)
@@ -158,7 +158,7 @@ Summary ModelEvaluation::run(const hardware::Machine& machine) {
     const data::TokenStream validation =
         preparation_->tokens(data::Split::kValidation, loaded.tokenizer);
     spdlog::info("evaluate: reading {} tokens with {}", validation.size(), shown(named_));
-    order.validation = validation.folder();
+    request.validation = validation.folder();
     manifest["token_hash"] = validation.facts().hash;
   }
   Summary summary{.status = Status::kFinished, .evaluation = identity_};
@@ -167,7 +167,7 @@ Summary ModelEvaluation::run(const hardware::Machine& machine) {
   fs::create_directories(out_);
   data::write_stored_json(out_ / "manifest.json", kEvaluationFormat, manifest);
   fs::remove(out_ / "summary.json");  // it may be another model's
-  add_evaluation(summary, out_, config_, loaded, order, machine.group());
+  add_evaluation(summary, out_, config_, loaded, request, machine.group());
   summary.write(out_);
   return summary;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/hardware/machine.h"
+#include "pipeline/distributed/machine.h"
 #include "pipeline/run/summary.h"
 #include "pipeline/stages/experiment.h"
 
@@ -10,7 +10,7 @@ namespace trainyard {
 Summary require_trained(const Experiment& experiment);
 
 // Adds scores and a sample of text to a finished run's summary, unless they are up to date.
-Summary evaluate_run(Experiment& experiment, const hardware::Machine& machine);
+Summary evaluate_run(Experiment& experiment, const distributed::Machine& machine);
 
 // Any model on a config's validation text and tasks, with the model's own tokenizer.
 class ModelEvaluation {
@@ -21,7 +21,7 @@ class ModelEvaluation {
 
   [[nodiscard]] const std::filesystem::path& out() const { return out_; }
   Json describe_plan();
-  Summary run(const hardware::Machine& machine);
+  Summary run(const distributed::Machine& machine);
 
  private:
   [[nodiscard]] std::filesystem::path name_in_manifest() const;

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "models/folder/model_config.h"
+#include "models/formats/model_config.h"
+#include "pipeline/model_source/model_lookup.h"
 #include "pipeline/report/formats.h"
 #include "pipeline/run/console.h"
+#include "pipeline/run/stored_config.h"
 #include "pipeline/stages/identity.h"
-#include "pipeline/stages/model_lookup.h"
-#include "pipeline/stages/stored_config.h"
 
 namespace trainyard {
 namespace {
@@ -52,7 +52,7 @@ bool Experiment::is_earlier_source(const fs::path& now, const std::string& earli
 std::optional<fs::path> Experiment::own_weights() const {
   if (!manifest_) return std::nullopt;
   if (fs::exists(folder_.model() / models::kConfigFile)) return folder_.model();
-  return CheckpointShelf(folder_.checkpoints()).newest();
+  return CheckpointFolders(folder_.checkpoints()).newest();
 }
 
 Json Experiment::pretrained_fingerprint() {
@@ -112,7 +112,7 @@ void Experiment::check() const {
   const bool could_continue =
       std::ranges::all_of(changes, may_differ_from_source) && !config_.train.from.has_value();
   throw std::invalid_argument(fmt::format(
-      "{} holds a run with another result:{}\n{}{}", shown(folder_.path()), listed(changes),
+      "{} was trained with different settings:{}\n{}{}", shown(folder_.path()), listed(changes),
       kWaysOn,
       could_continue ? "\nTo go on from its weights, pass --name NAME --set train.from=" +
                            shown(folder_.path())

@@ -2,12 +2,12 @@
 
 #include <optional>
 
+#include "pipeline/checkpoint/folders.h"
+#include "pipeline/checkpoint/held_folder.h"
 #include "pipeline/distributed/membership.h"
 #include "pipeline/run/run_folder.h"
 #include "pipeline/run/summary.h"
 #include "pipeline/stages/prepare.h"
-#include "pipeline/train/checkpoint_record.h"
-#include "pipeline/train/held_folder.h"
 
 namespace trainyard {
 

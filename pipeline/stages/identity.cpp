@@ -4,9 +4,9 @@
 
 #include "data/storage/content_hash.h"
 #include "data/tokenizer/tokenizer.h"
+#include "pipeline/checkpoint/record.h"
 #include "pipeline/config/toml_text.h"
 #include "pipeline/evaluate/tasks/task.h"
-#include "pipeline/train/checkpoint_record.h"
 
 namespace trainyard {
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "data/storage/stored_json.h"
-#include "models/folder/model_folder.h"
+#include "models/formats/model_folder.h"
 #include "pipeline/evaluate/scoring.h"
 #include "pipeline/evaluate/tasks/task.h"
 #include "pipeline/stages/identity.h"
@@ -31,18 +31,18 @@ models::ModelSpec spec_of(Experiment& experiment) {
   const std::optional<data::Tokenizer> tokenizer = known_tokenizer(experiment);
   models::ModelSpec spec = experiment.model_spec(
       tokenizer ? tokenizer->size() : *experiment.config().tokenizer.vocab_size);
-  if (!experiment.config().tunes_on_examples()) return spec;
+  if (!experiment.config().fine_tunes_on_examples()) return spec;
   std::int64_t longest = 0;
   for (const Split split : {Split::kTrain, Split::kValidation}) {
     const std::optional<data::TokenStream> tokens = known_tokens(experiment, split);
-    longest = std::max(longest,
-                       tokens ? rows_with_targets(*tokens, spec.context).length() : spec.context);
+    longest = std::max(
+        longest, tokens ? dataset_with_targets(*tokens, spec.context).length() : spec.context);
   }
   return spec.for_at_most(longest);
 }
 
 std::optional<fs::path> own_checkpoint(const Experiment& experiment) {
-  return experiment.has_run() ? CheckpointShelf(experiment.folder().checkpoints()).newest()
+  return experiment.has_run() ? CheckpointFolders(experiment.folder().checkpoints()).newest()
                               : std::nullopt;
 }
 
@@ -70,7 +70,7 @@ std::optional<Schedule> known_schedule(Experiment& experiment, Position start) {
   if (!config.train.epochs.has_value()) return Schedule(config, {0, context}, start);
   const std::optional<data::TokenStream> train = known_tokens(experiment, Split::kTrain);
   if (!train) return std::nullopt;
-  return Schedule(config, {data::Rows(*train, context).count(), context}, start);
+  return Schedule(config, {data::Dataset(*train, context).count(), context}, start);
 }
 
 std::string plan_prepare(Experiment& experiment) {
@@ -102,7 +102,7 @@ std::string plan_evaluate(const Experiment& experiment) {
   return plan;
 }
 
-Json forecast_memory(Experiment& experiment, const hardware::Machine& machine) {
+Json forecast_memory(Experiment& experiment, const distributed::Machine& machine) {
   const Config& config = experiment.config();
   const std::string precision =
       machine.precision(config.train.precision, experiment.earlier_precision());
@@ -135,7 +135,7 @@ std::optional<double> planned_epochs(Experiment& experiment) {
          static_cast<double>(train->size());
 }
 
-void check_training_can_start(Experiment& experiment, const hardware::Machine& machine) {
+void check_training_can_start(Experiment& experiment, const distributed::Machine& machine) {
   const Config& config = experiment.config();
   forecast_memory(experiment, machine);  // refuses what cannot fit
 
@@ -160,7 +160,7 @@ void check_training_can_start(Experiment& experiment, const hardware::Machine& m
 }
 
 Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,
-                   const hardware::Machine* machine) {
+                   const distributed::Machine* machine) {
   const Config& config = experiment.config();
   Json plan{{"run_dir", experiment.folder().path()}, {"stages", Json::object()}};
   for (const Split split : {Split::kTrain, Split::kValidation}) {
@@ -187,10 +187,10 @@ Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,
   plan.update(
       {{"device", machine->device_name()},
        {"precision", machine->precision(config.train.precision, experiment.earlier_precision())},
-       {"parameters", models::LanguageModel(spec_of(experiment)).table().count()},
+       {"parameters", models::LanguageModel::layout_of(spec_of(experiment)).count()},
        {"steps", schedule ? Json(schedule->total_steps()) : Json()},
        {"epochs", epochs ? Json(*epochs) : Json()},
-       {"tokens", schedule && !config.tunes_on_examples()
+       {"tokens", schedule && !config.fine_tunes_on_examples()
                       ? Json(schedule->total_samples() * spec_of(experiment).context)
                       : Json()},
        {"settings", Json::object()}});

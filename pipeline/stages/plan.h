@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/hardware/machine.h"
+#include "pipeline/distributed/machine.h"
 #include "pipeline/run/summary.h"
 #include "pipeline/stages/experiment.h"
 
@@ -17,11 +17,11 @@ bool is_evaluated(const Config& config, const Summary& summary);
 std::optional<double> planned_epochs(Experiment& experiment);
 
 // Refuses, before any data is prepared, what the machine or train.from rules out.
-void check_training_can_start(Experiment& experiment, const hardware::Machine& machine);
+void check_training_can_start(Experiment& experiment, const distributed::Machine& machine);
 
 // What --dry-run prints. It reads all inputs, so it finds what is wrong with them.
 // `machine` is null where the stages need none.
 Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,
-                   const hardware::Machine* machine);
+                   const distributed::Machine* machine);
 
 }  // namespace trainyard

@@ -8,7 +8,7 @@
 #include "data/chat/example_encoder.h"
 #include "data/corpus/file_search.h"
 #include "data/corpus/text_file.h"
-#include "pipeline/hardware/machine.h"
+#include "pipeline/distributed/machine.h"
 #include "pipeline/run/console.h"
 
 namespace trainyard {

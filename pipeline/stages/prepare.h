@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "data/cache.h"
-#include "pipeline/stages/pretrained.h"
+#include "pipeline/model_source/pretrained.h"
 
 namespace trainyard {
 

@@ -2,10 +2,12 @@
 
 #include <spdlog/spdlog.h>
 
+#include "pipeline/distributed/rpc.h"
 #include "pipeline/run/console.h"
-#include "pipeline/stages/orders.h"
-#include "pipeline/stages/overfitting.h"
 #include "pipeline/stages/plan.h"
+#include "pipeline/train/learner.h"
+#include "pipeline/train/overfitting.h"
+#include "pipeline/train/recorder.h"
 #include "pipeline/train/trainer.h"
 
 namespace trainyard {
@@ -15,8 +17,8 @@ namespace fs = std::filesystem;
 
 // The run's own newest checkpoint, else that of train.from, else none.
 fs::path choose_start(const Experiment& experiment) {
-  const CheckpointShelf shelf(experiment.folder().checkpoints());
-  if (const std::optional<fs::path> own = shelf.newest_whole()) {
+  const CheckpointFolders checkpoints(experiment.folder().checkpoints());
+  if (const std::optional<fs::path> own = checkpoints.newest_intact()) {
     spdlog::info("train: resuming from {}", shown(*own));
     return *own;
   }
@@ -33,7 +35,7 @@ fs::path choose_start(const Experiment& experiment) {
 // So that the run does not need its source from here on.
 fs::path adopt_source(const Experiment& experiment, const fs::path& source) {
   CheckpointRecord record = CheckpointRecord::read(source);
-  fs::path own = CheckpointShelf(experiment.folder().checkpoints()).place_of(record.progress.step);
+  fs::path own = CheckpointFolders(experiment.folder().checkpoints()).path_of(record.progress.step);
   data::StagedFolder staged(own);
   for (const auto& [name, checksum] : record.checksums.items()) {
     fs::copy_file(source / name, staged.path() / fs::path(name).filename());
@@ -46,7 +48,7 @@ fs::path adopt_source(const Experiment& experiment, const fs::path& source) {
   return own;
 }
 
-std::string choose_precision(const Experiment& experiment, const hardware::Machine& machine) {
+std::string choose_precision(const Experiment& experiment, const distributed::Machine& machine) {
   const std::string earlier = experiment.earlier_precision();
   std::string precision = machine.precision(experiment.config().train.precision, earlier);
   if (earlier != "auto" && earlier != precision) {
@@ -56,7 +58,7 @@ std::string choose_precision(const Experiment& experiment, const hardware::Machi
   return precision;
 }
 
-void announce(Experiment& experiment, const hardware::Machine& machine,
+void announce(Experiment& experiment, const distributed::Machine& machine,
               const std::string& precision, const Learner& learner) {
   const Config& config = experiment.config();
   const MemoryPlan& plan = learner.stepper.plan();
@@ -67,14 +69,14 @@ void announce(Experiment& experiment, const hardware::Machine& machine,
   spdlog::info(
       "train: {} with {} parameters {}on {}, in {} with {} kernels; batches of {}, {}",
       learner.model.spec().architecture,
-      short_count(static_cast<double>(learner.model.table().count())),
+      short_count(static_cast<double>(learner.model.layout().count())),
       machine.processes() == 1 ? "" : fmt::format("in {} processes, each ", machine.processes()),
       machine.device_name(), precision, machine.fused() ? "fused" : "reference",
       *config.train.batch_size, plan.describe());
 }
 
 Summary lead_training(Experiment& experiment, const PreparedData& data,
-                      const hardware::Machine& machine) {
+                      const distributed::Machine& machine) {
   const Config& config = experiment.config();
   const RunFolder& folder = experiment.folder();
   fs::path start = choose_start(experiment);
@@ -84,22 +86,23 @@ Summary lead_training(Experiment& experiment, const PreparedData& data,
   }
   if (start.empty()) warn_of_many_epochs(config, planned_epochs(experiment).value_or(0));
   const bool needs_pretrained = start.empty() && config.model.pretrained.has_value();
-  const TrainingOrder order{choose_precision(experiment, machine),
-                            data.tokenizer.size(),
-                            data.train.folder(),
-                            data.validation.folder(),
-                            start,
-                            needs_pretrained ? experiment.preparation().pretrained().folder() : ""};
-  give_order(machine.group(), Order::kTrain, order);
+  const TrainingRequest request{
+      choose_precision(experiment, machine),
+      data.tokenizer.size(),
+      data.train.folder(),
+      data.validation.folder(),
+      start,
+      needs_pretrained ? experiment.preparation().pretrained().folder() : ""};
+  distributed::call_workers(machine.group(), distributed::Procedure::kTrain, request);
   std::optional<Recorder> recorder;
-  return carry_out(
-      order, config, machine, [&](const Learner& learner, const Progress& progress) -> Recorder& {
-        experiment.release_source();
-        announce(experiment, machine, order.precision, learner);
-        Summary{.status = Status::kRunning, .step = progress.step}.write(folder.path());
-        return recorder.emplace(config, folder, experiment.identity(), data.tokenizer,
-                                progress.step);
-      });
+  return execute(request, config, machine,
+                 [&](const Learner& learner, const Progress& progress) -> Recorder& {
+                   experiment.release_source();
+                   announce(experiment, machine, request.precision, learner);
+                   Summary{.status = Status::kRunning, .step = progress.step}.write(folder.path());
+                   return recorder.emplace(config, folder, experiment.identity(), data.tokenizer,
+                                           progress.step);
+                 });
 }
 
 void record_early_end(const RunFolder& folder, const distributed::Verdict& verdict) {
@@ -117,7 +120,7 @@ void record_early_end(const RunFolder& folder, const distributed::Verdict& verdi
 
 }  // namespace
 
-Summary train(Experiment& experiment, const hardware::Machine& machine) {
+Summary train(Experiment& experiment, const distributed::Machine& machine) {
   experiment.check();
   if (const std::optional<Summary> ended = ended_training(experiment)) {
     spdlog::info("train: skipped, as this run {} at step {}",
@@ -126,7 +129,7 @@ Summary train(Experiment& experiment, const hardware::Machine& machine) {
   }
   const TrainSettings& settings = experiment.config().train;
   if ((settings.from.has_value() && settings.epochs.has_value()) ||
-      experiment.config().tunes_on_examples()) {
+      experiment.config().fine_tunes_on_examples()) {
     experiment.preparation().prepare(experiment.fixed_tokenizer());  // to know the lengths
   }
   check_training_can_start(experiment, machine);

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "pipeline/distributed/machine.h"
 #include "pipeline/hardware/host.h"
-#include "pipeline/hardware/machine.h"
-#include "pipeline/stages/pretrained.h"
+#include "pipeline/model_source/pretrained.h"
 #include "pipeline/train/memory_plan.h"
 
 namespace trainyard::sweep {

@@ -7,14 +7,15 @@
 #include <sstream>
 
 #include "data/storage/content_hash.h"
+#include "pipeline/checkpoint/record.h"
 #include "pipeline/config/toml_text.h"
+#include "pipeline/model_source/model_lookup.h"
 #include "pipeline/report/ranking.h"
+#include "pipeline/run/stored_config.h"
 #include "pipeline/run/sweep_folder.h"
 #include "pipeline/stages/identity.h"
-#include "pipeline/stages/model_lookup.h"
-#include "pipeline/stages/stored_config.h"
 #include "pipeline/sweep/matrix.h"
-#include "pipeline/train/checkpoint_record.h"
+#include "pipeline/train/schedule.h"
 
 namespace trainyard::sweep {
 namespace {

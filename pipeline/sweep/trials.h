@@ -3,8 +3,8 @@
 #include <map>
 #include <memory>
 
+#include "pipeline/checkpoint/held_folder.h"
 #include "pipeline/stages/prepare.h"
-#include "pipeline/train/held_folder.h"
 
 namespace trainyard::sweep {
 

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "data/sample_order.h"
+#include "pipeline/model_source/pretrained.h"
 #include "pipeline/run/stop_request.h"
-#include "pipeline/stages/pretrained.h"
 #include "pipeline/train/learner.h"
 #include "pipeline/train/profile.h"
 
@@ -34,7 +34,7 @@ double median_seconds_per_step(Stepper& stepper, const data::Batch& batch,
 }
 
 // Graphs hide which call has started a kernel, so these steps go without.
-Json profile_steps(Stepper& stepper, const data::Batch& batch, const hardware::Machine& machine,
+Json profile_steps(Stepper& stepper, const data::Batch& batch, const distributed::Machine& machine,
                    const std::filesystem::path& trace) {
   constexpr int kSteps = 3;
   stepper.drop_graphs();
@@ -78,12 +78,12 @@ TimedSteps time_steps(Stepper& stepper, const data::Batch& batch, std::int64_t s
   return {Seconds(Clock::now() - start).count() / static_cast<double>(steps), loss};
 }
 
-Json benchmark(const Config& config, const hardware::Machine& machine,
+Json benchmark(const Config& config, const distributed::Machine& machine,
                const BenchOptions& options) {
   const models::ModelSpec spec = spec_from_config(config);
   const std::string precision = machine.precision(config.train.precision);
   const models::Placement placement = machine.placement(precision);
-  const std::int64_t parameters = models::LanguageModel(spec).table().count();
+  const std::int64_t parameters = models::LanguageModel::layout_of(spec).count();
   const std::int64_t tokens = *config.train.batch_size * spec.context;
   Json result{{"device", machine.device_name()},
               {"precision", precision},
@@ -98,7 +98,7 @@ Json benchmark(const Config& config, const hardware::Machine& machine,
 
   distributed::Group& group = machine.group();
   const auto learner = fit_learner(config, spec, placement, machine.memory(), group);
-  learner->model.table().initialize(*config.run.seed);
+  learner->model.store().initialize(*config.run.seed);
   const data::Batch batch = random_batch(spec, group.share_of(*config.train.batch_size).count,
                                          *config.run.seed + group.rank());
   time_steps(learner->stepper, batch, 1);
@@ -114,7 +114,7 @@ Json benchmark(const Config& config, const hardware::Machine& machine,
                                    parameters, placement.precision, group.size(), plan.shard))},
        {"ms_per_step", seconds * 1e3},
        {"tokens_per_s", std::llround(tokens_per_s)},
-       {"tflops", learner->model.training_flops_per_token() * tokens_per_s / 1e12},
+       {"tflops", models::training_flops_per_token(spec) * tokens_per_s / 1e12},
        {"peak_gib", machine.gpu() ? in_gib(hardware::peak_tensor_bytes()) : Json()},
        {"process_gib", machine.gpu() ? in_gib(hardware::process_gpu_bytes()) : Json()}});
   if (options.profile) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "data/loader.h"
-#include "pipeline/hardware/machine.h"
+#include "pipeline/distributed/machine.h"
 
 namespace trainyard {
 
@@ -15,7 +15,7 @@ struct TimedSteps {
 struct BenchOptions {
   bool dry_run = false;  // gives only the fields that need no step
   bool profile = false;
-  std::filesystem::path trace;  // the leader's
+  std::filesystem::path trace;  // rank 0's
 };
 
 data::Batch random_batch(const models::ModelSpec& spec, std::int64_t rows, std::uint64_t seed);
@@ -24,6 +24,7 @@ TimedSteps time_steps(Stepper& stepper, const data::Batch& batch, std::int64_t s
 
 // Times the step of `train` on random tokens; docs/performance.md defines the fields.
 // All ranks call it.
-Json benchmark(const Config& config, const hardware::Machine& machine, const BenchOptions& options);
+Json benchmark(const Config& config, const distributed::Machine& machine,
+               const BenchOptions& options);
 
 }  // namespace trainyard

@@ -2,7 +2,7 @@
 
 namespace trainyard {
 
-EnergyMeter::EnergyMeter(const hardware::Machine& machine) : machine_(machine) {
+EnergyMeter::EnergyMeter(const distributed::Machine& machine) : machine_(machine) {
   if (const std::optional<hardware::Gpu>& gpu = machine.gpu()) monitor_.emplace(gpu->pci_bus_id);
 }
 

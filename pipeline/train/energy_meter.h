@@ -1,7 +1,7 @@
 #pragma once
 
+#include "pipeline/distributed/machine.h"
 #include "pipeline/hardware/gpu_monitor.h"
-#include "pipeline/hardware/machine.h"
 
 namespace trainyard {
 
@@ -13,13 +13,13 @@ class EnergyMeter {
     double seconds = 0;
   };
 
-  explicit EnergyMeter(const hardware::Machine& machine);
+  explicit EnergyMeter(const distributed::Machine& machine);
 
   // Since the start.
   [[nodiscard]] Reading read() const;
 
  private:
-  const hardware::Machine& machine_;
+  const distributed::Machine& machine_;
   std::optional<hardware::GpuMonitor> monitor_;
 };
 

@@ -4,17 +4,12 @@
 
 #include <algorithm>
 
+#include "pipeline/checkpoint/checkpoint.h"
 #include "pipeline/hardware/errors.h"
 #include "pipeline/hardware/host.h"
 
 namespace trainyard {
 namespace {
-
-models::ParameterTable& allocated(models::LanguageModel& model, const models::Placement& placement,
-                                  models::Range owned) {
-  model.allocate(placement, models::Purpose::kTraining, owned);
-  return model.table();
-}
 
 void warn_if_lowered(const TrainSettings& train, const MemoryPlan& plan, int processes) {
   const std::optional<std::int64_t> given = *train.micro_batch_size;
@@ -29,10 +24,25 @@ void warn_if_lowered(const TrainSettings& train, const MemoryPlan& plan, int pro
 Learner::Learner(const Config& config, const models::ModelSpec& spec,
                  const models::Placement& placement, distributed::Group& group,
                  const MemoryPlanner& planner, const MemoryPlan& plan)
-    : model(spec),
-      parallel(group, model.table(), plan.shard),
-      optimizer(allocated(model, placement, parallel.owned()), parallel, config.optimizer),
-      stepper(model, optimizer, parallel, planner, plan) {}
+    : model(spec, placement, models::Purpose::kTraining,
+            plan.shard ? models::Shard{group.rank(), group.size()} : models::Shard{}),
+      parallel(group, model.store(), plan.shard),
+      scalars(placement.device,
+              /*scales_loss=*/placement.precision == at::kHalf),
+      fp8(parallel),
+      optimizer(parallel, scalars, config.optimizer),
+      stepper({model, parallel, scalars, fp8, optimizer}, planner, plan) {}
+
+TrainingState Learner::state() const {
+  return {model.store().master(), optimizer.first_moment(), optimizer.second_moment(),
+          scalars.state(), fp8.amax()};
+}
+
+void Learner::load(const std::filesystem::path& checkpoint) {
+  load_checkpoint(checkpoint, model, state());
+  scalars.adopt_loaded_state();
+  fp8.adopt_loaded_state();
+}
 
 std::int64_t Learner::scoring_rows() const {
   constexpr std::int64_t kMostLogits = 1 << 28;  // they come on top of the graphs' memory
@@ -49,8 +59,9 @@ std::unique_ptr<Learner> try_learner(const Config& config, const models::ModelSp
   std::unique_ptr<Learner> learner;
   const bool has_state = hardware::within_memory(
       [&] { learner = std::make_unique<Learner>(config, spec, placement, group, planner, plan); });
-  const bool fits = group.all(has_state) &&
-                    (!on_gpu || learner->stepper.set_up(use_graphs, config.tunes_on_examples()));
+  const bool fits =
+      group.all(has_state) &&
+      (!on_gpu || learner->stepper.set_up(use_graphs, config.fine_tunes_on_examples()));
   return fits ? std::move(learner) : nullptr;
 }
 

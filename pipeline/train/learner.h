@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "pipeline/checkpoint/training_state.h"
 #include "pipeline/train/stepper.h"
 
 namespace trainyard {
@@ -12,11 +13,17 @@ struct Learner {
   Learner(const Config& config, const models::ModelSpec& spec, const models::Placement& placement,
           distributed::Group& group, const MemoryPlanner& planner, const MemoryPlan& plan);
 
+  // This rank's part, in place. The counters hold the outcome of the latest step.
+  [[nodiscard]] TrainingState state() const;
+  void load(const std::filesystem::path& checkpoint);
+
   // How many sequences validation scores at once.
   [[nodiscard]] std::int64_t scoring_rows() const;
 
   models::LanguageModel model;
   distributed::DistributedDataParallel parallel;
+  StepScalars scalars;
+  DelayedScaling fp8;
   Optimizer optimizer;
   Stepper stepper;
 };

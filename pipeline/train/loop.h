@@ -3,29 +3,18 @@
 #include <chrono>
 
 #include "pipeline/evaluate/scoring.h"
-#include "pipeline/run/console.h"
-#include "pipeline/run/stop_request.h"
 #include "pipeline/run/summary.h"
-#include "pipeline/train/background_writer.h"
-#include "pipeline/train/energy_meter.h"
-#include "pipeline/train/recorder.h"
+#include "pipeline/train/checkpointer.h"
+#include "pipeline/train/metrics_tracker.h"
+#include "pipeline/train/schedule.h"
 
 namespace trainyard {
 
-struct TrainingJob {
-  const Config& config;
-  const data::Rows& train;
-  const data::Rows& validation;
-  const StopRequest& stop;
-  const EnergyMeter& energy;
-  Recorder* recorder;  // null on all ranks but the leader
-};
-
-// Steps, logs, validates and saves, from where `progress` stands. All ranks run it, and take each
-// decision from numbers that they share.
+// Says when to step, log, validate, save and stop, from where `start` stands. All ranks run it, and
+// take each decision from numbers that they share.
 class TrainingLoop {
  public:
-  TrainingLoop(const TrainingJob& job, Learner& learner, Progress progress);
+  TrainingLoop(const TrainingJob& job, Learner& learner, const Progress& start);
 
   // Until the end, a request to stop, or divergence. The summary has the train.* metrics.
   Summary run();
@@ -39,42 +28,28 @@ class TrainingLoop {
   };
 
   void submit_next_step();
-  [[nodiscard]] Vote vote() const;
-  void record_beyond(std::size_t in_flight);
-  void count(const StepResult& result);
+  // Waits until at most so many steps are under way, and logs those that have finished.
+  void finish_steps(std::size_t in_flight);
   void log(const StepResult& result);
-  EnergyMeter::Reading count_energy();
-  [[nodiscard]] Score score() const;
-  Json validate();
-  [[nodiscard]] Summary pause() const;
-  // Nothing is written if the latest update has ruined the weights.
-  void save(bool on_shelf);
-  [[nodiscard]] bool is_new_best() const;
+  void save(bool numbered);
+  [[nodiscard]] Vote vote() const;
+  [[nodiscard]] Score validate() const;
   [[nodiscard]] bool validates_at(std::int64_t step) const;
   [[nodiscard]] bool saves_at(std::int64_t step) const;
-  [[nodiscard]] bool weights_are_sound() const;
-  [[nodiscard]] bool is_plausible(double loss) const;
-  [[nodiscard]] Summary summary(Status status, std::string reason = "") const;
+  [[nodiscard]] Summary conclude(int stop_cause) const;
 
-  TrainingJob job_;
+  const TrainingJob& job_;
   Learner& learner_;
   distributed::Group& group_;
-  Progress progress_;   // of the steps whose outcome is known
-  Position submitted_;  // up to Stepper::kStepsAhead further
+  Position submitted_;  // up to Stepper::kStepsAhead beyond the tracker's progress
   Schedule schedule_;
   std::int64_t last_step_;  // of this launch
-  ProgressBar bar_;
+  MetricsTracker tracker_;
+  Checkpointer checkpointer_;
 
-  std::int64_t first_step_;
-  Progress at_last_line_;
-  double earlier_joules_;  // of the launches before this
-  EnergyMeter::Reading energy_at_last_line_;
   std::optional<std::string> divergence_;
-  double best_loss_;
-  Json validation_loss_;  // of the current step, if it had a validation
-  Clock::time_point busy_since_ = Clock::now();
+  Json validation_loss_;  // of the latest submitted step, if it had a validation
   Clock::time_point saved_at_ = Clock::now();
-  BackgroundWriter writer_;
 };
 
 }  // namespace trainyard

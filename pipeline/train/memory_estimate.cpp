@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "models/registry.h"
-
 namespace trainyard {
 
 MemoryEstimate::MemoryEstimate(models::ModelSpec spec, const models::Placement& placement,
@@ -11,13 +9,17 @@ MemoryEstimate::MemoryEstimate(models::ModelSpec spec, const models::Placement& 
     : spec_(std::move(spec)),
       placement_(placement),
       element_bytes_(static_cast<double>(at::elementSize(placement.precision))) {
-  const models::LanguageModel model(spec_);
-  parameters_ = static_cast<double>(model.table().size());
-  for (const models::Range shard : model.table().shards(processes)) {
+  const models::ParameterLayout layout = models::LanguageModel::layout_of(spec_);
+  parameters_ = static_cast<double>(layout.size());
+  for (const models::BlockSpec& block : spec_.blocks) {
+    in_all_blocks_ += values_per_token(block);
+    in_largest_block_ = std::max(in_largest_block_, values_per_token(block));
+  }
+  for (const models::Range shard : layout.shards(processes)) {
     largest_shard_ = std::max(largest_shard_, static_cast<double>(shard.size));
   }
-  for (const models::Parameter& parameter : model.table().parameters()) {
-    if (!model.table().is_block_matrix(parameter)) continue;
+  for (const models::Parameter& parameter : layout.parameters()) {
+    if (parameter.role != models::ParameterRole::kBlockMatrix) continue;
     const auto size = static_cast<double>(parameter.size());
     in_block_matrices_ += size;
     // Muon holds about four versions of one parameter of all blocks.
@@ -37,8 +39,7 @@ double MemoryEstimate::pass_bytes(std::int64_t rows, bool recompute) const {
   const auto tokens = static_cast<double>(rows * spec_.context);
   const auto layers = static_cast<double>(spec_.layers);
   const auto width = static_cast<double>(spec_.width);
-  const double in_blocks = recompute ? (layers * width) + values_per_block_and_token()
-                                     : layers * values_per_block_and_token();
+  const double in_blocks = recompute ? (layers * width) + in_largest_block_ : in_all_blocks_;
   const double around_head = 3 * width;
   const double in_backward = (3 * static_cast<double>(spec_.ffn_width)) + (4 * width);
   return std::max(update_bytes_,
@@ -54,19 +55,23 @@ double MemoryEstimate::fp8_weight_bytes(bool recompute) const {
 }
 
 double MemoryEstimate::scoring_bytes() const {
-  return activation_bytes(static_cast<double>(spec_.context) * values_per_block_and_token()) +
-         logit_bytes(1);
+  return activation_bytes(static_cast<double>(spec_.context) * in_largest_block_) + logit_bytes(1);
 }
 
-// Two residuals, the queries, keys and values, the attention's output, the feed-forward layer
-// before its activation, and the inputs of the products. In FP8 those are half the size, and the
-// attention's output is there twice. Hopper's products can make SwiGLU's result again.
-double MemoryEstimate::values_per_block_and_token() const {
-  const bool gated = models::architecture_of(spec_).gates_feed_forward;
-  const bool makes_again = gated && placement_.has_hopper_products && !placement_.fp8 &&
-                           placement_.precision == at::kBFloat16;
+// What a block keeps for backward: the input of each norm, the queries, keys and values, the
+// attention's output, the MLP before its activation, and the inputs of the GEMMs. In FP8 those are
+// half the size, and the attention's output is there twice.
+double MemoryEstimate::values_per_token(const models::BlockSpec& block) const {
+  const bool gated = ops::is_gated(block.mlp.activation);
+  // Hopper's GEMMs can make a gated activation's result again.
+  const bool makes_again = gated && !block.mlp.bias && placement_.has_hopper_gemm &&
+                           !placement_.fp8 && placement_.precision == at::kBFloat16;
   const std::int64_t inputs = (2 * spec_.width) + (makes_again ? 0 : spec_.ffn_width);
-  return static_cast<double>((2 * (spec_.width + spec_.query_width() + spec_.kv_width())) +
+  const std::int64_t norms = block.norm_place == models::NormPlace::kBeforeAndAfter ? 4 : 2;
+  const std::int64_t before_qk_norms =
+      block.attention.qk_norm == models::QkNorm::kNone ? 0 : spec_.query_width() + spec_.kv_width();
+  return static_cast<double>((norms * spec_.width) + before_qk_norms +
+                             (2 * (spec_.query_width() + spec_.kv_width())) +
                              ((gated ? 2 : 1) * spec_.ffn_width) +
                              (placement_.fp8 ? (inputs + spec_.query_width()) / 2 : inputs));
 }

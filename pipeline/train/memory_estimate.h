@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/language_model.h"
+#include "models/layers/language_model.h"
 
 namespace trainyard {
 
@@ -18,7 +18,7 @@ class MemoryEstimate {
   [[nodiscard]] double scoring_bytes() const;
 
  private:
-  [[nodiscard]] double values_per_block_and_token() const;
+  [[nodiscard]] double values_per_token(const models::BlockSpec& block) const;
   [[nodiscard]] double activation_bytes(double values) const;
   [[nodiscard]] double fp8_weight_bytes(bool recompute) const;
   [[nodiscard]] double logit_bytes(std::int64_t rows) const;
@@ -29,6 +29,8 @@ class MemoryEstimate {
   double parameters_ = 0;
   double largest_shard_ = 0;
   double in_block_matrices_ = 0;
+  double in_all_blocks_ = 0;  // activations for each token, as is the next
+  double in_largest_block_ = 0;
   double update_bytes_ = 0;  // the update uses the memory of the passes
 };
 

@@ -70,7 +70,11 @@ std::vector<MemoryPlan> plans_by_speed(const TrainSettings& train, Workload work
 }
 
 void check_fp8_widths(const Text& precision, const models::ModelSpec& spec) {
-  for (const std::int64_t width : {spec.width, spec.ffn_width, spec.head_width()}) {
+  std::set<std::int64_t> widths{spec.width, spec.ffn_width, spec.head_width()};
+  for (const models::BlockSpec& block : spec.blocks) {
+    if (block.attention.rope) widths.insert(block.attention.rope->rotary_width(spec.head_width()));
+  }
+  for (const std::int64_t width : widths) {
     if (width % kernels::kFp8Multiple == 0) continue;
     precision.refuse(
         fmt::format("fp8 needs widths, those of the heads too, that are multiples of {}, and this "

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
 #include "data/loader.h"
+#include "models/layers/inputs.h"
 
 namespace trainyard {
 
@@ -17,14 +16,13 @@ class MicroBatch {
   void fill(const data::Batch& batch, std::int64_t first_row, std::int64_t rows,
             std::int64_t length);
 
-  [[nodiscard]] at::Tensor inputs() const { return tokens_[0]; }
-  [[nodiscard]] at::Tensor targets() const { return tokens_[1]; }
-  [[nodiscard]] const at::Tensor& dropout_keys() const { return keys_; }
+  [[nodiscard]] const models::Inputs& inputs() const { return inputs_; }
+  [[nodiscard]] const at::Tensor& targets() const { return targets_; }
 
  private:
-  at::Tensor memory_;  // starts with the next two, so that one copy fills them
-  at::Tensor tokens_;  // [2, rows, length]
-  at::Tensor keys_;    // [rows]
+  at::Tensor memory_;  // starts with all that follows, so that one copy fills it
+  models::Inputs inputs_;
+  at::Tensor targets_;
 };
 
 }  // namespace trainyard

@@ -110,7 +110,7 @@ Json profile(const std::function<void()>& take_steps, int steps, bool on_gpu,
   std::map<std::string, Spent> spent = time_by_work(recorded->events(), on_gpu, costs);
   save_trace(*recorded, trace);
 
-  // Five products for forward's two. With recomputation, forward runs more often.
+  // Five GEMMs for forward's two. With recomputation, forward runs more often.
   costs[kAttentionGradient].flops = 2.5 * costs[ops::kAttentionSpan].flops *
                                     spent[kAttentionGradient].calls /
                                     std::max(spent[ops::kAttentionSpan].calls, 1.0);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "data/storage/stored_json.h"
+#include "pipeline/checkpoint/folders.h"
 
 namespace trainyard {
 
@@ -25,14 +26,14 @@ void Recorder::save(const models::LanguageModel& model, const TrainingState& sta
     spdlog::debug("step {}: saved {}", progress.step, shown(folder));
   };
   metrics_.sync();
-  // First, since a run that resumes from the shelf does not come back to this step.
+  // First, since a run that resumes from checkpoints/ does not come back to this step.
   if (destinations.best) save_in(run_.best());
-  if (!destinations.shelf) return;
-  const CheckpointShelf shelf(run_.checkpoints());
-  save_in(shelf.place_of(progress.step));
+  if (!destinations.numbered) return;
+  const CheckpointFolders checkpoints(run_.checkpoints());
+  save_in(checkpoints.path_of(progress.step));
   // While steps are failing, the older checkpoints may be the last good ones.
   if (progress.bad_steps_in_a_row == 0) {
-    shelf.remove_old(*config_.checkpoint.keep, destinations.pinned_step);
+    checkpoints.remove_old(*config_.checkpoint.keep, destinations.pinned_step);
   }
 }
 

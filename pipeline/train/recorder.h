@@ -1,19 +1,20 @@
 #pragma once
 
+#include "pipeline/checkpoint/checkpoint.h"
+#include "pipeline/config/config.h"
 #include "pipeline/run/metrics_log.h"
 #include "pipeline/run/run_folder.h"
-#include "pipeline/train/checkpoint.h"
 
 namespace trainyard {
 
 // Where one checkpoint goes.
 struct Destinations {
   bool best = false;
-  bool shelf = false;
-  std::optional<std::int64_t> pinned_step;  // on the shelf, it stays
+  bool numbered = false;                    // under checkpoints/
+  std::optional<std::int64_t> pinned_step;  // its numbered checkpoint is never rotated away
 };
 
-// What training leaves in the run folder. Only the leader has one.
+// What training leaves in the run folder. Only rank 0 has one.
 class Recorder {
  public:
   // Training starts after `step`.

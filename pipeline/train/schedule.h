@@ -4,16 +4,10 @@
 #include <optional>
 #include <string>
 
+#include "pipeline/checkpoint/progress.h"
 #include "pipeline/config/config.h"
 
 namespace trainyard {
-
-// Where a run stands: what it has done so far.
-struct Position {
-  std::int64_t step = 0;
-  std::int64_t samples = 0;
-  std::int64_t warmup_steps = 0;  // a longer run that starts here must not warm up again
-};
 
 struct Epoch {
   std::int64_t samples = 0;

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 
-#include "models/ops/products.h"
 #include "pipeline/evaluate/scoring.h"
 #include "pipeline/hardware/errors.h"
 
@@ -15,30 +14,34 @@ namespace trainyard {
 using distributed::Activity;
 using distributed::Scope;
 
-Stepper::Stepper(models::LanguageModel& model, Optimizer& optimizer,
-                 distributed::DistributedDataParallel& parallel, MemoryPlanner planner,
-                 MemoryPlan plan)
-    : model_(model),
-      optimizer_(optimizer),
-      parallel_(parallel),
-      group_(parallel.group()),
+Stepper::Stepper(const Parts& parts, MemoryPlanner planner, MemoryPlan plan)
+    : model_(parts.model),
+      parallel_(parts.parallel),
+      scalars_(parts.scalars),
+      fp8_(parts.fp8),
+      optimizer_(parts.optimizer),
+      group_(parallel_.group()),
       planner_(std::move(planner)),
       plan_(plan),
-      micro_batch_(plan.micro_batch_size, model.spec().context, model.table().placement().device) {}
+      micro_batch_(plan.micro_batch_size, model_.spec().context, model_.placement().device) {}
 
 bool Stepper::set_up(bool use_graphs, bool rows_vary) {
   constexpr std::int64_t kMultiple = 16;
   const Scope computing = group_.during(Activity::kComputing);
   const std::int64_t context = model_.spec().context;
   const data::Batch masked(1, context);
+  // All weights are still 0, as timing needs. A choice by time may differ from run to run, and the
+  // results' last bits with it.
+  kernels::GemmAutotuner& autotuner = model_.store().autotuner();
+  autotuner.measures = !at::globalContext().deterministicAlgorithms();
   for (std::int64_t parts = 1; parts <= (rows_vary ? 8 : 1); parts *= 2) {
     const std::int64_t length =
         std::min(context, ((context - 1) / (parts * kMultiple) + 1) * kMultiple);
     if (!lengths_.insert(length).second) continue;
     micro_batch_.fill(masked, 0, plan_.micro_batch_size, length);
-    const ops::TimedProducts timed(model_.table().placement().backend);  // all weights are still 0
     run_pass(/*reduces=*/false);
   }
+  autotuner.measures = false;
   if (group_.any(ran_out_)) return false;
 
   // The libraries load kernels and connect on first use, which a graph cannot hold.
@@ -46,7 +49,8 @@ bool Stepper::set_up(bool use_graphs, bool rows_vary) {
   update_();
   if (use_graphs) capture_graphs();
   ran_out_ = ran_out_ || !hardware::within_memory([&] { summed_loss(model_, masked); });
-  optimizer_.reset_counters();
+  scalars_.reset();
+  fp8_.reset();
   return !group_.any(ran_out_);
 }
 
@@ -72,25 +76,26 @@ void Stepper::capture_graphs() {
 
 void Stepper::drop_graphs() {
   graphs_.clear();
-  update_ = [this] { optimizer_.update(); };
+  update_ = [this] { update(); };
 }
 
 void Stepper::submit(const data::Batch& own_rows, double learning_rate) {
   const Scope computing = group_.during(Activity::kComputing);
   const std::vector<double> counts = group_.sum(
       {static_cast<double>(own_rows.rows), static_cast<double>(own_rows.target_count())});
-  optimizer_.begin_step({.learning_rate = static_cast<float>(learning_rate),
-                         .targets = static_cast<float>(std::max(counts[1], 1.0))});
-  if (optimizer_.needs_rehearsal()) {
+  scalars_.begin_step({.learning_rate = static_cast<float>(learning_rate),
+                       .targets = static_cast<float>(std::max(counts[1], 1.0))});
+  if (fp8_.needs_calibration()) {
     accumulate_within_memory(own_rows);
-    optimizer_.end_rehearsal();
+    discard_gradients();
+    fp8_.end_calibration();
   }
   accumulate_within_memory(own_rows);
   update_();
 
   Pending& pending = pending_.emplace_back();
   pending.result = {learning_rate, std::llround(counts[0]), std::llround(counts[1]), {}};
-  const at::Tensor counters = optimizer_.state().counters;
+  const at::Tensor& counters = scalars_.state();
   pending.state_on_host = counters.to(at::kCPU, at::kFloat, /*non_blocking=*/true, /*copy=*/true);
   if (counters.is_cuda()) {
     pending.copied.emplace(at::kCUDA).record(
@@ -100,7 +105,7 @@ void Stepper::submit(const data::Batch& own_rows, double learning_rate) {
 
 void Stepper::accumulate_within_memory(const data::Batch& own_rows) {
   while (!accumulate(own_rows)) {
-    optimizer_.discard_gradients();
+    discard_gradients();
     plan_ = planner_.after(plan_, /*under_way=*/true);
     spdlog::warn("out of memory; going on with the same batch, {}", plan_.describe());
   }
@@ -131,17 +136,29 @@ bool Stepper::accumulate(const data::Batch& own_rows) {
 }
 
 void Stepper::run_pass(bool reduces) {
-  models::Backward backward{.recompute_blocks = plan_.recompute,
-                            .dropout_keys = micro_batch_.dropout_keys()};
+  models::Backward backward{.recompute_blocks = plan_.recompute};
   if (reduces) {
     backward.ready = [this](std::size_t bucket) { parallel_.reduce_down_to(bucket); };
   }
-  ran_out_ =
-      ran_out_ || !hardware::within_memory([&] {
-        optimizer_.add_losses(model_.accumulate_gradients(
-            micro_batch_.inputs(), micro_batch_.targets(), optimizer_.gradient_scale(), backward));
-      });
+  ran_out_ = ran_out_ || !hardware::within_memory([&] {
+               scalars_.loss_sum().add_(
+                   model_
+                       .accumulate_gradients(micro_batch_.inputs(), micro_batch_.targets(),
+                                             scalars_.gradient_scale(), backward)
+                       .sum());
+             });
   if (reduces) parallel_.finish_reductions();
+}
+
+// So that the step's micro-batches can run again.
+void Stepper::discard_gradients() {
+  model_.store().gradient().zero_();
+  scalars_.loss_sum().zero_();
+}
+
+void Stepper::update() {
+  optimizer_.step();
+  fp8_.end_step(scalars_.skipped());
 }
 
 std::optional<StepResult> Stepper::finish_beyond(std::size_t in_flight) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 
+#include "pipeline/train/delayed_scaling.h"
 #include "pipeline/train/memory_plan.h"
 #include "pipeline/train/micro_batch.h"
 #include "pipeline/train/optimizer.h"
@@ -27,8 +28,15 @@ class Stepper {
  public:
   static constexpr std::size_t kStepsAhead = 2;
 
-  Stepper(models::LanguageModel& model, Optimizer& optimizer,
-          distributed::DistributedDataParallel& parallel, MemoryPlanner planner, MemoryPlan plan);
+  struct Parts {
+    models::LanguageModel& model;
+    distributed::DistributedDataParallel& parallel;
+    StepScalars& scalars;
+    DelayedScaling& fp8;
+    Optimizer& optimizer;
+  };
+
+  Stepper(const Parts& parts, MemoryPlanner planner, MemoryPlan plan);
 
   // On a GPU, while the weights are still zero: tries the plan, and takes all the memory that the
   // graphs will need. False if any rank has too little. With `rows_vary`, a micro-batch is padded
@@ -57,11 +65,15 @@ class Stepper {
   void accumulate_within_memory(const data::Batch& own_rows);
   [[nodiscard]] bool accumulate(const data::Batch& own_rows);
   void run_pass(bool reduces);
+  void discard_gradients();
+  void update();
   void capture_graphs();
 
   models::LanguageModel& model_;
-  Optimizer& optimizer_;
   distributed::DistributedDataParallel& parallel_;
+  StepScalars& scalars_;
+  DelayedScaling& fp8_;
+  Optimizer& optimizer_;
   distributed::Group& group_;
   MemoryPlanner planner_;
   MemoryPlan plan_;
@@ -70,7 +82,7 @@ class Stepper {
   std::set<std::int64_t> lengths_;  // of micro-batches on a GPU; a CPU takes any
   // By length, and by whether the pass reduces.
   std::map<std::pair<std::int64_t, bool>, hardware::Work> graphs_;
-  hardware::Work update_ = [this] { optimizer_.update(); };
+  hardware::Work update_ = [this] { update(); };
   std::deque<Pending> pending_;
 };
 

@@ -9,7 +9,7 @@ import pytest
 # No test reaches the real hub, whatever name it gives.
 os.environ["HF_HUB_OFFLINE"] = "1"
 
-pytest.register_assert_rewrite("support", "published", "pages", "deployed")
+pytest.register_assert_rewrite("support", "published", "replica", "pages", "deployed")
 from support import ROOT, TRAINYARD, Project  # noqa: E402
 from sweeps import HOSTILE, write_sweep  # noqa: E402
 

@@ -126,9 +126,13 @@ def load(folder):
 def assert_same_logits(folder, model=None):
     tokens = [(37 * index + 11) % 400 for index in range(30)]
     printer = [Path(TRAINYARD).with_name("print_logits"), folder]
-    printed = subprocess.check_output(printer, input=json.dumps(tokens).encode())
-    expected = (model or load(folder))(torch.tensor([tokens])).logits[0]
-    error = (torch.tensor(json.loads(printed)) - expected).abs().max() / expected.abs().max()
+    printed = json.loads(subprocess.check_output(printer, input=json.dumps(tokens).encode()))
+    model = model or load(folder)
+    # Prefix by prefix, since LongRoPE's angles depend on the length.
+    prefixes = [torch.tensor([tokens[: length + 1]]) for length in range(len(tokens))]
+    expected = torch.stack([model(prefix).logits[0, -1] for prefix in prefixes])
+    found = torch.tensor([printed["whole"], printed["cached"]])
+    error = (found - expected).abs().max() / expected.abs().max()
     print(f"logits within {error:.1e}")
     assert error < 1e-4
 

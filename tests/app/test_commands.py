@@ -125,11 +125,11 @@ def test_any_model_is_scored_without_training_settings(finished, project):
 
 def test_learning_a_small_text_by_heart_gets_warnings(project, finished):
     assert 2 < finished.json("train", "a.toml", "--dry-run")["epochs"] < 3
-    assert "by heart" not in (finished.run_dir / "train.log").read_text()
+    assert "overfit" not in (finished.run_dir / "train.log").read_text()
     assert "was lowest" not in (finished.run_dir / "train.log").read_text()
     project.write("corpus/prose.txt", PROSE[:3000])
     log = project.run("train", "a.toml", "--steps=200", "--lr=1e-2", "--checkpoint-frequency=200")
-    assert "by heart" in log.stderr
+    assert "overfit" in log.stderr
     assert "was lowest at step" in log.stderr
 
 

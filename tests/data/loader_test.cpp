@@ -139,7 +139,7 @@ TEST(Windows, OfSourcesAreDrawnByWeight) {
   }
   writer.finish();
   const TokenStream stream(folder.path());
-  Rows rows(stream, 4);
+  Dataset rows(stream, 4);
   EXPECT_THAT([&] { rows.weigh({1, 1, 1, 1}); }, Refuses("entry 2 of data.train"));
   rows.weigh({1, 0, 4, 0});
   const Batch epoch = rows.samples(1, 0, rows.count());
@@ -153,7 +153,7 @@ TEST(Windows, MakeEachTokenATargetOnceAfterTheTokenBeforeIt) {
     std::vector<Token> document(size - 1);
     std::iota(document.begin(), document.end(), kEnd + 1);
     const TokenStream stream = stream_of({}, document, 100);
-    const Rows windows(stream, 8);
+    const Dataset windows(stream, 8);
     std::vector<std::int64_t> all(windows.count());
     std::iota(all.begin(), all.end(), 0);
     const Batch batch = windows.batch(all);
@@ -182,7 +182,7 @@ TEST(Examples, KeepTheirMasksAcrossShardsAndComeLongestFirst) {
   const TokenStream stream(folder.path());
   EXPECT_TRUE(stream.is_intact());
 
-  const Rows rows(stream, 4);
+  const Dataset rows(stream, 4);
   EXPECT_EQ(rows.examples_left_out(), 1);
   EXPECT_EQ(rows.examples_cut_short(), 1);
   const Batch batch = rows.samples(1, 0, 2);

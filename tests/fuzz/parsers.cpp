@@ -12,7 +12,7 @@
 #include "data/tokenizer/json/json_codec.h"
 #include "data/tokenizer/sentencepiece_codec.h"
 #include "data/tokenizer/word_cache.h"
-#include "models/folder/safetensors.h"
+#include "models/formats/safetensors.h"
 #include "pipeline/sweep/matrix.h"
 
 namespace trainyard {

@@ -1,7 +1,8 @@
-#include "models/language_model.h"
+#include "models/layers/language_model.h"
 
 #include <ATen/Parallel.h>
 
+#include "models/parameters/optimizer_groups.h"
 #include "tests/support/configs.h"
 #include "tests/support/tensors.h"
 
@@ -9,24 +10,55 @@ namespace trainyard::models {
 namespace {
 
 std::unique_ptr<LanguageModel> random_model(const ModelSpec& spec, const Placement& placement) {
-  auto model = std::make_unique<LanguageModel>(spec);
-  model->allocate(placement, Purpose::kTraining);
+  auto model = std::make_unique<LanguageModel>(spec, placement, Purpose::kTraining);
   randomize(*model);
   return model;
+}
+
+std::vector<ModelSpec> awkward_specs() {
+  std::vector<ModelSpec> specs;
+  for (const std::string& type : model_types()) specs.push_back(awkward_spec(type));
+  return specs;
+}
+
+// Two unlike blocks, with combinations that no family has.
+ModelSpec mixed_spec() {
+  ModelSpec spec = new_spec({"gemma3_text", 2, 64, 2, 1, 96, 19, 301, true});
+  spec.blocks[0] = {.attention = {.qkv_bias = true, .rope = ops::RopeSpec{.rotary_fraction = 0.5}},
+                    .mlp = {.bias = true}};
+  spec.blocks[1] = {.norm = NormKind::kLayer,
+                    .norm_place = NormPlace::kAfter,
+                    .attention = {.output_bias = true, .qk_norm = QkNorm::kAcrossHeads}};
+  return spec;
+}
+
+// With an original context of 8, and factors that differ much.
+ModelSpec long_rope_spec() {
+  ModelSpec spec = awkward_spec("llama");
+  for (BlockSpec& block : spec.blocks) {
+    block.attention.rope = {.scaling = ops::RopeScaling::kLongRope,
+                            .original_context = 8,
+                            .short_factors = {1, 1, 1, 1},
+                            .long_factors = {3, 5, 7, 9}};
+  }
+  return spec;
 }
 
 class Models : public PlacedTest {
  protected:
   static double tolerance() { return type() == at::kFloat ? 1e-4 : 3e-2; }
   static std::vector<ModelSpec> specs() {
-    return {awkward_spec("gpt2"),
-            awkward_spec("llama"),
-            {"gpt2", 1, 128, 2, 2, 512, 64, 512, false},
-            {"llama", 1, 128, 2, 1, 256, 64, 512, true},
-            {"llama", 1, 30, 3, 1, 33, 19, 259, true}};
+    std::vector<ModelSpec> all = awkward_specs();
+    all.insert(all.end(), {mixed_spec(), new_spec({"gpt2", 1, 128, 2, 2, 512, 64, 512, false}),
+                           new_spec({"llama", 1, 128, 2, 1, 256, 64, 512, true}),
+                           new_spec({"llama", 1, 30, 3, 1, 33, 19, 259, true})});
+    return all;
   }
-  static at::Tensor one(at::Device device) {
-    return at::ones({}, at::dtype(at::kFloat).device(device));
+  // `tokens` is [2, rows, length]: the inputs, then the targets.
+  static at::Tensor accumulate(const LanguageModel& model, const at::Tensor& tokens,
+                               const Backward& backward = {}) {
+    return model.accumulate_gradients(Inputs::from_rows(tokens[0]), tokens[1].flatten(),
+                                      at::ones({}, tokens.options().dtype(at::kFloat)), backward);
   }
 };
 TRAINYARD_TEST_ON(all_placements(), Models);
@@ -38,50 +70,64 @@ TEST_P(Models, LossesAndGradientsMatchFp32OnTheCpu) {
     const at::Tensor tokens = random_tokens({2, 3, spec.context - 2}, spec.vocabulary);
     // The reference takes the rows one by one.
     std::vector<at::Tensor> expected;
-    for (const at::Tensor& row : tokens.cpu().split(1, 1)) {
-      expected.push_back(reference->accumulate_gradients(row[0], row[1], one(at::kCPU)));
-    }
-    EXPECT_TRUE(Close(model->accumulate_gradients(tokens[0], tokens[1], one(device())),
-                      at::cat(expected), tolerance()));
-    for (const Parameter& parameter : model->table().parameters()) {
-      EXPECT_TRUE(Close(parameter.in(model->table().gradient()),
-                        parameter.in(reference->table().gradient()), tolerance()))
-          << parameter.name << " at width " << spec.width;
+    for (const at::Tensor& row : tokens.cpu().split(1, 1))
+      expected.push_back(accumulate(*reference, row));
+    EXPECT_TRUE(Close(accumulate(*model, tokens), at::cat(expected), tolerance()));
+    for (const Parameter& parameter : model->layout().parameters()) {
+      EXPECT_TRUE(Close(parameter.in(model->store().gradient()),
+                        parameter.in(reference->store().gradient()), tolerance()))
+          << parameter.name << " of " << spec.architecture << " at width " << spec.width;
     }
   }
 }
 
 TEST_P(Models, CachedLogitsEqualThoseOfTheWholePrefix) {
-  for (const ModelSpec& spec : {awkward_spec("gpt2"), awkward_spec("llama")}) {
+  for (const ModelSpec& spec : awkward_specs()) {
     const auto model = random_model(spec, GetParam());
-    const at::Tensor tokens = random_tokens({1, spec.context}, spec.vocabulary);
-    layers::KvCache cache(spec.layers, spec.context);
-    static_cast<void>(model->next_logits(tokens.slice(1, 0, -3), cache));
+    const at::Tensor tokens = random_tokens({spec.context}, spec.vocabulary);
+    KvCache cache(spec.layers, spec.context);
+    static_cast<void>(model->next_logits(tokens.slice(0, 0, -3), cache));
     for (std::int64_t last = spec.context - 3; last < spec.context; ++last) {
-      layers::KvCache empty(spec.layers, spec.context);
-      EXPECT_TRUE(Close(model->next_logits(tokens.narrow(1, last, 1), cache),
-                        model->next_logits(tokens.slice(1, 0, last + 1), empty), tolerance()));
+      KvCache empty(spec.layers, spec.context);
+      EXPECT_TRUE(Close(model->next_logits(tokens.narrow(0, last, 1), cache),
+                        model->next_logits(tokens.slice(0, 0, last + 1), empty), tolerance()))
+          << spec.architecture;
     }
   }
 }
 
+TEST_P(Models, LongRopeGoesByEachSequenceAndNotByItsBatch) {
+  const ModelSpec spec = long_rope_spec();
+  const auto model = random_model(spec, GetParam());
+  const at::Tensor tokens = random_tokens({2, 3, spec.context}, spec.vocabulary);
+  const std::vector<std::int64_t> lengths{8, 19, 9};
+  const at::Tensor together =
+      model->token_losses(Inputs::from_rows(tokens[0], lengths), tokens[1].flatten()).view({3, -1});
+  for (std::int64_t row = 0; row < 3; ++row) {
+    const at::Tensor alone = tokens.narrow(1, row, 1).narrow(2, 0, lengths[row]);
+    EXPECT_TRUE(Close(together[row].narrow(0, 0, lengths[row]),
+                      model->token_losses(Inputs::from_rows(alone[0]), alone[1].flatten()),
+                      op_tolerance(type())));
+  }
+}
+
 TEST_P(Models, BucketsAreFinalWhenTheyAreAnnounced) {
-  for (const ModelSpec& spec : {awkward_spec("gpt2"), awkward_spec("llama")}) {
+  for (const ModelSpec& spec : awkward_specs()) {
     const auto model = random_model(spec, GetParam());
-    const ParameterTable& table = model->table();
-    const at::Tensor announced = at::full_like(table.gradient(), NAN);
+    const at::Tensor& gradient = model->store().gradient();
+    const at::Tensor announced = at::full_like(gradient, NAN);
     std::vector<std::size_t> order;
     const at::Tensor tokens = random_tokens({2, 2, spec.context}, spec.vocabulary);
     const auto ready = [&](std::size_t index) {
-      const Range bucket = table.buckets().at(index);
-      bucket.of(announced).copy_(bucket.of(table.gradient()));
+      const Range bucket = model->layout().buckets().at(index);
+      bucket.of(announced).copy_(bucket.of(gradient));
       order.push_back(index);
     };
     for (const bool recompute : {false, true}) {
       order.clear();
-      model->accumulate_gradients(tokens[0], tokens[1], one(device()), {ready, recompute});
+      accumulate(*model, tokens, {ready, recompute});
       EXPECT_EQ(order, (std::vector<std::size_t>{3, 2, 1, 0}));
-      EXPECT_TRUE(announced.equal(table.gradient()));
+      EXPECT_TRUE(announced.equal(gradient)) << spec.architecture;
     }
   }
 }
@@ -92,13 +138,13 @@ TEST_P(Models, RecomputationAndTheDeterministicPathGiveTheSameGradients) {
     const auto gradient = [&](bool recompute, bool deterministic) {
       const auto model = random_model(spec, GetParam());
       at::globalContext().setDeterministicAlgorithms(deterministic, /*warn_only=*/true);
-      model->accumulate_gradients(tokens[0], tokens[1], one(device()), {{}, recompute});
+      accumulate(*model, tokens, {{}, recompute});
       at::globalContext().setDeterministicAlgorithms(false, false);
-      return model->table().gradient();
+      return model->store().gradient();
     };
     const at::Tensor expected = gradient(false, false);
-    EXPECT_TRUE(Close(gradient(true, false), expected, op_tolerance(type())));
-    EXPECT_TRUE(Close(gradient(false, true), expected, op_tolerance(type())));
+    EXPECT_TRUE(Close(gradient(true, false), expected, op_tolerance(type()))) << spec.architecture;
+    EXPECT_TRUE(Close(gradient(false, true), expected, op_tolerance(type()))) << spec.architecture;
   }
 }
 
@@ -106,20 +152,46 @@ TEST_P(Models, InitialWeightsDependOnTheSeedAlone) {
   const auto initial = [](const Placement& placement, std::uint64_t seed, int threads) {
     const int before = at::get_num_threads();
     at::set_num_threads(threads);
-    LanguageModel model({"gpt2", 1, 64, 2, 2, 64, 8, 3000, true});
-    model.allocate(placement, Purpose::kTraining);
-    model.table().initialize(seed);
+    LanguageModel model(new_spec({"gpt2", 1, 64, 2, 2, 64, 8, 3000, true}), placement,
+                        Purpose::kTraining);
+    model.store().initialize(seed);
     at::set_num_threads(before);
-    return model.table().master().cpu();
+    return model.store().master().cpu();
   };
   EXPECT_TRUE(initial(GetParam(), 5, 3).equal(initial(on_cpu(at::kFloat), 5, 1)));
   EXPECT_FALSE(initial(GetParam(), 5, 1).equal(initial(GetParam(), 6, 1)));
 }
 
+TEST_P(Models, NamedParametersAreViewsOfTheFlatBuffers) {
+  for (const ModelSpec& spec : awkward_specs()) {
+    const auto model = random_model(spec, GetParam());
+    const auto named = model->named_parameters();
+    accumulate(*model, random_tokens({2, 1, spec.context}, spec.vocabulary));
+    ASSERT_EQ(named.size(), model->layout().parameters().size());
+    for (const Parameter& parameter : model->layout().parameters()) {
+      const at::Tensor& view = named[parameter.name];
+      EXPECT_TRUE(view.is_set_to(parameter.as_stored(model->store().master())));
+      EXPECT_TRUE(view.grad().is_set_to(parameter.as_stored(model->store().gradient())));
+    }
+  }
+}
+
+TEST(MuonMatrices, CoverEachMatrixOfUnlikeBlocksOnce) {
+  const ParameterLayout layout = LanguageModel::layout_of(mixed_spec());
+  const at::Tensor covered = at::zeros({layout.size()});
+  for (const ops::MatrixSeries& series : muon_matrices(layout, {0, layout.size()}))
+    series.in(covered).add_(series.rows);
+  for (const Parameter& parameter : layout.parameters()) {
+    const bool is_matrix = parameter.role == ParameterRole::kBlockMatrix;
+    EXPECT_TRUE(parameter.in(covered).eq(is_matrix ? parameter.shape[0] : 0).all().item<bool>())
+        << parameter.name;
+  }
+}
+
 std::int64_t parameters_of(const std::string& architecture, const std::string& size,
                            std::int64_t vocabulary) {
   const Config config({overrides({"model.architecture=" + architecture, "model.size=" + size})});
-  return LanguageModel(config.model_spec(vocabulary)).table().count();
+  return LanguageModel::layout_of(config.model_spec(vocabulary)).count();
 }
 
 TEST(Presets, HaveThePublishedParameterCounts) {
@@ -129,10 +201,19 @@ TEST(Presets, HaveThePublishedParameterCounts) {
   EXPECT_EQ(parameters_of("llama", "large", 32000), 1'100'048'384);  // TinyLlama
 }
 
-TEST(Flops, CountTheProductsAndHalfOfAttention) {
-  const LanguageModel model({"llama", 22, 2048, 32, 4, 5632, 2048, 32000, false});
+TEST(Flops, CountTheGemmsAndHalfOfAttention) {
+  const ModelSpec spec = new_spec({"llama", 22, 2048, 32, 4, 5632, 2048, 32000, false});
   const double weights = 2048.0 * ((22 * ((2 * 2048) + (2 * 256) + (3 * 5632))) + 32000);
-  EXPECT_EQ(model.training_flops_per_token(), (6 * weights) + (6.0 * 22 * 2048 * 2048));
+  EXPECT_EQ(training_flops_per_token(spec), (6 * weights) + (6.0 * 22 * 2048 * 2048));
+}
+
+TEST(Flops, OfAttentionGoByTheQueryWidthAndTheWindow) {
+  const ModelShape shape{"mistral", 1, 64, 2, 1, 32, 2048, 100, true, 1e-5, /*head_width=*/128};
+  const double weights = 64.0 * ((2 * 256) + (2 * 128) + (3 * 32) + 100);
+  EXPECT_EQ(training_flops_per_token(new_spec(shape)), (6 * weights) + (12.0 * 256 * 1024));
+  // The first 512 queries see 256 keys on average, and the others 512.
+  EXPECT_EQ(training_flops_per_token(new_spec(shape, {.sliding_window = 512})),
+            (6 * weights) + (12.0 * 256 * 448));
 }
 
 }  // namespace

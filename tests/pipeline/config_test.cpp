@@ -37,15 +37,15 @@ TEST_F(Configs, LaterSourcesWinAndPathsFollowTheirSource) {
   EXPECT_EQ(config.cache_dir(), std::filesystem::current_path() / "runs/.data");
 }
 
-TEST_F(Configs, AnOverrideClearsItsRivalsAndTheShapeThatItInherits) {
+TEST_F(Configs, AnOverrideClearsWhatItExcludesAndTheShapeThatItInherits) {
   const Config config(sources(
       "[train]\nepochs = 2\n[model]\nlayers = 3\nwidth = 64\n[tokenizer]\npath = 'x'",
       {"train.tokens=1e6", "model.size=small", "model.layers=5", "tokenizer.vocab_size=300"}));
   EXPECT_FALSE(config.train.steps.has_value() || config.train.epochs.has_value() ||
                config.tokenizer.path.has_value());
   EXPECT_EQ(*config.train.tokens, 1'000'000);
-  EXPECT_EQ(config.model_spec(300),
-            (models::ModelSpec{"llama", 5, 768, 12, 4, 2048, 1024, 300, false}));
+  EXPECT_EQ(write_spec(config.model_spec(300)),
+            write_spec(models::new_spec({"llama", 5, 768, 12, 4, 2048, 1024, 300, false})));
 }
 
 TEST_F(Configs, EveryDefaultPassesItsOwnCheck) {

@@ -91,15 +91,15 @@ TEST(Ranks, OneRunsOutOfMemoryAndAllMakeTheSameUpdate) {
 
 TEST(Ranks, ThoseWithoutRowsOrWeightsTakePart) {
   // The embedding is most of this model, so some shards are empty.
-  const models::ModelSpec spec{"gpt2", 1, 8, 1, 1, 8, 19, 5000, true};
+  const models::ModelSpec spec = models::new_spec({"gpt2", 1, 8, 1, 1, 8, 19, 5000, true});
   const auto alone = make_learner(spec, on_cpu(at::kFloat), {});
   for (int count = 0; count < 2; ++count) step(*alone, batch_with(spec, {19}), 1e-3);
   on_ranks(4, [&](Group& group) {
     const auto learner = make_learner(spec, on_cpu(at::kFloat), {"train.shard=optimizer"}, group);
-    EXPECT_TRUE(group.any(learner->parallel.owned().size == 0));
+    EXPECT_TRUE(group.any(learner->model.store().owned().size == 0));
     const std::vector<std::int64_t> rows(group.share_of(1).count, 19);
     for (int count = 0; count < 2; ++count) step(*learner, batch_with(spec, rows), 1e-3);
-    EXPECT_TRUE(Close(learner->model.table().working(), alone->model.table().working(), 1e-5));
+    EXPECT_TRUE(Close(learner->model.store().working(), alone->model.store().working(), 1e-5));
   });
 }
 

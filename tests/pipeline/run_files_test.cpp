@@ -1,6 +1,6 @@
+#include "pipeline/checkpoint/folders.h"
+#include "pipeline/model_source/model_lookup.h"
 #include "pipeline/run/metrics_log.h"
-#include "pipeline/stages/model_lookup.h"
-#include "pipeline/train/checkpoint_record.h"
 #include "tests/support/temp_folder.h"
 
 namespace trainyard {
@@ -12,14 +12,14 @@ TEST(Checkpoints, OneThatIsBeingReadOutlivesRotation) {
   run.write("checkpoints/step-000001/checkpoint.json", "{}");
   HeldFolder held = find_model(run.path());
   run.write("checkpoints/step-000002/checkpoint.json", "{}");
-  const CheckpointShelf shelf(run.path() / "checkpoints");
+  const CheckpointFolders checkpoints(run.path() / "checkpoints");
 
-  shelf.remove_old(1, {});
+  checkpoints.remove_old(1, {});
   EXPECT_TRUE(is_checkpoint(held.path()));
   held.release();
-  shelf.remove_old(1, {});
+  checkpoints.remove_old(1, {});
   EXPECT_FALSE(is_checkpoint(held.path()));
-  EXPECT_EQ(find_model(run.path()).path(), shelf.place_of(2));
+  EXPECT_EQ(find_model(run.path()).path(), checkpoints.path_of(2));
 }
 
 TEST(MetricsLog, DropsLaterStepsHoweverFarBackTheyStart) {

@@ -1,4 +1,4 @@
-#include "pipeline/evaluate/sampling.h"
+#include "pipeline/generate/sampling.h"
 
 #include <gmock/gmock.h>
 

@@ -2,9 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include "pipeline/checkpoint/checkpoint.h"
 #include "pipeline/checkup/burn_in.h"
-#include "pipeline/evaluate/generation.h"
-#include "pipeline/train/checkpoint.h"
+#include "pipeline/generate/generation.h"
 #include "tests/support/learners.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/tensors.h"
@@ -28,8 +28,8 @@ TEST_P(Steps, ABurnInNoticesAWeightThatChanges) {
   const auto learner = learner_for(spec, {"train.micro_batch_size=2"});
   checkup::BurnIn burn_in(*learner, batch);
   for (int count = 0; count < 5; ++count) burn_in.take_step();
-  EXPECT_EQ(burn_in.wrong_steps() + burn_in.wrong_products(), 0);
-  learner->model.table().working()[spec.width * batch.inputs[0]].fill_(1);
+  EXPECT_EQ(burn_in.wrong_steps() + burn_in.wrong_gemms(), 0);
+  learner->model.store().working()[spec.width * batch.inputs[0]].fill_(1);
   burn_in.take_step();
   EXPECT_EQ(burn_in.wrong_steps(), 1);
 }
@@ -53,39 +53,40 @@ TEST_P(Steps, GradientDoesNotDependOnTheSplitIntoMicroBatches) {
 }
 
 TEST_P(Steps, RowsOfManyLengthsWithDropoutMatchTheReference) {
-  models::ModelSpec spec = awkward_spec("llama");
-  spec.context = 300;
-  spec.dropout = 0.1;
-  data::Batch batch = batch_with(spec, {300, 200, 150, 90, 70, 40, 9, 3, 1});
-  std::iota(batch.dropout_keys.begin(), batch.dropout_keys.end(), 1);
-  const auto reference = make_learner(spec, {}, {"train.micro_batch_size=9"});
-  const auto learner = learner_for(spec, {"train.micro_batch_size=2", "data.messages_field=m"});
-  const double expected = step(*reference, batch, 0).loss;
-  EXPECT_NEAR(step(*learner, batch, 0).loss, expected, op_tolerance(type()) * expected);
-  EXPECT_TRUE(Close(first_moments(*learner).cpu(), first_moments(*reference),
-                    type() == at::kFloat ? 1e-4 : 3e-2));
+  for (const char* architecture : {"llama", "gemma3_text"}) {
+    models::ModelSpec spec = awkward_spec(architecture);
+    spec.context = 300;
+    spec.dropout = 0.1;
+    data::Batch batch = batch_with(spec, {300, 200, 150, 90, 70, 40, 9, 3, 1});
+    std::iota(batch.dropout_keys.begin(), batch.dropout_keys.end(), 1);
+    const auto reference = make_learner(spec, {}, {"train.micro_batch_size=9"});
+    const auto learner = learner_for(spec, {"train.micro_batch_size=2", "data.messages_field=m"});
+    const double expected = step(*reference, batch, 0).loss;
+    EXPECT_NEAR(step(*learner, batch, 0).loss, expected, op_tolerance(type()) * expected);
+    EXPECT_TRUE(Close(first_moments(*learner).cpu(), first_moments(*reference),
+                      type() == at::kFloat ? 1e-4 : 3e-2));
+  }
 }
 
 TEST_P(Steps, SmallUpdatesReachNormWeightsAndSurviveACheckpoint) {
   const models::ModelSpec spec = awkward_spec("llama");
   const auto learner = learner_for(spec, {"train.micro_batch_size=2"});
   for (int count = 0; count < 100; ++count) step(*learner, batch_with(spec, {19, 19}), 1e-4);
-  const models::ParameterTable& table = learner->model.table();
+  const models::ParameterStore& store = learner->model.store();
   const auto norm =
-      std::ranges::find(table.parameters(), "model.norm.weight", &models::Parameter::name);
-  EXPECT_GT((norm->in(table.master()) - 1).abs().mean().item<double>(), 1e-3);
-  EXPECT_TRUE((norm->in(table.working()) != 1).any().item<bool>());
+      std::ranges::find(store.layout().parameters(), "model.norm.weight", &models::Parameter::name);
+  EXPECT_GT((norm->in(store.master()) - 1).abs().mean().item<double>(), 1e-3);
+  EXPECT_TRUE((norm->in(store.working()) != 1).any().item<bool>());
 
   const TempFolder folder;
-  save_checkpoint(folder.path() / "saved", learner->model, learner->optimizer.state(),
-                  small_tokenizer(), {});
+  save_checkpoint(folder.path() / "saved", learner->model, learner->state(), small_tokenizer(), {});
   const auto resumed = learner_for(spec, {});
-  load_checkpoint(folder.path() / "saved", *resumed);
-  EXPECT_TRUE(resumed->model.table().master().equal(table.master()));
-  EXPECT_TRUE(resumed->model.table().working().equal(table.working()));
+  resumed->load(folder.path() / "saved");
+  EXPECT_TRUE(resumed->model.store().master().equal(store.master()));
+  EXPECT_TRUE(resumed->model.store().working().equal(store.working()));
   EXPECT_TRUE(first_moments(*resumed).equal(first_moments(*learner)));
   const auto state = [](const Learner& of) {
-    return ops::from_tensor<ops::StepState>(of.optimizer.state().counters);
+    return ops::from_tensor<ops::StepState>(of.state().counters);
   };
   EXPECT_EQ(state(*resumed).updates, state(*learner).updates);
   EXPECT_EQ(state(*resumed).loss_scale, state(*learner).loss_scale);
@@ -111,7 +112,8 @@ TRAINYARD_TEST_ON(gpu_placements(), Graphs);
 
 // Batches, target counts and learning rates all change, with the host running ahead.
 TEST_P(Graphs, ReplayWhatRunsWithoutThem) {
-  for (const models::ModelSpec& spec : {awkward_spec("gpt2"), awkward_spec("llama")}) {
+  for (const std::string& architecture : models::model_types()) {
+    const models::ModelSpec spec = awkward_spec(architecture);
     const auto outcomes = [&](const std::string& graphs) {
       const auto learner =
           learner_for(spec, {"train.micro_batch_size=2", "train.cuda_graphs=" + graphs});
@@ -142,7 +144,7 @@ class TightGpu : public Steps {
         bytes / static_cast<double>(hardware::open_gpu().gpu.value().memory_bytes));
   }
 
-  models::ModelSpec spec{"llama", 4, 256, 4, 2, 768, 512, 1000, false};
+  models::ModelSpec spec = models::new_spec({"llama", 4, 256, 4, 2, 768, 512, 1000, false});
   data::Batch batch = batch_with(spec, std::vector<std::int64_t>(128, 500));
 };
 TRAINYARD_TEST_ON(gpu_placements(), TightGpu);

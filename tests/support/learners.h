@@ -24,7 +24,7 @@ inline std::unique_ptr<Learner> make_learner(
     const std::vector<std::string>& settings,
     distributed::Group& group = distributed::Group::alone()) {
   auto learner = fit_learner(Config({overrides(settings)}), spec, placement, {1e15}, group);
-  learner->model.table().initialize(1);
+  learner->model.store().initialize(1);
   return learner;
 }
 
@@ -34,8 +34,6 @@ inline ops::StepState step(Learner& learner, const data::Batch& batch, double le
 }
 
 // After one update, a multiple of the gradient.
-inline at::Tensor first_moments(const Learner& learner) {
-  return learner.optimizer.state().first_moment;
-}
+inline at::Tensor first_moments(const Learner& learner) { return learner.state().first_moment; }
 
 }  // namespace trainyard

@@ -5,7 +5,8 @@
 
 #include <ostream>
 
-#include "models/language_model.h"
+#include "models/families/specs.h"
+#include "models/layers/language_model.h"
 #include "pipeline/hardware/gpu.h"
 
 namespace trainyard {
@@ -81,22 +82,24 @@ class PlacedTest : public testing::TestWithParam<models::Placement> {
 #define TRAINYARD_TEST_ON(placements, suite) \
   INSTANTIATE_TEST_SUITE_P(, suite, placements, testing::PrintToStringParamName())
 
-// No size is a multiple of 8 but the heads' width in Llama.
+// No size is a multiple of 8 but the heads' width with RoPE. A window is shorter than the context.
 inline models::ModelSpec awkward_spec(const std::string& architecture) {
-  if (architecture == "gpt2") return {"gpt2", 2, 45, 3, 3, 101, 19, 301, true};
-  return {"llama", 2, 48, 6, 2, 77, 19, 301, false};
+  if (architecture == "gpt2") return models::new_spec({"gpt2", 2, 45, 3, 3, 101, 19, 301, true});
+  const std::int64_t head_width = architecture == "llama" ? 8 : 40;
+  return models::new_spec({architecture, 2, 48, 6, 2, 77, 19, 301, false, 1e-5, head_width},
+                          {.sliding_window = 5});
 }
 
 // Initial weights have norms of one and biases of zero, which would hide faults.
 inline void randomize(models::LanguageModel& model) {
-  models::ParameterTable& table = model.table();
-  table.initialize(1);
+  models::ParameterStore& store = model.store();
+  store.initialize(1);
   at::manual_seed(11);
-  for (const models::Parameter& parameter : table.parameters()) {
-    parameter.in(table.master())
-        .add_((0.1 * at::randn(parameter.shape)).to(table.master().device()));
+  for (const models::Parameter& parameter : model.layout().parameters()) {
+    parameter.in(store.master())
+        .add_((0.1 * at::randn(parameter.shape)).to(store.master().device()));
   }
-  table.refresh_working_copy();
+  store.refresh_working_copy();
 }
 
 }  // namespace trainyard

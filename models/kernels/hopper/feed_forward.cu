@@ -1,6 +1,6 @@
 #include "models/kernels/activation.cuh"
 #include "models/kernels/column_sum.h"
-#include "models/kernels/hopper/product.cuh"
+#include "models/kernels/hopper/gemm.cuh"
 
 namespace trainyard::kernels::hopper {
 namespace {
@@ -52,7 +52,8 @@ struct GeluGradient {
   }
 };
 
-struct SwiGlu {
+template <Gate kGate>
+struct Glu {
   static constexpr int kParts = 2;
   static constexpr int kInputs = 0;
   static constexpr Summed kSummed = Summed::kNot;
@@ -63,7 +64,7 @@ struct SwiGlu {
   __device__ Eight write(int row, std::int64_t column, const Packed*, const Eight* parts) const {
     Eight output;
 #pragma unroll
-    for (int i = 0; i < 8; ++i) output[i] = swiglu<Bf16>(parts[0][i], parts[1][i]).value;
+    for (int i = 0; i < 8; ++i) output[i] = glu<Bf16, kGate>(parts[0][i], parts[1][i]).value;
     Bf16* gate = gate_up + at(row, 2 * columns, column);
     store(gate, parts[0]);
     store(gate + columns, parts[1]);
@@ -72,7 +73,8 @@ struct SwiGlu {
   }
 };
 
-struct SwiGluGradient {
+template <Gate kGate>
+struct GluGradient {
   static constexpr int kParts = 1;
   static constexpr int kInputs = 2;
   static constexpr Summed kSummed = Summed::kNot;
@@ -94,7 +96,7 @@ struct SwiGluGradient {
     Eight dup;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      const Gated gated = swiglu<Bf16>(inputs[0][i], inputs[1][i]);
+      const Gated gated = glu<Bf16, kGate>(inputs[0][i], inputs[1][i]);
       output[i] = gated.value;
       dgate[i] = parts[0][i] * gated.by_gate;
       dup[i] = parts[0][i] * gated.by_up;
@@ -108,32 +110,35 @@ struct SwiGluGradient {
 
 }  // namespace
 
-void gelu_product(Launch launch, Product product, const void* bias, void* z, void* y) {
-  multiply("gelu_product", launch, product,
+void gelu_gemm(Launch launch, Gemm gemm, const void* bias, void* z, void* y) {
+  multiply("gelu_gemm", launch, gemm,
            Gelu{static_cast<const Bf16*>(bias), static_cast<Bf16*>(z), static_cast<Bf16*>(y),
-                static_cast<int>(product.columns)});
+                static_cast<int>(gemm.columns)});
 }
 
-void gelu_gradient_product(Launch launch, Product product, const void* z, void* dz,
-                           ColumnSum dbias) {
-  multiply("gelu_gradient_product", launch, product,
+void gelu_gradient_gemm(Launch launch, Gemm gemm, const void* z, void* dz, ColumnSum dbias) {
+  multiply("gelu_gradient_gemm", launch, gemm,
            GeluGradient{static_cast<const Bf16*>(z), static_cast<Bf16*>(dz),
-                        static_cast<int>(product.columns)},
+                        static_cast<int>(gemm.columns)},
            dbias.scratch);
-  add_partial_sums(launch, {sums_per_column(product.rows), product.columns}, dbias);
+  add_partial_sums(launch, {sums_per_column(gemm.rows), gemm.columns}, dbias);
 }
 
-void swiglu_product(Launch launch, Product product, void* gate_up, void* y) {
-  multiply("swiglu_product", launch, product,
-           SwiGlu{static_cast<Bf16*>(gate_up), static_cast<Bf16*>(y),
-                  static_cast<int>(product.columns)});
+void glu_gemm(Launch launch, Gemm gemm, Gate gate, void* gate_up, void* y) {
+  for_gate(gate, [&]<Gate kGate>() {
+    multiply("glu_gemm", launch, gemm,
+             Glu<kGate>{static_cast<Bf16*>(gate_up), static_cast<Bf16*>(y),
+                        static_cast<int>(gemm.columns)});
+  });
 }
 
-void swiglu_gradient_product(Launch launch, Product product, const void* gate_up, void* dgate_up,
-                             void* y) {
-  multiply("swiglu_gradient_product", launch, product,
-           SwiGluGradient{static_cast<const Bf16*>(gate_up), static_cast<Bf16*>(dgate_up),
-                          static_cast<Bf16*>(y), static_cast<int>(product.columns)});
+void glu_gradient_gemm(Launch launch, Gemm gemm, Gate gate, const void* gate_up, void* dgate_up,
+                       void* y) {
+  for_gate(gate, [&]<Gate kGate>() {
+    multiply("glu_gradient_gemm", launch, gemm,
+             GluGradient<kGate>{static_cast<const Bf16*>(gate_up), static_cast<Bf16*>(dgate_up),
+                                static_cast<Bf16*>(y), static_cast<int>(gemm.columns)});
+  });
 }
 
 }  // namespace trainyard::kernels::hopper

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-// The instructions of sm_90a that the product uses, under names. CUDA's own wrappers lack wgmma.
+// The instructions of sm_90a that the GEMM uses, under names. CUDA's own wrappers lack wgmma.
 namespace trainyard::kernels::hopper {
 
 constexpr int kWarpGroup = 128;
@@ -128,12 +128,12 @@ __device__ inline void pin(Sums& sums) {
   for (float& value : sums.values) pin(value);
 }
 
-__device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-__device__ inline void commit_products() {
+__device__ inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ inline void wgmma_commit() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 template <int kStillRunning>
-__device__ void wait_for_products() {
+__device__ void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kStillRunning) : "memory");
 }
 
@@ -142,7 +142,7 @@ __device__ void wait_for_products() {
   TRAINYARD_4(at), TRAINYARD_4(at + 4), TRAINYARD_4(at + 8), TRAINYARD_4(at + 12)
 
 // Starts sums += a [64, 16] x b [192, 16]', from bf16.
-__device__ inline void start_product(Sums& sums, std::uint64_t a, std::uint64_t b) {
+__device__ inline void wgmma(Sums& sums, std::uint64_t a, std::uint64_t b) {
   float* d = sums.values;
   asm volatile(
       "wgmma.mma_async.sync.aligned.m64n192k16.f32.bf16.bf16 {"

@@ -130,7 +130,7 @@ std::vector<std::size_t> read_answers(const TaskSettings& settings,
   }
   const Question& odd = questions[furthest.first];
   throw std::invalid_argument(fmt::format(
-      R"({}: the answer {} is none of the {} choices (as {}); mend it, or say what the choices are called, as in {} = ["1", "2"])",
+      R"({}: the answer {} is none of the {} choices (as {}); fix it, or say what the choices are called, as in {} = ["1", "2"])",
       odd.origin, odd.answer.dump(), odd.choices.size(), furthest.second,
       settings.choice_labels.key));
 }

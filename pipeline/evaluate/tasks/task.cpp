@@ -47,7 +47,7 @@ std::vector<Item> read_items(const TaskSettings& settings, const Path& path, con
   for (const Path* file : {&path, &labels}) {
     if (file->has_value() && !std::filesystem::is_regular_file(**file))
       file->refuse(shown(**file) +
-                   " is not a file; put the data there, or mend the path, which in a config is "
+                   " is not a file; put the data there, or fix the path, which in a config is "
                    "relative to that config");
   }
   const Kind kind = kind_of(*settings.kind);
@@ -60,7 +60,7 @@ std::vector<Item> read_items(const TaskSettings& settings, const Path& path, con
       items.push_back(
           {.continuations = {text}, .bytes = std::ssize(raw), .words = count_words(raw)});
     } else if (space == std::string::npos || data::trim_end(text) != text) {
-      path.refuse(fmt::format("item {} of {} does not end in a space and a word; mend or remove it",
+      path.refuse(fmt::format("item {} of {} does not end in a space and a word; fix or remove it",
                               items.size() + 1, shown(*path)));
     } else {
       items.push_back({text.substr(0, space), {text.substr(space)}});

@@ -7,7 +7,7 @@ namespace {
 
 class CrossEntropy : public OpTest {
  protected:
-  // In bf16 on Hopper, a multiple of 8 runs in our own product.
+  // In bf16 on Hopper, a multiple of 8 runs in our own GEMM.
   static constexpr std::int64_t kOdd = 45;
   static constexpr std::int64_t kAligned = 72;
 

@@ -6,9 +6,11 @@ namespace trainyard::ops {
 namespace {
 
 at::Tensor dropped_ones(const std::vector<int>& keys, std::int64_t length, std::int64_t site) {
-  const at::Tensor ones = at::ones({std::ssize(keys), length, 96});
-  return add_dropped(Backend::kReference, ones, at::zeros_like(ones), {0.25, at::tensor(keys)},
-                     site);
+  const at::Tensor ones = at::ones({std::ssize(keys) * length, 96});
+  const Dropout dropout{0.25, at::tensor(keys).repeat_interleave(length),
+                        at::arange(length, at::kInt).repeat(std::ssize(keys))};
+  return add_dropped(Backend::kReference, ones, at::zeros_like(ones), dropout, site)
+      .view({-1, length, 96});
 }
 
 TEST(Dropout, DropsItsShareAndKeepsTheMean) {
@@ -32,11 +34,13 @@ TRAINYARD_TEST_ON(gpu_placements(), FusedDropout);
 
 TEST_P(FusedDropout, MatchesTheReference) {
   const Op op = [](Backend backend, const Tensors& in, const Weights&) -> Tensors {
-    return {add_dropped(backend, in[0], in[1], {0.1, in[2]}, 23)};
+    return {add_dropped(backend, in[0], in[1], {0.1, in[2], in[3]}, 23)};
   };
-  const at::Tensor keys = at::tensor({0, 5, 2'000'000'011}, at::kInt).to(device());
+  const at::Tensor keys =
+      at::tensor({0, 5, 2'000'000'011}, at::kInt).repeat_interleave(37).to(device());
+  const at::Tensor positions = at::arange(37, keys.options()).repeat(3);
   for (const std::int64_t width : {31, 32, 33, 768, 4099})
-    expect_matches_reference(op, {random({3, 37, width}), random({3, 37, width}), keys}, {});
+    expect_matches_reference(op, {random({111, width}), random({111, width}), keys, positions}, {});
 }
 
 }  // namespace

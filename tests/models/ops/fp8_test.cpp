@@ -1,10 +1,10 @@
 #include "models/kernels/heads.h"
 #include "models/ops/activation.h"
 #include "models/ops/fp8_scales.h"
+#include "models/ops/gemm.h"
 #include "models/ops/heads.h"
 #include "models/ops/kernel_arguments.h"
 #include "models/ops/norm.h"
-#include "models/ops/products.h"
 #include "tests/models/ops/op_test.h"
 
 namespace trainyard::ops {
@@ -40,8 +40,8 @@ class Fp8 : public OpTest {
 
   static Fp8Scales scales_for(double input, double weight, double gradient) {
     Fp8Scales scales(1, device());
-    scales.peaks().copy_(at::tensor({input, weight, gradient}));
-    scales.follow_peaks();
+    scales.amax().copy_(at::tensor({input, weight, gradient}));
+    scales.rescale();
     return scales;
   }
 
@@ -66,23 +66,23 @@ TEST_P(Fp8, CastIsLibTorchs) {
   }
 }
 
-TEST_P(Fp8, SaturatesOnceAndThenFollowsThePeak) {
+TEST_P(Fp8, SaturatesOnceAndThenFollowsTheAmax) {
   const Fp8Scales scales = scales_for(1, 1, 1);
   const at::Tensor x = random({40, 32}, 1000);
   const Operand first = Operand::of(x, scales.of(0), Role::kInput);
   EXPECT_EQ(first.values.to(at::kFloat).abs().max().item<float>(), 448);
   scales.update();
-  EXPECT_EQ(scales.peaks()[0][0].item<float>(), x.abs().max().item<float>());
+  EXPECT_EQ(scales.amax()[0][0].item<float>(), x.abs().max().item<float>());
   expect_rounded(Operand::of(x, scales.of(0), Role::kInput), x.to(at::kDouble));
 }
 
-TEST_P(Fp8, ASkippedStepLeavesNoPeak) {
+TEST_P(Fp8, ASkippedStepLeavesNoAmax) {
   const Fp8Scales scales = scales_for(1, 1, 1);
   for (const float skipped : {1.0F, 0.0F}) {
     Operand::of(random({40, 32}, 1e15), scales.of(0), Role::kGradient);
     scales.forget_if(at::full({}, skipped, device()));
     scales.update();
-    EXPECT_EQ(scales.peaks().max().item<float>() > 1, skipped == 0);
+    EXPECT_EQ(scales.amax().max().item<float>() > 1, skipped == 0);
   }
 }
 
@@ -93,31 +93,36 @@ TEST_P(Fp8, NormsWriteIt) {
       const at::Tensor gain = random({width});
       const at::Tensor bias = random({width});
       const auto normalization = [&](Backend backend) -> Normalization {
-        return {make_weight(gain, backend), has_bias ? make_weight(bias, backend) : Weight{}};
+        return {make_weight(gain, backend), has_bias ? make_weight(bias, backend) : Weight{}, 1e-5,
+                /*weight_offset=*/has_bias ? 0.0 : 1.0};
       };
       const Branch exact =
-          norm(Backend::kReference, x.to(at::kDouble), normalization(Backend::kReference));
+          pre_norm(Backend::kReference, x.to(at::kDouble), normalization(Backend::kReference));
       const Weight next{{}, {}, scales_for(32, 1, 1).of(0)};
       poison_free_memory();
-      const Branch fused = norm(Backend::kFused, x, normalization(Backend::kFused), next);
+      const Branch fused = pre_norm(Backend::kFused, x, normalization(Backend::kFused), next);
       expect_rounded(fused.normalized.cast, exact.normalized.tensor);
     }
   }
 }
 
 TEST_P(Fp8, JoinedHeadsAreThoseOfBFloat16) {
-  const kernels::HeadLayout layout{
-      .rows = 138, .length = 46, .heads = 4, .kv_heads = 2, .head_width = 48};
+  const kernels::HeadLayout layout{.rows = 138, .heads = 4, .kv_heads = 2, .head_width = 48};
   const at::Tensor dq = random({138, 192});
   const at::Tensor dk = random({138, 96});
   const at::Tensor dv = random({138, 96});
-  for (const Rope& rope : {Rope{}, Rope::make(46, 48, 1e4, device())}) {
+  const auto turning = [](double fraction) {
+    const models::Inputs inputs = models::Inputs::from_rows(random_tokens({3, 46}, 1));
+    RopeTable table({.rotary_fraction = fraction}, 48);
+    table.reserve(46, device());
+    return table.at(inputs.positions, inputs.segments);
+  };
+  for (const Rope& rope : {Rope{}, turning(1), turning(0.67)}) {
     const auto joined = [&](const at::Tensor& scales) {
       poison_free_memory();
       Operand dqkv = Operand::empty(dq, 384, scales, Role::kGradient);
-      kernels::join_heads_backward(launch_for(dq), layout,
-                                   {pointer<float>(rope.cos), pointer<float>(rope.sin)},
-                                   pointer(dq), pointer(dk), pointer(dv), dqkv.output(), {});
+      kernels::join_heads_backward(launch_for(dq), layout, rope.argument(), pointer(dq),
+                                   pointer(dk), pointer(dv), dqkv.output(), {});
       return dqkv;
     };
     expect_rounded(joined(scales_for(1, 1, 8).of(0)), joined({}).values.to(at::kDouble));
@@ -126,8 +131,9 @@ TEST_P(Fp8, JoinedHeadsAreThoseOfBFloat16) {
 
 TEST_P(Fp8, ActivationsWriteIt) {
   for (const auto [rows, columns] : kShapes) {
-    for (const Activation activation : {Activation::kGelu, Activation::kSwiGlu}) {
-      const bool gated = activation == Activation::kSwiGlu;
+    for (const Activation activation :
+         {Activation::kGelu, Activation::kSwiGlu, Activation::kGeGlu}) {
+      const bool gated = is_gated(activation);
       const Fp8Scales scales = scales_for(32, 1, 64);
       const at::Tensor x = random({rows, gated ? 2 * columns : columns});
       const at::Tensor dy = random({rows, columns});
@@ -150,22 +156,21 @@ TEST_P(Fp8, ActivationsWriteIt) {
   }
 }
 
-TEST_P(Fp8, ProductsAreThoseOfTheRoundedFactors) {
+TEST_P(Fp8, GemmsAreThoseOfTheRoundedFactors) {
   for (const auto [rows, in] : kShapes) {
     const Fp8Scales scales = scales_for(8, 1, 8);
     Weight weight = make_weight(random({80, in}, 0.1), Backend::kFused);
     weight.fp8_scales = scales.of(0);
     const at::NoGradGuard no_gradients;
-    const Products products(weight);
-    const Operand x = products.input(random({rows, in}));
-    const Operand dy = products.gradient(random({rows, 80}));
+    const LinearGemms gemms(weight);
+    const Operand x = gemms.input(random({rows, in}));
+    const Operand dy = gemms.gradient(random({rows, 80}));
     const at::Tensor w = meant(Operand::of(weight.value, scales.of(0), Role::kWeight));
     const at::Tensor bias = random({80});
     const at::Tensor residual = random({rows, 80});
-    expect_all_close(
-        {products.forward(x, bias, residual), products.backward(x, dy), weight.gradient},
-        {meant(x).mm(w.t()) + bias + residual, meant(dy).mm(w),
-         meant(dy).t().mm(meant(x)) + kStart});
+    expect_all_close({gemms.forward(x, bias, residual), gemms.backward(x, dy), weight.gradient},
+                     {meant(x).mm(w.t()) + bias + residual, meant(dy).mm(w),
+                      meant(dy).t().mm(meant(x)) + kStart});
   }
 }
 

@@ -1,7 +1,6 @@
 #include "models/kernels/column_sum.h"
 #include "models/ops/activation.h"
 #include "models/ops/embedding.h"
-#include "models/ops/heads.h"
 #include "models/ops/kernel_arguments.h"
 #include "models/ops/linear.h"
 #include "models/ops/norm.h"
@@ -24,16 +23,17 @@ constexpr std::array<std::array<std::int64_t, 2>, 12> kExtents{{{1, 31},
                                                                 {2, 8192},
                                                                 {20011, 24}}};
 
-Weight optional(const Weights& weights, std::size_t index) {
-  return index < weights.size() ? weights[index] : Weight{};
-}
-
 Tensors norm_op(Backend backend, const Tensors& in, const Weights& weights) {
-  const Branch branch = norm(backend, in[0], {weights[0], optional(weights, 1), 1e-5});
+  const Branch branch = pre_norm(backend, in[0], {weights[0], optional(weights, 1), 1e-5});
   return {branch.normalized.tensor, branch.residual};
 }
 
-// The model reaches these kernels only between two products.
+// As Gemma has it at a branch's end.
+Tensors post_norm_op(Backend backend, const Tensors& in, const Weights& weights) {
+  return {norm(backend, in[0], {weights[0], {}, 1e-6, /*weight_offset=*/1}, in[1])};
+}
+
+// The model reaches these kernels only between two GEMMs.
 struct BareActivation : torch::autograd::Function<BareActivation> {
   struct Kept {
     Activation activation;
@@ -43,8 +43,8 @@ struct BareActivation : torch::autograd::Function<BareActivation> {
 
   static at::Tensor forward(Context* context, const at::Tensor& x, Activation activation,
                             const Weight& bias) {
-    const Operand y = Operand::empty(x, x.size(-1) / (activation == Activation::kSwiGlu ? 2 : 1),
-                                     {}, Role::kInput);
+    const Operand y =
+        Operand::empty(x, x.size(-1) / (is_gated(activation) ? 2 : 1), {}, Role::kInput);
     activate(activation, x, bias, y);
     stash(context, Kept{activation, x.detach(), bias});
     return y.values;
@@ -72,22 +72,22 @@ Tensors swiglu_op(Backend backend, const Tensors& in, const Weights&) {
   return activation_op(backend, Activation::kSwiGlu, in[0], {});
 }
 
+Tensors geglu_op(Backend backend, const Tensors& in, const Weights&) {
+  return activation_op(backend, Activation::kGeGlu, in[0], {});
+}
+
 Tensors linear_op(Backend backend, const Tensors& in, const Weights& weights) {
-  return {linear(backend, in[0], {weights[0], optional(weights, 1)},
+  return {linear(backend, {in[0]}, {weights[0], optional(weights, 1)},
                  in.size() > 1 ? in[1] : at::Tensor())};
 }
 
-Op embedding_op(std::int64_t first_position) {
+// The tokens are [sequences, length], and each sequence starts at `first_position`.
+Op embedding_op(std::int64_t first_position, double scale = 1) {
   return [=](Backend backend, const Tensors& in, const Weights& weights) -> Tensors {
-    return {embedding(backend, in[0], {weights[0], optional(weights, 1)}, first_position)};
-  };
-}
-
-Op heads_op(HeadCounts counts, const Rope& rope) {
-  return [=](Backend backend, const Tensors& in, const Weights& weights) -> Tensors {
-    const Heads heads =
-        project_heads(backend, {in[0]}, {weights[0], optional(weights, 1)}, counts, rope);
-    return {heads.query, heads.key, heads.value};
+    const at::Tensor positions = models::Inputs::from_rows(in[0]).positions + first_position;
+    return {
+        embedding(backend, in[0].flatten(), positions, {weights[0], optional(weights, 1), scale})
+            .unflatten(0, in[0].sizes())};
   };
 }
 
@@ -104,6 +104,13 @@ TEST_P(FusedOps, LayerNorm) {
 TEST_P(FusedOps, RmsNorm) {
   for (const auto [rows, width] : kExtents) {
     expect_matches_reference(norm_op, {random({rows, width}, 2) + 1}, {random({width})});
+  }
+}
+
+TEST_P(FusedOps, ZeroCenteredNormBeforeAResidual) {
+  for (const auto [rows, width] : kExtents) {
+    expect_matches_reference(post_norm_op, {random({rows, width}, 2) + 1, random({rows, width})},
+                             {random({width}, 0.3)});
   }
 }
 
@@ -129,9 +136,15 @@ TEST_P(FusedOps, SwiGlu) {
     expect_matches_reference(swiglu_op, {random({rows, 2 * width}, 2)}, {});
 }
 
+TEST_P(FusedOps, GeGlu) {
+  for (const auto [rows, width] : kExtents)
+    expect_matches_reference(geglu_op, {random({rows, 2 * width}, 2)}, {});
+}
+
 TEST_P(FusedOps, ActivationsFarFromZero) {
   expect_matches_reference(bias_gelu_op, {random({64, 64}, 300)}, {random({64})});
   expect_matches_reference(swiglu_op, {random({64, 128}, 40)}, {});
+  expect_matches_reference(geglu_op, {random({64, 128}, 40)}, {});
 }
 
 TEST_P(FusedOps, Linear) {
@@ -160,78 +173,40 @@ TEST_P(FusedOps, Embedding) {
   for (const std::int64_t width : {31, 32, 33, 768, 4099}) {
     const at::Tensor tokens = random_tokens({5, 37}, 23);  // many repeats
     expect_matches_reference(embedding_op(0), {tokens}, {random({23, width})});
+    expect_matches_reference(embedding_op(0, 2.7), {tokens}, {random({23, width})});
     expect_matches_reference(embedding_op(3), {tokens}, {random({23, width}), random({41, width})});
   }
 }
 
-TEST_P(FusedOps, Heads) {
-  for (const auto [heads, kv_heads, head_width] : std::vector<std::array<std::int64_t, 3>>{
-           {1, 1, 2}, {3, 3, 10}, {6, 2, 8}, {4, 1, 24}, {6, 3, 64}, {5, 1, 128}}) {
-    const std::int64_t out = (heads + (2 * kv_heads)) * head_width;
-    const at::Tensor x = random({3, 37, 45});
-    const Rope rope = Rope::make(50, head_width, 100, device()).window(5, 37);
-    expect_matches_reference(heads_op({heads, kv_heads}, rope), {x}, {random({out, 45}, 0.2)});
-    expect_matches_reference(heads_op({heads, kv_heads}, rope), {x},
-                             {random({out, 45}, 0.2), random({out})});
-    expect_matches_reference(heads_op({heads, kv_heads}, {}), {x},
-                             {random({out, 45}, 0.2), random({out})});
-  }
-  expect_matches_reference(heads_op({3, 3}, {}), {random({2, 9, 45})},
-                           {random({135, 45}, 0.2), random({135})});
-}
-
-// An item is 8 x 1024 values.
 using HugeTensors = OpTest;
-constexpr std::int64_t kItems = (std::int64_t{1} << 18) + 3;
 TRAINYARD_TEST_ON(testing::Values(on_gpu(at::kBFloat16)), HugeTensors);
 
 TEST_P(HugeTensors, Norm) {
-  expect_last_item_right(kItems, norm_op, {random({1, 8, 1024})}, {random({1024}), random({1024})});
+  expect_last_item_right(kHugeItems, norm_op, {random({1, 8, 1024})},
+                         {random({1024}), random({1024})});
+}
+
+TEST_P(HugeTensors, PostNorm) {
+  expect_last_item_right(kHugeItems, post_norm_op, {random({1, 8, 1024}), random({1, 8, 1024})},
+                         {random({1024}, 0.3)});
 }
 
 TEST_P(HugeTensors, BiasGelu) {
-  expect_last_item_right(kItems, bias_gelu_op, {random({1, 8, 1024})}, {random({1024})});
+  expect_last_item_right(kHugeItems, bias_gelu_op, {random({1, 8, 1024})}, {random({1024})});
 }
 
 TEST_P(HugeTensors, SwiGlu) {
-  expect_last_item_right(kItems, swiglu_op, {random({1, 8, 2048})}, {});
+  expect_last_item_right(kHugeItems, swiglu_op, {random({1, 8, 2048})}, {});
 }
 
 TEST_P(HugeTensors, Linear) {
-  expect_last_item_right(kItems, linear_op, {random({1, 8, 64}), random({1, 8, 1024})},
+  expect_last_item_right(kHugeItems, linear_op, {random({1, 8, 64}), random({1, 8, 1024})},
                          {random({1024, 64}, 0.1), random({1024})});
 }
 
 TEST_P(HugeTensors, Embedding) {
-  expect_last_item_right(kItems, embedding_op(0), {random_tokens({1, 8}, 23)},
+  expect_last_item_right(kHugeItems, embedding_op(0), {random_tokens({1, 8}, 23)},
                          {random({23, 1024}), random({8, 1024})});
-}
-
-TEST_P(HugeTensors, Heads) {
-  expect_last_item_right(kItems, heads_op({8, 4}, Rope::make(8, 64, 100, device())),
-                         {random({1, 8, 64})}, {random({1024, 64}, 0.1), random({1024})});
-}
-
-using RopeAngles = PlacedTest;
-TRAINYARD_TEST_ON(all_placements(), RopeAngles);
-
-// In bf16, position 8191 would round to 8192 and turn the first pair a whole radian too far.
-TEST_P(RopeAngles, AreExactAtTheLastPosition) {
-  constexpr std::int64_t kLast = 8191;
-  constexpr std::int64_t kWidth = 16;
-  const at::Tensor x = random({1, kLast + 1, kWidth});
-  const Weight identity{at::eye(kWidth, x.options()).repeat({3, 1}), {}};
-  const Heads heads = project_heads(GetParam().backend, {x}, {identity, {}}, {1, 1},
-                                    Rope::make(kLast + 1, kWidth, 10000, device()));
-
-  const at::Tensor angles =
-      kLast * at::pow(10000.0, -at::arange(0, kWidth, 2, at::kDouble) / kWidth);
-  const Tensors halves = x[0][kLast].cpu().to(at::kDouble).chunk(2);
-  const at::Tensor turned =
-      at::complex(halves[0], halves[1]) * at::polar(at::ones_like(angles), angles);
-  // 3e-4 is what an angle of thousands of radians leaves of fp32.
-  EXPECT_TRUE(Close(heads.query[0][0][kLast], at::cat({at::real(turned), at::imag(turned)}),
-                    std::max(3e-4, op_tolerance(type()))));
 }
 
 }  // namespace

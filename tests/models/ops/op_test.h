@@ -11,6 +11,10 @@ namespace trainyard::ops {
 using Weights = std::vector<Weight>;
 using Op = std::function<Tensors(Backend, const Tensors& inputs, const Weights&)>;
 
+inline Weight optional(const Weights& weights, std::size_t index) {
+  return index < weights.size() ? weights[index] : Weight{};
+}
+
 // Compares a fused op, with all its gradients, to its reference in fp64 on the same values.
 class OpTest : public PlacedTest {
  protected:
@@ -69,6 +73,8 @@ class OpTest : public PlacedTest {
   }
 
   static constexpr double kStart = 0.25;
+  // Of 8 x 1024 values each.
+  static constexpr std::int64_t kHugeItems = (std::int64_t{1} << 18) + 3;
 
  private:
   static Tensors run(const Op& op, Backend backend, Tensors inputs, const Tensors& values,

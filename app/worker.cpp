@@ -1,0 +1,56 @@
+#include "app/worker.h"
+
+#include <fmt/format.h>
+
+#include "pipeline/checkup/all_reduce.h"
+#include "pipeline/checkup/load_trial.h"
+#include "pipeline/distributed/rpc.h"
+#include "pipeline/evaluate/model_scores.h"
+#include "pipeline/train/benchmark.h"
+#include "pipeline/train/trainer.h"
+
+namespace trainyard::app {
+namespace {
+
+void require_shared(const std::string& folder) {
+  if (folder.empty() || std::filesystem::exists(folder)) return;
+  throw std::invalid_argument(fmt::format(
+      "cannot see {}; all hosts need the run folder and the caches on a shared file system, at "
+      "the same path",
+      folder));
+}
+
+}  // namespace
+
+int serve_calls(const Config& config, const distributed::Machine& machine) {
+  using enum distributed::Procedure;
+  for (;;) {
+    const auto [procedure, arguments] = distributed::receive_call(machine.group());
+    switch (procedure) {
+      case kTrain:
+        require_shared(arguments.at("train"));
+        require_shared(arguments.at("pretrained"));
+        execute(arguments.get<TrainingRequest>(), config, machine);
+        break;
+      case kScore:
+        require_shared(arguments.at("model"));
+        require_shared(arguments.at("validation"));
+        score_model({arguments["model"].get<std::string>(), machine, config.evaluate.precision},
+                    arguments, config, machine.group());
+        break;
+      case kBench:
+        benchmark(config, machine, {.profile = arguments.get<bool>()});
+        break;
+      case kTryLoad:
+        checkup::try_load(config, machine, Seconds(arguments.get<double>()));
+        break;
+      case kTryAllReduce:
+        checkup::try_all_reduce(machine);
+        break;
+      case kEnd:
+        return arguments;
+    }
+  }
+}
+
+}  // namespace trainyard::app

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "models/kernels/activation.h"
+
+// GEMMs in bf16 that finish their result in registers, which saves writing it and reading
+// it back. They run on Hopper alone.
+namespace trainyard::kernels::hopper {
+
+// a [rows, depth] x b [columns, depth]'. The columns are a multiple of kColumnMultiple, and the
+// depth of kDepthMultiple.
+struct Gemm {
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t depth;
+  const void* a;
+  const void* b;
+};
+
+constexpr std::int64_t kColumnMultiple = 32;
+constexpr std::int64_t kDepthMultiple = 8;
+
+// A warp group works on a tile of this size at a time.
+constexpr int kTileHeight = 128;
+constexpr int kTileWidth = 192;
+
+// How many partial sums a GEMM leaves for each column, or for each row.
+constexpr std::int64_t sums_per_column(std::int64_t rows) {
+  return (rows + kTileHeight - 1) / kTileHeight * 4;
+}
+constexpr std::int64_t sums_per_row(std::int64_t columns) {
+  return (columns + kTileWidth - 1) / kTileWidth;
+}
+
+// Whether the current GPU is a Hopper, and this build has the GEMMs for it.
+bool available();
+
+// z = the GEMM's result + bias, and y = gelu(z).
+void gelu_gemm(Launch launch, Gemm gemm, const void* bias, void* z, void* y);
+// With dy the GEMM's result. The scratch of `dbias` is [sums_per_column, columns].
+void gelu_gradient_gemm(Launch launch, Gemm gemm, const void* z, void* dz, ColumnSum dbias);
+
+// b has twice the GEMM's columns as rows: those of the gates, then those of the ups.
+void glu_gemm(Launch launch, Gemm gemm, Gate gate, void* gate_up, void* y);
+// With dy the GEMM's result. It gives y again, so that y need not be kept.
+void glu_gradient_gemm(Launch launch, Gemm gemm, Gate gate, const void* gate_up, void* dgate_up,
+                       void* y);
+
+// The gradient of *scale x the summed cross-entropy, as factors[r] x unscaled[r, :]. Left in this
+// form, it needs no pass over the logits once their sums are known.
+struct SoftmaxGradient {
+  const std::int32_t* targets;  // negative: the row does not count
+  const float* scale;
+  float* losses;
+  void* unscaled;  // [rows, columns], 0 past the vocabulary
+  float* factors;  // [rows]
+  void* scaled_a;  // factors[r] x a[r, :]
+  float* scratch;  // [sums_per_row + 1, rows]
+};
+
+void softmax_gradient_gemm(Launch launch, Gemm gemm, std::int64_t vocabulary, SoftmaxGradient out);
+
+}  // namespace trainyard::kernels::hopper

@@ -1,0 +1,112 @@
+#include "models/layers/language_model.h"
+
+#include <c10/core/AutogradState.h>
+
+#include "models/ops/attention.h"
+
+namespace trainyard::models {
+
+LanguageModel::LanguageModel(ModelSpec spec, const Placement& placement, Purpose purpose,
+                             Shard shard)
+    : spec_(std::move(spec)),
+      store_(std::make_unique<ParameterStore>(layout_of(spec_), placement, purpose, shard)) {
+  assemble({spec_, store_.get()});
+  if (purpose == Purpose::kTraining) decoder_->reserve_positions(spec_.context);
+}
+
+LanguageModel::LanguageModel(ModelSpec spec, ParameterLayout& layout) : spec_(std::move(spec)) {
+  assemble({spec_, &layout});
+}
+
+ParameterLayout LanguageModel::layout_of(const ModelSpec& spec) {
+  ParameterLayout layout;
+  const LanguageModel declared(spec, layout);
+  return layout;
+}
+
+void LanguageModel::assemble(const Scope& scope) {
+  decoder_ = add<Decoder>(scope, spec_.names.decoder);
+  head_ = {spec_.tie_embeddings ? decoder_->token_embedding()
+                                : declare_vocabulary(scope, spec_.names.head, ParameterRole::kHead),
+           spec_.vocabulary};
+}
+
+at::Tensor LanguageModel::hidden_states(const Inputs& inputs, KvCache* cache,
+                                        const std::optional<Backward>& training) const {
+  TORCH_CHECK((cache == nullptr ? 0 : cache->length()) + inputs.segments.length <= spec_.context,
+              "more tokens than the context of ", spec_.context);
+  return decoder_->forward(placement().backend, inputs, cache, training);
+}
+
+at::Tensor LanguageModel::accumulate_gradients(const Inputs& inputs, const at::Tensor& targets,
+                                               const at::Tensor& scale,
+                                               const Backward& backward) const {
+  // Backward stays on this thread: with one device, autograd's own only adds hand-overs.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+  const at::Tensor hidden = hidden_states(inputs, nullptr, backward);
+  const ops::TokenLosses result =
+      ops::head_cross_entropy(placement().backend, hidden, head_, targets, scale);
+  hidden.backward(result.hidden_gradient);
+  if (backward.ready) backward.ready(0);
+  return result.losses;
+}
+
+at::Tensor LanguageModel::token_losses(const Inputs& inputs, const at::Tensor& targets) const {
+  const at::NoGradGuard no_gradients;
+  return ops::head_cross_entropy(placement().backend, hidden_states(inputs), head_, targets).losses;
+}
+
+TargetScores LanguageModel::score_targets(const Inputs& inputs, const at::Tensor& places,
+                                          const at::Tensor& targets) const {
+  const at::NoGradGuard no_gradients;
+  const at::Tensor hidden = hidden_states(inputs);
+  const std::int64_t at_once = std::max<std::int64_t>(
+      1, ops::logits_per_chunk(ops::Backend::kReference, hidden.device(), spec_.vocabulary) /
+             spec_.vocabulary);
+  std::vector<at::Tensor> logs;
+  std::vector<at::Tensor> greedy;
+  for (std::int64_t first = 0; first < places.numel(); first += at_once) {
+    const at::Tensor wanted = targets.slice(0, first, first + at_once);
+    const at::Tensor logits =
+        ops::head_logits(hidden.index_select(0, places.slice(0, first, first + at_once)), head_);
+    logs.push_back(logits.log_softmax(1).gather(1, wanted.unsqueeze(1)).squeeze(1));
+    greedy.push_back(logits.argmax(1).eq(wanted));
+  }
+  return {at::cat(logs), at::cat(greedy)};
+}
+
+at::Tensor LanguageModel::next_logits(const at::Tensor& tokens, KvCache& cache) const {
+  TORCH_CHECK(can_extend(cache), "the cache's keys are out of date");
+  const at::NoGradGuard no_gradients;
+  const Inputs inputs = Inputs::from_rows(tokens.unsqueeze(0));
+  inputs.positions.add_(cache.length());
+  const at::Tensor hidden = hidden_states(inputs, &cache);
+  cache.advance(tokens.numel());
+  return ops::head_logits(hidden.slice(0, -1), head_).squeeze(0);
+}
+
+bool LanguageModel::can_extend(const KvCache& cache) const {
+  return std::ranges::none_of(spec_.blocks, [&](const BlockSpec& block) {
+    const std::optional<ops::RopeSpec>& rope = block.attention.rope;
+    return rope && rope->scaling == ops::RopeScaling::kLongRope &&
+           rope->original_context == cache.length();
+  });
+}
+
+// Forward takes two operations for each weight of a GEMM, and backward four. Attention is two GEMMs
+// with the keys in place of weights.
+double training_flops_per_token(const ModelSpec& spec) {
+  auto multiplied = static_cast<double>(spec.vocabulary * spec.width);
+  const ParameterLayout layout = LanguageModel::layout_of(spec);
+  for (const Parameter& parameter : layout.parameters()) {
+    if (parameter.role == ParameterRole::kBlockMatrix)
+      multiplied += static_cast<double>(parameter.size());
+  }
+  for (const BlockSpec& block : spec.blocks) {
+    multiplied += 2 * static_cast<double>(spec.query_width()) *
+                  ops::keys_per_query(spec.context, block.attention.window);
+  }
+  return 6 * multiplied;
+}
+
+}  // namespace trainyard::models

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "models/layers/decoder.h"
+#include "models/ops/cross_entropy.h"
+
+namespace trainyard::models {
+
+struct TargetScores {
+  at::Tensor log_probabilities;  // fp32
+  at::Tensor greedy;             // whether each target is the likeliest token
+};
+
+// A decoder-only transformer on one device. named_parameters() has the names and shapes of the same
+// model in transformers. No sequence may be longer than the context. Targets are int32 [tokens],
+// and one of ops::kMasked does not count.
+class LanguageModel : public Layer {
+ public:
+  // Its weights are zeros until they are initialized or loaded.
+  LanguageModel(ModelSpec spec, const Placement& placement, Purpose purpose, Shard shard = {});
+  // Its parameters, without any memory for them.
+  static ParameterLayout layout_of(const ModelSpec& spec);
+
+  // Adds the gradient of scale x the summed loss to the store's, and returns each token's loss.
+  at::Tensor accumulate_gradients(const Inputs& inputs, const at::Tensor& targets,
+                                  const at::Tensor& scale, const Backward& backward = {}) const;
+  [[nodiscard]] at::Tensor token_losses(const Inputs& inputs, const at::Tensor& targets) const;
+  // For int64 `targets` that follow the tokens at these `places`.
+  [[nodiscard]] TargetScores score_targets(const Inputs& inputs, const at::Tensor& places,
+                                           const at::Tensor& targets) const;
+
+  // fp32 [vocabulary] for the token after these int32 ones. They follow what the cache holds: any
+  // number if it is empty, else one.
+  [[nodiscard]] at::Tensor next_logits(const at::Tensor& tokens, KvCache& cache) const;
+  // False if one more token changes the keys that the cache holds, as when LongRoPE switches to its
+  // long factors. The sequence must then be read again.
+  [[nodiscard]] bool can_extend(const KvCache& cache) const;
+
+  [[nodiscard]] const ModelSpec& spec() const { return spec_; }
+  [[nodiscard]] ParameterStore& store() { return *store_; }
+  [[nodiscard]] const ParameterStore& store() const { return *store_; }
+  [[nodiscard]] const ParameterLayout& layout() const { return store_->layout(); }
+  [[nodiscard]] const Placement& placement() const { return store_->placement(); }
+
+ private:
+  LanguageModel(ModelSpec spec, ParameterLayout& layout);
+  void assemble(const Scope& scope);
+  [[nodiscard]] at::Tensor hidden_states(const Inputs& inputs, KvCache* cache = nullptr,
+                                         const std::optional<Backward>& training = {}) const;
+
+  ModelSpec spec_;
+  std::unique_ptr<ParameterStore> store_;
+  std::shared_ptr<Decoder> decoder_;
+  ops::Head head_;
+};
+
+// Of the GEMMs and attention in forward and backward, for sequences as long as the context.
+double training_flops_per_token(const ModelSpec& spec);
+
+}  // namespace trainyard::models

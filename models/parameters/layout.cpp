@@ -1,0 +1,70 @@
+#include "models/parameters/layout.h"
+
+#include <algorithm>
+
+#include "models/kernels/adamw.h"
+
+namespace trainyard::models {
+namespace {
+
+std::int64_t round_up(std::int64_t value, std::int64_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+}  // namespace
+
+bool Range::holds(const Parameter& parameter) const {
+  return parameter.offset >= offset && parameter.offset < end();
+}
+
+Range Range::overlap(Range other) const {
+  const std::int64_t first = std::max(offset, other.offset);
+  return {first, std::max<std::int64_t>(0, std::min(end(), other.end()) - first)};
+}
+
+at::Tensor Range::of(const at::Tensor& flat) const { return flat.narrow(0, offset, size); }
+
+void ParameterLayout::add(std::vector<Parameter> parts, std::int64_t row_multiple) {
+  Parameter stack = parts.front();
+  stack.offset = size_;
+  stack.shape[0] = 0;
+  for (Parameter& part : parts) {
+    part.offset = stack.offset + stack.size();
+    stack.shape[0] += part.shape[0];
+    const bool is_new = index_by_name_.emplace(part.name, parameters_.size()).second;
+    TORCH_CHECK(is_new, "two parameters are called ", part.name);
+    parameters_.push_back(std::move(part));
+  }
+  stack.shape[0] = round_up(stack.shape[0], row_multiple);
+  if (stacks_.empty() || stacks_.back().layer != stack.layer) buckets_.push_back({.offset = size_});
+  size_ += round_up(stack.size(), kernels::kParameterTile);
+  buckets_.back().size = size_ - buckets_.back().offset;
+  stacks_.push_back(std::move(stack));
+}
+
+const Parameter& ParameterLayout::parameter(const std::string& name) const {
+  return parameters_[index_by_name_.at(name)];
+}
+
+std::vector<Range> ParameterLayout::shards(int count) const {
+  std::vector<Range> shards;
+  std::int64_t first = 0;
+  for (int index = 1; index <= count; ++index) {
+    const std::int64_t ideal = size_ * index / count;
+    std::int64_t end = size_;
+    for (const Parameter& stack : stacks_) {
+      if (std::abs(stack.offset - ideal) < std::abs(end - ideal)) end = stack.offset;
+    }
+    shards.push_back({first, end - first});
+    first = end;
+  }
+  return shards;
+}
+
+std::int64_t ParameterLayout::count() const {
+  std::int64_t total = 0;
+  for (const Parameter& parameter : parameters_) total += parameter.size();
+  return total;
+}
+
+}  // namespace trainyard::models

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "models/parameters/parameter.h"
+
+namespace trainyard::models {
+
+// A stretch of the flat buffers.
+struct Range {
+  std::int64_t offset = 0;
+  std::int64_t size = 0;
+
+  [[nodiscard]] std::int64_t end() const { return offset + size; }
+  [[nodiscard]] bool holds(const Parameter& parameter) const;
+  [[nodiscard]] Range overlap(Range other) const;
+  [[nodiscard]] at::Tensor of(const at::Tensor& flat) const;
+};
+
+// Where each parameter lies in the flat buffers. It holds no tensors, so planning can ask it about
+// a model of any size.
+class ParameterLayout {
+ public:
+  // Stacks the parts along their first dimension, as Q, K and V are for one GEMM, and pads the
+  // stack's rows with zeros.
+  void add(std::vector<Parameter> parts, std::int64_t row_multiple = 1);
+
+  [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
+  [[nodiscard]] const Parameter& parameter(const std::string& name) const;
+  // Each is like its first part, but for its rows. They start on whole kernels::kParameterTile.
+  [[nodiscard]] const std::vector<Parameter>& stacks() const { return stacks_; }
+  // The embeddings, then each block, then the last norm and the head. The gradients of a bucket
+  // become final together.
+  [[nodiscard]] const std::vector<Range>& buckets() const { return buckets_; }
+  // So many ranges of about one size that cover everything and split no stack. Some may be empty.
+  [[nodiscard]] std::vector<Range> shards(int count) const;
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] std::int64_t count() const;  // without padding
+
+ private:
+  std::vector<Parameter> parameters_;
+  std::map<std::string, std::size_t> index_by_name_;
+  std::vector<Parameter> stacks_;
+  std::vector<Range> buckets_;
+  std::int64_t size_ = 0;
+};
+
+}  // namespace trainyard::models

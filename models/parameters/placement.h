@@ -1,0 +1,16 @@
+#pragma once
+
+#include "models/ops/weight.h"
+
+namespace trainyard::models {
+
+// Where and how a model computes.
+struct Placement {
+  at::Device device = at::kCPU;
+  at::ScalarType precision = at::kFloat;
+  ops::Backend backend = ops::Backend::kReference;
+  bool fp8 = false;  // for the GEMMs of training, beside a precision of bf16
+  bool has_hopper_gemm = false;
+};
+
+}  // namespace trainyard::models

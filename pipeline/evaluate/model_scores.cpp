@@ -1,0 +1,53 @@
+#include "pipeline/evaluate/model_scores.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "pipeline/evaluate/likelihood.h"
+#include "pipeline/evaluate/scoring.h"
+
+namespace trainyard {
+namespace {
+
+void warn_of_cut_prompts(const tasks::Task& task, const std::vector<tasks::Request>& requests,
+                         std::int64_t context) {
+  const std::int64_t cut = std::ranges::count_if(requests, [&](const tasks::Request& request) {
+    return std::ssize(request.tokens) > context + 1;
+  });
+  if (cut == 0 || task.kind == tasks::Kind::kPerplexity) return;
+  spdlog::warn("{}: {} of {} texts lose their start to the context of {} tokens", task.name, cut,
+               requests.size(), context);
+}
+
+}  // namespace
+
+Scores score_model(const LoadedModel& loaded, const ScoringRequest& request, const Config& config,
+                   distributed::Group& group) {
+  const models::LanguageModel& model = *loaded.model;
+  const std::int64_t positions = model.spec().positions();
+  const auto within_model = [&](std::int64_t usual) {
+    return std::min(positions, config.evaluate.context.value_or(usual));
+  };
+  Scores scores;
+  if (!request.validation.empty()) {
+    const data::TokenStream stream(request.validation);
+    const data::Dataset rows =
+        dataset_with_targets(stream, within_model(request.validation_context));
+    const std::int64_t at_once =
+        std::max<std::int64_t>(1, tokens_to_score_at_once(model) / rows.length());
+    scores.metrics = score_dataset(model, rows, at_once, group).metrics("validation");
+  }
+  for (const TaskSettings& settings : config.tasks) {
+    const tasks::Task task(settings);
+    spdlog::info("evaluate: {}, {} items", task.name, task.items.size());
+    const std::vector<tasks::Request> requests = tasks::requests_of(task, loaded.tokenizer);
+    const std::int64_t context = within_model(positions);
+    warn_of_cut_prompts(task, requests, context);
+    scores.tasks.emplace_back(task, score_requests(model, requests, context, group, task.name));
+    scores.metrics.update(scores.tasks.back().metrics);
+  }
+  return scores;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+
+#include "pipeline/checkpoint/held_folder.h"
+#include "pipeline/model_source/hub_download.h"
+
+// From what users call MODEL to a folder. Throws std::invalid_argument with the reason.
+namespace trainyard {
+
+// For both, a sweep stands for its best trial.
+
+// A run's model/, else its newest checkpoint; a checkpoint or a Hugging Face folder as it is.
+// `named` comes from resolve_model(), so it is relative only for a model on the hub.
+HeldFolder find_model(const std::filesystem::path& named, ModelParts parts = ModelParts::kAll);
+
+// The same, but a checkpoint must pass its checksums, and a run's that fails gives way to an older.
+HeldFolder find_whole_model(const std::filesystem::path& named);
+
+// A run's newest checkpoint, or a checkpoint as it is.
+HeldFolder find_checkpoint(const std::filesystem::path& named);
+
+}  // namespace trainyard

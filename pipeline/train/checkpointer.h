@@ -1,0 +1,33 @@
+#pragma once
+
+#include "pipeline/checkpoint/background_writer.h"
+#include "pipeline/train/job.h"
+#include "pipeline/train/learner.h"
+
+namespace trainyard {
+
+// Saves a run's checkpoints while it trains on. All ranks make the same calls.
+class Checkpointer {
+ public:
+  // The checkpoint of `pinned_step` is never rotated away.
+  Checkpointer(const TrainingJob& job, Learner& learner, std::optional<std::int64_t> pinned_step);
+
+  // Whether a step with this validation loss, which may be null, belongs in best/.
+  [[nodiscard]] bool is_new_best(const Json& validation_loss) const;
+  // Into best/ if it belongs there, and with `numbered` under checkpoints/. Returns false, and
+  // writes nothing, if the latest update has ruined the weights.
+  [[nodiscard]] bool save(const CheckpointRecord& record, bool numbered);
+
+  // Both throw the error of a write that has failed.
+  void check() { writer_.check(); }
+  void wait() { writer_.wait(); }
+
+ private:
+  const TrainingJob& job_;
+  const Learner& learner_;
+  std::optional<std::int64_t> pinned_step_;
+  double best_loss_;
+  BackgroundWriter writer_;
+};
+
+}  // namespace trainyard
