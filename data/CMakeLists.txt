@@ -40,6 +40,7 @@ add_library(trainyard_data
   storage/memo.cpp
   storage/stored_json.cpp
   text/json_text.cpp
+  text/nfc.cpp
   text/record_parser.cpp
   text/regex.cpp
   text/transcoder.cpp
@@ -49,6 +50,7 @@ add_library(trainyard_data
   tokenizer/json/bpe.cpp
   tokenizer/json/byte_level.cpp
   tokenizer/json/json_codec.cpp
+  tokenizer/json/parsed_file.cpp
   tokenizer/json/text_steps.cpp
   tokenizer/sentencepiece_codec.cpp
   tokenizer/sentencepiece_export.cpp

@@ -22,8 +22,8 @@ using PieceSink = std::function<void(const Piece&)>;
 
 constexpr std::size_t kPieceBytes = 16384;
 
-// How much of a text longer than `limit` to take. Cuts between a word and a space, where no token
-// spans; without one, after a line break; without that, between characters.
+// How much of a text longer than `limit` to take. Cuts between a word and a space, which few tokens
+// span; without one, after a line break; without that, between characters.
 std::size_t cut_point(std::string_view text, std::size_t limit);
 
 // The pieces depend on a document's text alone, not on how it was appended.

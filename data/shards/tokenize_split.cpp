@@ -12,6 +12,7 @@ namespace trainyard::data {
 namespace {
 
 constexpr std::size_t kJobBytes = std::size_t{1} << 18U;
+constexpr std::size_t kMostJobBytes = 16 * kJobBytes;  // for a text that has no place to cut
 constexpr int kMostThreads = 32;  // each has a cache, and the one reader cannot feed more
 
 // Pieces of documents, or examples.
@@ -31,6 +32,23 @@ struct Job {
   std::vector<Example> examples;  // one for each part, or none
   std::vector<EncodedExample> encoded;
 };
+
+// Whether a job that is full may end before this piece.
+bool can_end(const Job& job, const Piece& next, const Tokenizer& tokenizer) {
+  if (next.starts_document || tokenizer.keeps_pieces_apart() || job.text.size() >= kMostJobBytes)
+    return true;
+  const std::string_view text = job.text;
+  return tokenizer.can_cut(text.substr(text.size() - job.parts.back().bytes), next.text);
+}
+
+void add_piece(const Piece& piece, bool keeps_pieces_apart, Job& job) {
+  job.text += piece.text;
+  if (piece.example != nullptr) job.examples.push_back(*piece.example);
+  if (piece.starts_document || keeps_pieces_apart || job.parts.empty())
+    job.parts.push_back({0, piece.starts_document, piece.ends_document, piece.source});
+  job.parts.back().bytes += piece.text.size();
+  job.parts.back().ends_document = piece.ends_document;
+}
 
 Job encode(Job job, const Tokenizer& tokenizer, const ExampleEncoder* examples, WordCache* words) {
   for (const Example& example : job.examples) job.encoded.push_back(examples->encode(example));
@@ -97,15 +115,13 @@ void tokenize_split(Corpus& corpus, Split split, const Tokenizer& tokenizer, int
                                  &caches[started++ % caches.size()]));
   };
   corpus.read(split, [&](const Piece& piece) {
-    if (pieces++ < first_piece) {
+    if (pieces < first_piece) {
       done += std::ssize(piece.text);
-      return;
+    } else {
+      if (filling.text.size() >= kJobBytes && can_end(filling, piece, tokenizer)) start();
+      add_piece(piece, tokenizer.keeps_pieces_apart(), filling);
     }
-    filling.text += piece.text;
-    filling.parts.push_back(
-        {piece.text.size(), piece.starts_document, piece.ends_document, piece.source});
-    if (piece.example != nullptr) filling.examples.push_back(*piece.example);
-    if (filling.text.size() >= kJobBytes) start();
+    ++pieces;
   });
   start();
   write_until(0);

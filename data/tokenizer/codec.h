@@ -33,9 +33,12 @@ class Codec {
   // By name, the files that hold it. One is tokenizer.json.
   [[nodiscard]] virtual std::map<std::string, std::string> files() const = 0;
 
-  std::string source;                    // the file that it was read from
-  std::vector<std::string> names;        // by id, as the file spells them
-  std::vector<std::string> bytes;        // by id, what each decodes to
+  std::string source;              // the file that it was read from
+  std::vector<std::string> names;  // by id, as the file spells them
+  std::vector<std::string> bytes;  // by id, what each decodes to
+  std::int64_t base_size = 0;      // of the vocabulary, before the added tokens that follow it
+  // Each piece of a document is encoded on its own, as in the shards that runs already depend on.
+  bool keeps_pieces_apart = false;
   bool drops_leading_space = false;      // in decoding
   std::optional<Token> automatic_begin;  // what the model expects before each text
   std::optional<Token> declared_begin;   // by the file itself

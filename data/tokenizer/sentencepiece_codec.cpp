@@ -28,6 +28,8 @@ class SentencePieceCodec final : public Codec {
       names.push_back(processor_.IdToPiece(token));
       bytes.push_back(bytes_of(token));
     }
+    base_size = std::ssize(names);
+    keeps_pieces_apart = true;
     if (processor_.bos_id() >= 0) declared_begin = processor_.bos_id();
     if (processor_.eos_id() >= 0) declared_end = processor_.eos_id();
     if (adds_begin) automatic_begin = declared_begin;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "data/corpus/pieces.h"
 #include "data/storage/content_hash.h"
 
 namespace trainyard::data {
@@ -41,6 +42,25 @@ std::string Tokenizer::decode(std::span<const Token> tokens) const {
   std::string text;
   for (const Token token : tokens) text += stream.push(token);
   return text + stream.finish();
+}
+
+// By trial on the text near the cut, which covers all causes at once: a token across it (Gemma 3
+// has "> </"), an added token that strips spaces, a normalizer. Inside a run, such as of digits or
+// spaces, the tokens depend on where the run began, so only the edge of a word is tried.
+bool Tokenizer::can_cut(std::string_view before, std::string_view after) const {
+  constexpr std::size_t kNearBytes = 256;
+  if (before.empty() || after.empty()) return true;
+  if (is_blank(before.substr(before.size() - 1)) == is_blank(after.substr(0, 1))) return false;
+  std::size_t start = before.size() - std::min(before.size(), kNearBytes);
+  while (start > 0 && continues_character(before[start])) --start;
+  std::size_t end = std::min(after.size(), kNearBytes);
+  while (end < after.size() && continues_character(after[end])) ++end;
+  before.remove_prefix(start);
+  after = after.substr(0, end);
+
+  std::vector<Token> apart = encode(before, TextKind::kContinued);
+  encode(after, apart, TextKind::kContinued);
+  return apart == encode(std::string(before).append(after), TextKind::kContinued);
 }
 
 bool Tokenizer::stops_at(Token token) const {

@@ -11,8 +11,8 @@ namespace trainyard::data {
 
 // What a model folder says about its tokens, besides how text becomes them.
 struct Conventions {
-  Token begin = 0;  // the context of a text that has no other
-  Token end = 0;
+  Token begin = 0;  // BOS: the context of a text that has no other
+  Token end = 0;    // EOS
   std::optional<Token> padding;
   std::vector<Token> stops;  // of generation; `end` is the first
   std::string chat_template;
@@ -32,11 +32,18 @@ class Tokenizer {
               WordCache* words = nullptr) const;
   [[nodiscard]] std::vector<Token> encode(std::string_view text,
                                           TextKind kind = TextKind::kWhole) const;
-  // With the begin token, once, if the model expects one or there is no text.
+  // With BOS, once, if the model expects one or there is no text.
   [[nodiscard]] std::vector<Token> encode_prompt(std::string_view text) const;
   [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
 
+  // If not, consecutive pieces of a document are joined, and cut only where `can_cut` agrees.
+  [[nodiscard]] bool keeps_pieces_apart() const { return codec_->keeps_pieces_apart; }
+  // Whether the two texts, encoded one after the other, give the tokens that they give joined.
+  [[nodiscard]] bool can_cut(std::string_view before, std::string_view after) const;
+
   [[nodiscard]] std::int64_t size() const { return std::ssize(codec_->names); }
+  // One more than the base vocabulary's largest id. An embedding may lack rows for the ids past it.
+  [[nodiscard]] std::int64_t size_without_added_tokens() const { return codec_->base_size; }
   [[nodiscard]] const std::string& name_of(Token token) const { return codec_->names.at(token); }
   [[nodiscard]] const Conventions& conventions() const { return conventions_; }
   [[nodiscard]] Token end_of_text() const { return conventions_.end; }

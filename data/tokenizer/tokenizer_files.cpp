@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <unordered_set>
 
 #include "data/storage/content_hash.h"
 #include "data/storage/files.h"
@@ -47,6 +48,9 @@ class Surroundings {
         special_tokens_(read("special_tokens_map.json")) {}
 
   [[nodiscard]] const Json& settings() const { return settings_; }
+  [[nodiscard]] Json listed_tokens() const {
+    return settings_.value("added_tokens_decoder", Json());
+  }
 
   // Refuses what transformers would apply on top of the tokenizer's own file.
   void check_adds_nothing(const Codec& codec) const {
@@ -54,16 +58,23 @@ class Surroundings {
       if (settings_.value(option, Json()) == true)
         refuse(kSettingsFile, fmt::format("{} is not supported; set it to false", option));
     }
-    const auto require = [&](const char* file, const Json& name) {
-      if (name.is_string() && find(name, codec)) return;
+    std::vector<std::pair<const char*, Json>> required;  // each with the file that names it
+    for (const Json& added : listed_tokens())
+      required.emplace_back(kSettingsFile, added.contains("content") ? added["content"] : added);
+    const Json older = read(kAddedTokensFile);
+    for (const auto& [name, id] : older.items()) required.emplace_back(kAddedTokensFile, name);
+
+    std::unordered_set<std::string> missing;
+    for (const auto& [file, name] : required) {
+      if (name.is_string()) missing.insert(name.get<std::string>());
+    }
+    for (const std::string& name : codec.names) missing.erase(name);
+    for (const auto& [file, name] : required) {
+      if (name.is_string() && !missing.contains(name.get<std::string>())) continue;
       refuse(file, fmt::format("the added token {} is not in the tokenizer's own file; write a "
                                "tokenizer.json with save_pretrained of transformers' tokenizer",
                                name.dump()));
-    };
-    for (const Json& added : settings_.value("added_tokens_decoder", Json()))
-      require(kSettingsFile, added.contains("content") ? added["content"] : added);
-    const Json older = read(kAddedTokensFile);
-    for (const auto& [name, id] : older.items()) require(kAddedTokensFile, name);
+    }
   }
 
   [[nodiscard]] Conventions conventions(const Codec& codec, const fs::path& origin) const {
@@ -173,7 +184,7 @@ Tokenizer Tokenizer::load(const fs::path& file_or_folder) {
   const Surroundings around(folder);
   const fs::path file = is_folder ? main_file_in(folder, around) : file_or_folder;
   const std::shared_ptr<const Codec> codec = parsed(file, [&](std::string content) {
-    if (file.extension() == ".json") return json_codec(std::move(content));
+    if (file.extension() == ".json") return json_codec(std::move(content), around.listed_tokens());
     const Json& settings = around.settings();
     return sentencepiece_codec(std::move(content),
                                settings.value("add_bos_token", Json(!settings.empty())) == true);
@@ -186,7 +197,8 @@ void Tokenizer::save(const fs::path& folder) const {
   const std::map<std::string, std::string> files = codec_->files();
   for (const auto& [name, content] : files) write_atomically(folder / name, content);
 
-  // This class takes tokenizer.json as it is; the others rebuild parts of it.
+  // This class takes tokenizer.json as it is; the others rebuild parts of it. AutoTokenizer obeys
+  // the name for every model type that we save but qwen2.
   Json settings{{"tokenizer_class", "PreTrainedTokenizerFast"},
                 {"model_input_names", {"input_ids", "attention_mask"}},
                 {"clean_up_tokenization_spaces", false},

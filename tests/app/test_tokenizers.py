@@ -8,9 +8,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from family_tokenizers import DECOMPOSED, FAMILIES, MULTILINGUAL, save_tokenizer
 from published import KINDS, edit_json
 from support import PROSE, read_shards, sets, train_sentencepiece
-from tokenizers import AddedToken, Tokenizer
+from tokenizers import AddedToken, Regex, Tokenizer, pre_tokenizers
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 AWKWARD = [
     "\tif x:\r\n        return  1 \n\n",
@@ -21,6 +23,21 @@ AWKWARD = [
     "a\u180e b\u00a0 c\u0085\u2028 \u3000d\x1c\x01\x7f",
     " " * 3000 + "x" * 3000,
     "",
+]
+
+MARKUP = (
+    "<s>[INST] a \n[INST]\u00a0b<|end|> \n c<think>\u0301<unused12><unused |||PHONE_NUMBER|||"
+    " r\u00e9sum\u00e9 re\u0301sume\u0301"
+)
+# Marks out of order, singletons, excluded compositions, and Hangul's edge cases.
+NFC_CASES = "\u0301a\u0307\u0323\u0301 \u212b\u2126\uf900 \u0958\u0344 =\u0338\0 \uac00\u11a7\u11a8"
+# Nearly every place at which these would be cut into pieces changes their tokens.
+HARD_TO_CUT = [
+    "<i>a</i> </p>" * 25_000,
+    "one<|end|> two" * 25_000,
+    "".join(DECOMPOSED.split()) * 700,
+    "字。\n\n/" * 40_000,
+    "7" * 300_000,
 ]
 
 
@@ -107,3 +124,94 @@ def test_old_files_write_merges_as_strings(project, published):
 
     edit_json(folder / "tokenizer.json", as_strings)
     assert_same_ids(project, folder, [PROSE[:5000]])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_families(project, family):
+    folder = save_tokenizer(family, project.path / "model")
+    noise = "".join(random.Random(2).choices(MULTILINGUAL + DECOMPOSED + NFC_CASES, k=20_000))
+    assert_same_ids(project, folder, [MARKUP, NFC_CASES, noise, *texts(), MULTILINGUAL, DECOMPOSED])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_shards_hold_a_familys_ids_of_whole_documents(project, family):
+    folder = save_tokenizer(family, project.path / "model")
+    documents = [(MULTILINGUAL + DECOMPOSED + MARKUP) * 300, *HARD_TO_CUT]
+    project.write("train.jsonl", "".join(json.dumps({"text": text}) + "\n" for text in documents))
+    project.write("valid.txt", "Other text")
+    files = {"tokenizer.path": "model", "data.train": "train.jsonl", "data.validation": "valid.txt"}
+    tokens, _ = read_shards(project.json("prepare", "a.toml", *sets(files))["train"]["folder"])
+    theirs = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    eos = theirs.token_to_id("<|end|>")
+    same = tokens == [token for one in theirs.encode_batch(documents) for token in [*one.ids, eos]]
+    assert same
+
+
+def assert_transformers_agrees(project, model_type, expected, reader=AutoTokenizer):
+    """Of the run's model, as if it had this type, on text with its added tokens."""
+    folder = project.run_dir / "model"
+    (folder / "config.json").write_text(json.dumps({"model_type": model_type}))
+    saved = reader.from_pretrained(folder)
+    text = MULTILINGUAL + DECOMPOSED + MARKUP
+    assert saved(text).input_ids == expected.encode(text).ids
+    ours = project.json("tokenize", folder, stdin=text.encode())
+    assert ours == saved(text, add_special_tokens=False).input_ids
+    assert len(saved) == expected.get_vocab_size()
+    return saved
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_saved_familys_tokenizer_in_transformers(project, family):
+    folder = save_tokenizer(family, project.path / "model")
+    project.run("train", "a.toml", "--steps=1", "--set=tokenizer.path=model")
+    original = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    saved = assert_transformers_agrees(project, FAMILIES[family][0], original)
+    assert saved.eos_token == "<|end|>"
+    before, after = (
+        json.loads((model / "generation_config.json").read_text())
+        for model in (folder, project.run_dir / "model")
+    )
+    assert after["bos_token_id"] == before["bos_token_id"]
+    assert after["eos_token_id"] == before["eos_token_id"]
+
+
+def test_a_tokenizer_that_we_trained_under_each_model_type(project):
+    project.run("train", "a.toml", "--steps=1")
+    exported = Tokenizer.from_file(str(project.run_dir / "model" / "tokenizer.json"))
+    for model_type in {model_type for model_type, _ in FAMILIES.values()}:
+        # For qwen2, AutoTokenizer puts Qwen's own pipeline around any vocabulary.
+        reader = PreTrainedTokenizerFast if model_type == "qwen2" else AutoTokenizer
+        assert_transformers_agrees(project, model_type, exported, reader)
+
+
+def test_added_tokens_that_only_the_settings_list(project):
+    folder = save_tokenizer("qwen3", project.path / "model")
+    whole = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    file = folder / "tokenizer.json"
+    edit_json(file, lambda fields: fields.update(added_tokens=fields["added_tokens"][:2]))
+    project.run("train", "a.toml", "--steps=1", "--set=tokenizer.path=model")
+    assert_transformers_agrees(project, "qwen3", whole)
+
+
+def test_a_vocabulary_that_skips_ids(project):
+    folder = save_tokenizer("phi4-mini", project.path / "model")
+    (folder / "tokenizer_config.json").unlink()
+
+    def skip_ids(file):
+        for token in file["added_tokens"]:
+            token["id"] += 20
+            file["model"]["vocab"][token["content"]] = token["id"]
+
+    edit_json(folder / "tokenizer.json", skip_ids)
+    assert_same_ids(project, folder, [MARKUP])
+
+
+@pytest.mark.parametrize("invert", [False, True])
+@pytest.mark.parametrize("behavior", ["isolated", "removed", "merged_with_previous"])
+def test_split_behaviors(project, behavior, invert):
+    folder = save_tokenizer("mistral", project.path / "model")
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    split = pre_tokenizers.Split(Regex("[aeiou]"), behavior, invert)
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, tokenizer.pre_tokenizer])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    assert_same_ids(project, folder, ["a queue of ideas", "the end", "xyz", PROSE[:5000]])

@@ -6,15 +6,24 @@ namespace trainyard::data {
 
 void AddedTokens::add(Entry entry) {
   if (entry.spelling.empty()) return;
-  const unsigned char first = entry.spelling.front();
-  by_first_byte_.at(first).push_back(std::move(entry));
+  is_first_byte_.at(static_cast<unsigned char>(entry.spelling.front())) = true;
+  std::size_t node = 0;
+  for (const char byte : entry.spelling) {
+    node = trie_[node].next.try_emplace(byte, trie_.size()).first->second;
+    if (node == trie_.size()) trie_.emplace_back();
+  }
+  if (!trie_[node].entry) trie_[node].entry = std::move(entry);
 }
 
 const AddedTokens::Entry* AddedTokens::starting(std::string_view text) const {
+  if (!is_first_byte_.at(static_cast<unsigned char>(text.front()))) return nullptr;
   const Entry* longest = nullptr;
-  for (const Entry& entry : by_first_byte_.at(static_cast<unsigned char>(text.front()))) {
-    const bool is_longer = longest == nullptr || entry.spelling.size() > longest->spelling.size();
-    if (is_longer && text.starts_with(entry.spelling)) longest = &entry;
+  const Node* node = &trie_.front();
+  for (const char byte : text) {
+    const auto next = node->next.find(byte);
+    if (next == node->next.end()) break;
+    node = &trie_[next->second];
+    if (node->entry) longest = &*node->entry;
   }
   return longest;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 
 #include "data/tokenizer/codec.h"
 #include "data/tokenizer/json/text_steps.h"
@@ -22,9 +23,16 @@ class AddedTokens {
   void split(Stretch stretch, std::vector<Token>& tokens, const StretchSink& between) const;
 
  private:
+  struct Node {
+    std::map<char, std::size_t> next;  // into trie_
+    std::optional<Entry> entry;
+  };
+
   [[nodiscard]] const Entry* starting(std::string_view text) const;
 
-  std::array<std::vector<Entry>, 256> by_first_byte_;
+  // Gemma 3 has thousands of added tokens that start with "<".
+  std::vector<Node> trie_ = std::vector<Node>(1);
+  std::array<bool, 256> is_first_byte_{};
 };
 
 }  // namespace trainyard::data

@@ -29,22 +29,15 @@ void check_options(const Json& model) {
   }
 }
 
-// Old files write "a b", and new ones ["a", "b"].
-std::pair<std::string, std::string> halves_of(const Json& merge) {
-  if (!merge.is_string()) return {merge.at(0), merge.at(1)};
-  const auto& text = merge.get_ref<const std::string&>();
-  const std::size_t space = std::min(text.find(' '), text.size());
-  return {text.substr(0, space), text.substr(std::min(space + 1, text.size()))};
-}
-
 }  // namespace
 
-Bpe::Bpe(const Json& model)
-    : fuses_unknown_(model.value("fuse_unk", false)),
-      prefers_whole_words_(model.value("ignore_merges", false)) {
+Bpe::Bpe(const ParsedTokenizerFile& file) {
+  const Json& model = file.fields().at("model");
   check_options(model);
-  read_vocabulary(model.at("vocab"));
-  read_merges(model.at("merges"));
+  fuses_unknown_ = model.value("fuse_unk", false);
+  prefers_whole_words_ = model.value("ignore_merges", false);
+  read_vocabulary(file);
+  read_merges(file);
   if (const Json name = model.value("unk_token", Json()); !name.is_null())
     unknown_ = find(name.get<std::string>());
   if (!model.value("byte_fallback", false)) return;
@@ -52,29 +45,54 @@ Bpe::Bpe(const Json& model)
     byte_tokens_.at(byte) = find(fmt::format("<0x{:02X}>", byte));
 }
 
-void Bpe::read_vocabulary(const Json& vocabulary) {
-  const auto& entries = vocabulary.get_ref<const Json::object_t&>();
-  names_.resize(entries.size());
-  for (const auto& [name, id] : entries) {
-    if (!id.is_number_unsigned() || id >= names_.size() || !names_[id].empty()) {
+// Vocabularies from tiktoken may skip a few ids before their special tokens.
+void Bpe::read_vocabulary(const ParsedTokenizerFile& file) {
+  const std::size_t count = file.token_count();
+  names_.reserve(count);
+  file.for_each_token([&](std::string_view name, const Json& id) {
+    const std::size_t at = id.is_number_unsigned() ? id.get<std::size_t>() : SIZE_MAX;
+    if (at >= 2 * count || (at < names_.size() && !names_[at].empty())) {
       throw std::invalid_argument(
-          fmt::format("the {} tokens must have the ids from 0 up, each once, but {} has {}",
-                      names_.size(), Json(name).dump(), id.dump()));
+          fmt::format("the {} tokens must have the ids from 0 up, each once, but {} has {}", count,
+                      Json(name).dump(), id.dump()));
     }
-    names_[id] = name;
-    ids_[names_[id]] = id;
+    if (at >= names_.size()) names_.resize(at + 1);
+    names_[at] = name;
+  });
+  ids_.reserve(count);
+  for (Token id = 0; id < std::ssize(names_); ++id) {
+    if (!names_[id].empty()) ids_[names_[id]] = id;
   }
 }
 
-void Bpe::read_merges(const Json& merges) {
+void Bpe::read_merges(const ParsedTokenizerFile& file) {
+  merges_.reserve(2 * names_.size());
   std::int32_t rank = 0;
-  for (const Json& merge : merges.get_ref<const Json::array_t&>()) {
-    const auto [left, right] = halves_of(merge);
-    const std::array tokens{find(left), find(right), find(left + right)};
-    if (!tokens[0] || !tokens[1] || !tokens[2])
-      throw std::invalid_argument("the merge " + merge.dump() + " has a token that vocab lacks");
+  std::string joined;
+  file.for_each_merge([&](std::string_view left, std::string_view right) {
+    const std::array tokens{find(left), find(right), find(joined.assign(left).append(right))};
+    if (!tokens[0] || !tokens[1] || !tokens[2]) {
+      throw std::invalid_argument(fmt::format("the merge {} has a token that vocab lacks",
+                                              Json::array({left, right}).dump()));
+    }
     merges_[key_of(*tokens[0], *tokens[1])] = {rank++, *tokens[2]};
+  });
+}
+
+// The cutter sees characters, so none may be dropped or fused as unknown, and no byte be merged.
+std::optional<WordCutter> Bpe::make_cutter() const {
+  if (prefers_whole_words_) return std::nullopt;
+  std::vector<bool> is_byte(names_.size());
+  for (const std::optional<Token> token : byte_tokens_) {
+    if (!token) return std::nullopt;
+    is_byte[*token] = true;
   }
+  for (const auto& [key, merge] : merges_) {
+    if (is_byte[key >> 32U] || is_byte[static_cast<std::uint32_t>(key)]) return std::nullopt;
+  }
+  WordCutter cutter(/*only_before_spaces=*/false);
+  for (const std::string& name : names_) cutter.add_token(name);
+  return cutter;
 }
 
 std::optional<Token> Bpe::find(std::string_view name) const {
@@ -107,7 +125,7 @@ std::vector<Token> Bpe::characters_of(std::string_view word) const {
 }
 
 // The merge of the lowest rank goes first, and of those the leftmost. A heap keeps that quick for
-// Llama 2's kind, whose word is the whole text.
+// long words.
 void Bpe::encode(std::string_view word, std::vector<Token>& tokens) const {
   if (const auto whole = prefers_whole_words_ ? find(word) : std::nullopt) {
     tokens.push_back(*whole);

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "data/text/json_text.h"
 #include "data/text/regex.h"
@@ -27,13 +29,17 @@ std::string fallback_byte(const std::string& name) {
 
 class JsonCodec final : public Codec {
  public:
-  JsonCodec(std::string text, const Json& file)
-      : bpe_(file.at("model")),
-        normalize_(read_normalizer(file.value("normalizer", Json()))),
-        split_into_words_(read_pre_tokenizer(file.value("pre_tokenizer", Json()))) {
-    source = std::move(text);
+  JsonCodec(std::string text, const ParsedTokenizerFile& parsed, const Json& listed)
+      : bpe_(parsed),
+        cutter_(bpe_.make_cutter()),
+        normalize_(read_normalizer(parsed.fields().value("normalizer", Json()))),
+        split_into_words_(read_pre_tokenizer(parsed.fields().value("pre_tokenizer", Json()))) {
+    const Json& file = parsed.fields();
     names = bpe_.names();
-    for (const Json& added : file.value("added_tokens", Json::array())) add_token(added);
+    base_size = std::ssize(names);
+    Json added = file.value("added_tokens", Json::array());
+    for (const Json& token : added) add_token(token);
+    source = add_listed_tokens(listed, added) ? parsed.with_added_tokens(added) : std::move(text);
     for (const Json& step : steps_of(file.value("post_processor", Json()), "processors"))
       read_post_processor(step);
     bytes = names;
@@ -45,8 +51,10 @@ class JsonCodec final : public Codec {
   void encode(std::string_view text, TextKind kind, std::vector<Token>& tokens,
               WordCache* words) const override {
     const StretchSink word = [&](Stretch part) {
-      if (words == nullptr) return bpe_.encode(part.text, tokens);
-      words->append(part.text, tokens, std::bind_front(&Bpe::encode, &bpe_));
+      while (!part.text.empty()) {
+        encode_word(cutter_ ? cutter_->take_word(part.text) : std::exchange(part.text, {}), tokens,
+                    words);
+      }
     };
     const StretchSink ordinary = [&](Stretch part) { split_into_words_(part, word); };
     const StretchSink normalized = [&](Stretch part) {
@@ -62,6 +70,11 @@ class JsonCodec final : public Codec {
   }
 
  private:
+  void encode_word(std::string_view word, std::vector<Token>& tokens, WordCache* words) const {
+    if (words == nullptr) return bpe_.encode(word, tokens);
+    words->append(word, tokens, std::bind_front(&Bpe::encode, &bpe_));
+  }
+
   void add_token(const Json& added) {
     const std::string name = added.at("content");
     if (added.value("single_word", false)) refuse_unsupported("single_word, of " + name + ",");
@@ -78,6 +91,22 @@ class JsonCodec final : public Codec {
     } else {
       before_normalizing_.add(entry);
     }
+  }
+
+  // Takes those that continue the ids, also into `added`, and tells whether there were any.
+  bool add_listed_tokens(const Json& listed, Json& added) {
+    const std::size_t before = names.size();
+    for (std::string id; listed.contains(id = std::to_string(names.size()));) {
+      Json token = listed[id];
+      if (!token.is_object() || std::ranges::count(names, token.value("content", "")) > 0) break;
+      token["id"] = names.size();
+      for (const char* option : {"special", "single_word", "lstrip", "rstrip"})
+        token.emplace(option, false);
+      token.emplace("normalized", token["special"] != true);
+      add_token(token);
+      added.push_back(std::move(token));
+    }
+    return names.size() > before;
   }
 
   void read_post_processor(const Json& step) {
@@ -121,6 +150,7 @@ class JsonCodec final : public Codec {
   }
 
   Bpe bpe_;
+  std::optional<WordCutter> cutter_;
   TextStep normalize_;
   TextStep split_into_words_;
   AddedTokens before_normalizing_;
@@ -129,10 +159,10 @@ class JsonCodec final : public Codec {
 
 }  // namespace
 
-std::shared_ptr<const Codec> json_codec(std::string text) {
-  const Json file = parse_json(text);
+std::shared_ptr<const Codec> json_codec(std::string text, const Json& listed_tokens) {
+  const ParsedTokenizerFile file(text);
   try {
-    return std::make_shared<JsonCodec>(std::move(text), file);
+    return std::make_shared<JsonCodec>(std::move(text), file, listed_tokens);
   } catch (const Json::exception& error) {
     throw std::invalid_argument(fmt::format("is no whole tokenizer ({})", cause_of(error)));
   }

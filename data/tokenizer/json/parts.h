@@ -9,8 +9,9 @@
 namespace trainyard::data {
 
 [[noreturn]] inline void refuse_unsupported(const std::string& what) {
-  throw std::invalid_argument(
-      what + " is not supported; the tokenizer must be of GPT-2's, Llama 2's or Llama 3's kind");
+  throw std::invalid_argument(what +
+                              " is not supported; the tokenizer must be BPE of the kind that "
+                              "GPT-2, Llama, Qwen, Mistral, Gemma, Phi, OLMo or SmolLM uses");
 }
 
 // A part that may be null, one step, or a Sequence whose steps are in the field `list`.

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "data/text/nfc.h"
 #include "data/text/regex.h"
 #include "data/tokenizer/json/byte_level.h"
 #include "data/tokenizer/json/parts.h"
@@ -32,19 +33,24 @@ TextStep rewriting(std::function<std::string(Stretch)> rewrite) {
   };
 }
 
-// Each match is a stretch, and so is what lies between two.
-TextStep isolating(std::string_view pattern) {
-  return [regex = Regex(pattern)](Stretch stretch, const StretchSink& sink) {
-    const auto pass_on = [&](const char* end) {
+// What a split makes of a match, or of the gap between two.
+enum class Fate : std::uint8_t { kIsolated, kRemoved, kMergedWithPrevious };
+
+TextStep splitting(std::string_view pattern, Fate of_match = Fate::kIsolated,
+                   Fate of_gap = Fate::kIsolated) {
+  return [=, regex = Regex(pattern)](Stretch stretch, const StretchSink& sink) {
+    const auto pass_on = [&](const char* end, Fate fate) {
       const std::string_view part = stretch.text.substr(0, end - stretch.text.data());
+      if (part.empty()) return;
       stretch.text.remove_prefix(part.size());
-      if (!part.empty()) sink({part, std::exchange(stretch.place, Place::kLater)});
+      const Place place = std::exchange(stretch.place, Place::kLater);
+      if (fate != Fate::kRemoved) sink({part, place});
     };
     regex.for_each_match(stretch.text, [&](std::string_view match, std::string_view) {
-      pass_on(match.data());
-      pass_on(match.data() + match.size());
+      if (of_match != Fate::kMergedWithPrevious) pass_on(match.begin(), of_gap);
+      if (of_gap != Fate::kMergedWithPrevious) pass_on(match.end(), of_match);
     });
-    pass_on(stretch.text.data() + stretch.text.size());
+    pass_on(stretch.text.end(), of_gap);
   };
 }
 
@@ -57,9 +63,9 @@ TextStep starting_with(std::string prefix, bool only_first) {
   });
 }
 
-TextStep replacing(std::string_view pattern, std::string content) {
-  return rewriting([regex = Regex(pattern), content = std::move(content)](Stretch stretch) {
-    return regex.replace(stretch.text, content);
+TextStep replacing(std::string from, std::string to) {
+  return rewriting([from = std::move(from), to = std::move(to)](Stretch stretch) {
+    return replace_all(stretch.text, from, to);
   });
 }
 
@@ -69,11 +75,34 @@ std::string pattern_of(const Json& step) {
                                    : Regex::escape(pattern.at("String").get<std::string>());
 }
 
+TextStep read_replace(const Json& step) {
+  const std::string content = step.at("content");
+  if (!step.at("pattern").contains("Regex"))
+    return replacing(step["pattern"].at("String"), content);
+  return rewriting([regex = Regex(pattern_of(step)), content](Stretch stretch) {
+    return regex.replace(stretch.text, content);
+  });
+}
+
+TextStep read_split(const Json& step) {
+  const Json& behavior = step.at("behavior");
+  Fate fate = Fate::kIsolated;
+  if (behavior == "Removed") {
+    fate = Fate::kRemoved;
+  } else if (behavior == "MergedWithPrevious") {
+    fate = Fate::kMergedWithPrevious;
+  } else if (behavior != "Isolated") {
+    refuse_unsupported("a Split with the behavior " + behavior.dump());
+  }
+  return step.value("invert", false) ? splitting(pattern_of(step), Fate::kIsolated, fate)
+                                     : splitting(pattern_of(step), fate);
+}
+
 void add_byte_level(const Json& step, std::vector<TextStep>& steps) {
   if (step.value("add_prefix_space", true)) steps.push_back(starting_with(" ", false));
   if (step.value("use_regex", true)) {  // contractions, words, numbers, punctuation, white space
     steps.push_back(
-        isolating(R"('(?:[sdmt]|ll|ve|re)| ?(?:\p{L}+|\p{N}+|[^\s\p{L}\p{N}]+)|\s+(?!\S)|\s+)"));
+        splitting(R"('(?:[sdmt]|ll|ve|re)| ?(?:\p{L}+|\p{N}+|[^\s\p{L}\p{N}]+)|\s+(?!\S)|\s+)"));
   }
   steps.push_back(rewriting([](Stretch stretch) { return spell_bytes(stretch.text); }));
 }
@@ -84,7 +113,7 @@ void add_metaspace(const Json& step, std::vector<TextStep>& steps) {
   if (metaspace_adds_space(step))
     steps.push_back(starting_with(mark, step.value("prepend_scheme", "") == "first"));
   const std::string escaped = Regex::escape(mark);
-  if (step.value("split", true)) steps.push_back(isolating(escaped + "[^" + escaped + "]*"));
+  if (step.value("split", true)) steps.push_back(splitting(escaped + "[^" + escaped + "]*"));
 }
 
 }  // namespace
@@ -99,7 +128,9 @@ TextStep read_normalizer(const Json& normalizer) {
   for (const Json& step : steps_of(normalizer, "normalizers")) {
     const std::string type = step.at("type");
     if (type == "Replace") {
-      steps.push_back(replacing(pattern_of(step), step.at("content")));
+      steps.push_back(read_replace(step));
+    } else if (type == "NFC") {
+      steps.push_back(rewriting([](Stretch stretch) { return to_nfc(stretch.text); }));
     } else if (type == "Prepend") {
       steps.push_back(rewriting([prefix = step.at("prepend").get<std::string>()](Stretch stretch) {
         return std::string(stretch.place == Place::kContinued ? "" : prefix).append(stretch.text);
@@ -120,13 +151,11 @@ TextStep read_pre_tokenizer(const Json& pre_tokenizer) {
     } else if (type == "Metaspace") {
       add_metaspace(step, steps);
     } else if (type == "Digits") {
-      steps.push_back(isolating(step.value("individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)"));
-    } else if (type != "Split") {
-      refuse_unsupported("the pre-tokenizer " + type);
-    } else if (step.at("behavior") == "Isolated") {
-      steps.push_back(isolating(pattern_of(step)));
+      steps.push_back(splitting(step.value("individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)"));
+    } else if (type == "Split") {
+      steps.push_back(read_split(step));
     } else {
-      refuse_unsupported("a Split with the behavior " + step["behavior"].dump());
+      refuse_unsupported("the pre-tokenizer " + type);
     }
   }
   return chain(steps);
