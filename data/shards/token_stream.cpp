@@ -9,6 +9,8 @@
 namespace trainyard::data {
 namespace {
 
+constexpr std::int64_t kScanTokens = 1 << 16;  // read at a time
+
 template <class T>
 std::string_view as_text(const std::vector<T>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
@@ -36,10 +38,9 @@ void from_json(const nlohmann::json& fields, StreamFacts& facts) {
 std::string shard_name(std::int64_t index) { return fmt::format("shard-{:05}.h5", index); }
 
 void add_shard_to(ContentHash& hash, const ShardReader& shard) {
-  constexpr std::int64_t kBlock = 1 << 16;
   std::vector<Token> block;
-  for (std::int64_t first = 0; first < shard.size(); first += kBlock) {
-    block.resize(std::min(kBlock, shard.size() - first));
+  for (std::int64_t first = 0; first < shard.size(); first += kScanTokens) {
+    block.resize(std::min(kScanTokens, shard.size() - first));
     shard.read(first, block);
     hash.add(as_text(block));
   }
@@ -81,6 +82,17 @@ bool TokenStream::is_intact() const {
   ContentHash hash;
   for (const ShardReader& shard : shards_) add_shard_to(hash, shard);
   return hash.digest() == facts_.hash;
+}
+
+Token TokenStream::largest_token() const {
+  Token largest = facts_.end_of_text;
+  std::vector<Token> block;
+  for (std::int64_t first = 0; first < size(); first += kScanTokens) {
+    block.resize(std::min(kScanTokens, size() - first));
+    read(first, block);
+    largest = std::max(largest, std::ranges::max(block));
+  }
+  return largest;
 }
 
 template <class T>

@@ -10,7 +10,7 @@
 #include "data/storage/content_hash.h"
 #include "data/storage/stored_json.h"
 
-// A split's documents one after the other, each closed by the end-of-text token, in a folder of
+// A split's documents one after the other, each closed by EOS, in a folder of
 // shards with an index. In a stream of examples, a mask says which tokens are targets.
 namespace trainyard::data {
 
@@ -46,7 +46,9 @@ class TokenStream {
   [[nodiscard]] std::vector<std::filesystem::path> files() const;
   // Reads all tokens, to compare them with their hash.
   [[nodiscard]] bool is_intact() const;
-  // Position -1 holds an end of text, so that the first token has a context too.
+  // Reads all tokens. EOS counts even in an empty stream, as it stands at position -1.
+  [[nodiscard]] Token largest_token() const;
+  // Position -1 holds EOS, so that the first token has a context too.
   void read(std::int64_t first, std::span<Token> into) const;
 
   [[nodiscard]] bool holds_examples() const { return facts_.targets > 0; }

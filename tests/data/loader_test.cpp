@@ -69,6 +69,7 @@ TEST(Shards, HoldTheTokensOfWholeDocumentsWithAnyThreadCount) {
     const TokenStream stream(folder.path());
     EXPECT_EQ(all_of(stream), expected);
     EXPECT_EQ(stream.facts().bytes, text.size());
+    EXPECT_EQ(stream.largest_token(), std::ranges::max(expected));
   }
 }
 
