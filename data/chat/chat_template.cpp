@@ -33,7 +33,7 @@ std::string printing(const FieldTemplate& format) {
   return tags;
 }
 
-std::string opening(bool adds_begin) { return adds_begin ? "{{ bos_token }}" : ""; }
+std::string opening(bool adds_bos) { return adds_bos ? "{{ bos_token }}" : ""; }
 
 }  // namespace
 
@@ -61,18 +61,17 @@ std::string ChatTemplate::render(std::span<const Message> messages, bool awaits_
   return blaming_template([&] { return template_->render(variables); });
 }
 
-std::string default_chat_template(bool adds_begin) {
-  return opening(adds_begin) +
-         R"({% for message in messages %})"
-         R"({{ '### ' + message.role | capitalize + ':\n' + message.content }})"
-         R"({{ eos_token if message.role == 'assistant' else '\n\n' }})"
-         R"({% endfor %})"
-         R"({% if add_generation_prompt %}{{ '### Assistant:\n' }}{% endif %})";
+std::string default_chat_template(bool adds_bos) {
+  return opening(adds_bos) + R"({% for message in messages %})"
+                             R"({{ '### ' + message.role | capitalize + ':\n' + message.content }})"
+                             R"({{ eos_token if message.role == 'assistant' else '\n\n' }})"
+                             R"({% endfor %})"
+                             R"({% if add_generation_prompt %}{{ '### Assistant:\n' }}{% endif %})";
 }
 
 std::string chat_template_from(const FieldTemplate& prompt, const FieldTemplate& response,
-                               bool adds_begin) {
-  return opening(adds_begin) + "{% for message in messages %}{% if message.role == 'user' %}" +
+                               bool adds_bos) {
+  return opening(adds_bos) + "{% for message in messages %}{% if message.role == 'user' %}" +
          printing(prompt) + "{% elif message.role == 'assistant' %}" + printing(response) +
          "{{ eos_token }}{% else %}"
          "{{ raise_exception('the model was tuned without system messages; leave that one out') }}"

@@ -31,10 +31,10 @@ class ChatTemplate {
 };
 
 // For a model that has none. It needs no new tokens.
-std::string default_chat_template(bool adds_begin);
+std::string default_chat_template(bool adds_bos);
 
 // A message fills the first field of its template, and the other fields stay empty.
 std::string chat_template_from(const FieldTemplate& prompt, const FieldTemplate& response,
-                               bool adds_begin);
+                               bool adds_bos);
 
 }  // namespace trainyard::data

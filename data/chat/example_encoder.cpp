@@ -29,13 +29,13 @@ std::int64_t count_within(const Tokenizer& tokenizer, std::span<const Token> tok
 }  // namespace
 
 Tokenizer for_tuning(const Tokenizer& tokenizer, const ExampleFormat& format) {
-  const bool adds_begin = tokenizer.adds_begin();
+  const bool adds_bos = tokenizer.adds_bos();
   if (format.prompt) {
     return tokenizer.with_chat_template(
-        chat_template_from(*format.prompt, *format.response, adds_begin));
+        chat_template_from(*format.prompt, *format.response, adds_bos));
   }
   return tokenizer.conventions().chat_template.empty()
-             ? tokenizer.with_chat_template(default_chat_template(adds_begin))
+             ? tokenizer.with_chat_template(default_chat_template(adds_bos))
              : tokenizer;
 }
 
@@ -72,7 +72,7 @@ void ExampleEncoder::check_all_are_printed(std::vector<Message> messages,
     message.content = content;
     if (shows) continue;
     throw std::invalid_argument(fmt::format(
-        R"(the chat template leaves out a message with the role "{}"; mend that, or data.chat_template)",
+        R"(the chat template leaves out a message with the role "{}"; fix that, or data.chat_template)",
         message.role));
   }
 }
@@ -80,7 +80,7 @@ void ExampleEncoder::check_all_are_printed(std::vector<Message> messages,
 EncodedExample ExampleEncoder::encode_pair(const std::string& prompt,
                                            const std::string& response) const {
   const std::string start =
-      (tokenizer_.adds_begin() ? tokenizer_.name_of(tokenizer_.conventions().begin) : "") + prompt;
+      (tokenizer_.adds_bos() ? tokenizer_.name_of(tokenizer_.conventions().begin) : "") + prompt;
   const std::vector<Token> alone = tokenizer_.encode(start, TextKind::kMarkup);
   EncodedExample encoded{.tokens = tokenizer_.encode(start + response, TextKind::kMarkup)};
   if (std::ranges::mismatch(alone, encoded.tokens).in1 != alone.end()) {

@@ -57,7 +57,7 @@ Job encode(Job job, const Tokenizer& tokenizer, const ExampleEncoder* examples, 
   std::string_view rest = job.text;
   for (Job::Part& part : job.parts) {
     const std::size_t before = job.tokens.size();
-    if (part.starts_document && tokenizer.adds_begin() && special.begin != special.end &&
+    if (part.starts_document && tokenizer.adds_bos() && special.begin != special.end &&
         !rest.starts_with(tokenizer.name_of(special.begin))) {
       job.tokens.push_back(special.begin);
     }

@@ -39,10 +39,10 @@ class Codec {
   std::int64_t base_size = 0;      // of the vocabulary, before the added tokens that follow it
   // Each piece of a document is encoded on its own, as in the shards that runs already depend on.
   bool keeps_pieces_apart = false;
-  bool drops_leading_space = false;      // in decoding
-  std::optional<Token> automatic_begin;  // what the model expects before each text
-  std::optional<Token> declared_begin;   // by the file itself
-  std::optional<Token> declared_end;
+  bool drops_leading_space = false;    // in decoding
+  std::optional<Token> automatic_bos;  // what the model expects before each text
+  std::optional<Token> declared_bos;   // by the file itself
+  std::optional<Token> declared_eos;
 };
 
 }  // namespace trainyard::data

@@ -17,7 +17,7 @@ namespace {
 
 class SentencePieceCodec final : public Codec {
  public:
-  SentencePieceCodec(std::string serialized, bool adds_begin) {
+  SentencePieceCodec(std::string serialized, bool adds_bos) {
     source = std::move(serialized);
     if (source.empty() || !load()) {
       throw std::invalid_argument(
@@ -30,9 +30,9 @@ class SentencePieceCodec final : public Codec {
     }
     base_size = std::ssize(names);
     keeps_pieces_apart = true;
-    if (processor_.bos_id() >= 0) declared_begin = processor_.bos_id();
-    if (processor_.eos_id() >= 0) declared_end = processor_.eos_id();
-    if (adds_begin) automatic_begin = declared_begin;
+    if (processor_.bos_id() >= 0) declared_bos = processor_.bos_id();
+    if (processor_.eos_id() >= 0) declared_eos = processor_.eos_id();
+    if (adds_bos) automatic_bos = declared_bos;
 
     const std::vector<std::string> probe = processor_.EncodeAsPieces("a");
     drops_leading_space = !probe.empty() && probe[0].starts_with(kSpaceMark);
@@ -48,7 +48,7 @@ class SentencePieceCodec final : public Codec {
     if (kind == TextKind::kContinued && drops_leading_space && text.starts_with(' '))
       text.remove_prefix(1);
     while (kind == TextKind::kMarkup) {
-      const auto [at, special] = std::min(find(text, declared_begin), find(text, declared_end));
+      const auto [at, special] = std::min(find(text, declared_bos), find(text, declared_eos));
       if (at == std::string_view::npos) break;
       encode_plain(text.substr(0, at), tokens, words);
       tokens.push_back(special);
@@ -136,8 +136,8 @@ class SentencePieceCodec final : public Codec {
 
 }  // namespace
 
-std::shared_ptr<const Codec> sentencepiece_codec(std::string serialized, bool adds_begin) {
-  return std::make_shared<SentencePieceCodec>(std::move(serialized), adds_begin);
+std::shared_ptr<const Codec> sentencepiece_codec(std::string serialized, bool adds_bos) {
+  return std::make_shared<SentencePieceCodec>(std::move(serialized), adds_bos);
 }
 
 }  // namespace trainyard::data

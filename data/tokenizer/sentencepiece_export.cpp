@@ -97,7 +97,7 @@ Json unigram_model(const Processor& processor, const Names& names) {
 
 Json added_tokens(const Codec& codec) {
   Json added = Json::array();
-  for (const std::optional<Token> token : std::set{codec.declared_begin, codec.declared_end}) {
+  for (const std::optional<Token> token : std::set{codec.declared_bos, codec.declared_eos}) {
     if (!token) continue;
     added.push_back({{"id", *token},
                      {"content", codec.names[*token]},
@@ -111,8 +111,8 @@ Json added_tokens(const Codec& codec) {
 }
 
 Json post_processor(const Codec& codec) {
-  if (!codec.automatic_begin) return nullptr;
-  const std::string& name = codec.names[*codec.automatic_begin];
+  if (!codec.automatic_bos) return nullptr;
+  const std::string& name = codec.names[*codec.automatic_bos];
   const auto item = [](const char* kind, const std::string& id) {
     return Json{{kind, {{"id", id}, {"type_id", 0}}}};
   };
@@ -121,7 +121,7 @@ Json post_processor(const Codec& codec) {
           {"single", {begin, item("Sequence", "A")}},
           {"pair", {begin, item("Sequence", "A"), begin, item("Sequence", "B")}},
           {"special_tokens",
-           {{name, {{"id", name}, {"ids", {*codec.automatic_begin}}, {"tokens", {name}}}}}}};
+           {{name, {{"id", name}, {"ids", {*codec.automatic_bos}}, {"tokens", {name}}}}}}};
 }
 
 Json decoder(const SentencePieceFields& fields) {

@@ -14,7 +14,7 @@ Tokenizer::Tokenizer(std::shared_ptr<const Codec> codec, Conventions conventions
     : codec_(std::move(codec)),
       conventions_(std::move(conventions)),
       fingerprint_(hash_text(fmt::format("{} {} {}", hash_text(codec_->source), conventions_.end,
-                                         codec_->automatic_begin.value_or(-1)))) {
+                                         codec_->automatic_bos.value_or(-1)))) {
   std::erase(conventions_.stops, conventions_.end);
   conventions_.stops.insert(conventions_.stops.begin(), conventions_.end);
 }
@@ -32,7 +32,7 @@ std::vector<Token> Tokenizer::encode(std::string_view text, TextKind kind) const
 
 std::vector<Token> Tokenizer::encode_prompt(std::string_view text) const {
   std::vector<Token> tokens = encode(text);
-  if (tokens.empty() || (adds_begin() && tokens.front() != conventions_.begin))
+  if (tokens.empty() || (adds_bos() && tokens.front() != conventions_.begin))
     tokens.insert(tokens.begin(), conventions_.begin);
   return tokens;
 }

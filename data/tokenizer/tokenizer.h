@@ -47,7 +47,7 @@ class Tokenizer {
   [[nodiscard]] const std::string& name_of(Token token) const { return codec_->names.at(token); }
   [[nodiscard]] const Conventions& conventions() const { return conventions_; }
   [[nodiscard]] Token end_of_text() const { return conventions_.end; }
-  [[nodiscard]] bool adds_begin() const { return codec_->automatic_begin.has_value(); }
+  [[nodiscard]] bool adds_bos() const { return codec_->automatic_bos.has_value(); }
   [[nodiscard]] bool stops_at(Token token) const;
   // Of all that decides the tokens of a corpus of text.
   [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }

@@ -82,20 +82,20 @@ class Surroundings {
     const std::vector<Token> begins = ids_in("bos_token_id", codec);
     std::optional<Token> end = named("eos_token", codec);
     if (!end && !stops.empty()) end = stops.front();
-    if (!end) end = codec.declared_end;
+    if (!end) end = codec.declared_eos;
     for (const char* usual : {"<|end_of_text|>", "<|endoftext|>", "</s>", "<eos>"}) {
       if (!end) end = find(usual, codec);
     }
-    if (!end) end = codec.declared_begin;
+    if (!end) end = codec.declared_bos;
     if (!end) {
       throw std::invalid_argument(fmt::format(
-          "{}: has no end-of-text token; name one as eos_token in a {} beside tokenizer.json, or "
+          "{}: has no EOS token; name one as eos_token in a {} beside tokenizer.json, or "
           "train it with an eos_id",
           origin.string(), kSettingsFile));
     }
-    std::optional<Token> begin = codec.automatic_begin;
+    std::optional<Token> begin = codec.automatic_bos;
     if (!begin) begin = named("bos_token", codec);
-    if (!begin) begin = begins.empty() ? codec.declared_begin : begins.front();
+    if (!begin) begin = begins.empty() ? codec.declared_bos : begins.front();
     return {begin.value_or(*end), *end, named("pad_token", codec), stops, chat_template()};
   }
 
@@ -208,7 +208,7 @@ void Tokenizer::save(const fs::path& folder) const {
   if (!conventions_.chat_template.empty()) settings["chat_template"] = conventions_.chat_template;
   if (files.contains(kSentencePieceFile)) {
     settings[kExportField] = hash_text(files.at(kTokenizerJsonFile));
-    settings["add_bos_token"] = adds_begin();
+    settings["add_bos_token"] = adds_bos();
   }
   write_atomically(folder / kSettingsFile, to_json_text(settings));
 

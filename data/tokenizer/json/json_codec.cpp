@@ -121,7 +121,7 @@ class JsonCodec final : public Codec {
     const Json& ids = step.at("special_tokens").at(name).at("ids");
     if (ids.size() != 1 || !ids.at(0).is_number_unsigned() || ids[0] >= names.size())
       throw std::invalid_argument("the post-processor's " + name + " is not one of the tokens");
-    declared_begin = automatic_begin = ids[0].get<Token>();
+    declared_bos = automatic_bos = ids[0].get<Token>();
   }
 
   void apply_decoder(const Json& step) {
