@@ -202,6 +202,8 @@ void Tokenizer::save(const fs::path& folder) const {
   Json settings{{"tokenizer_class", "PreTrainedTokenizerFast"},
                 {"model_input_names", {"input_ids", "attention_mask"}},
                 {"clean_up_tokenization_spaces", false},
+                // Without it, transformers warns of Mistral's pattern for any large vocabulary.
+                {"fix_mistral_regex", false},
                 {"bos_token", name_of(conventions_.begin)},
                 {"eos_token", name_of(conventions_.end)}};
   if (conventions_.padding) settings["pad_token"] = name_of(*conventions_.padding);
