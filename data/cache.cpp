@@ -27,6 +27,8 @@ std::string tokens_entry(Corpus& corpus, Split split, const Tokenizer& tokenizer
     const Conventions conventions = for_tuning(tokenizer, *format).conventions();
     recipe += fmt::format(" {} {} {}", conventions.begin, fmt::join(conventions.stops, ","),
                           conventions.chat_template);
+  } else if (!tokenizer.keeps_pieces_apart()) {
+    recipe += " joined";
   }
   return fmt::format("{}-{}", name_of(split), hash_text(recipe));
 }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <iostream>
+#include <utility>
 
 #include "app/commands.h"
 #include "app/outcomes.h"
@@ -72,10 +73,11 @@ Outcome execute_generate(const GenerateFlags& flags, const CommonFlags& common) 
   if (common.dry_run)
     return plan_outcome({{"model", folder.path()}, {"device", machine.device_name()}});
 
+  // The prompt waits for the first text, so that a refused one leaves stdout empty.
+  std::string unprinted = prompt.is_chat ? "" : prompt.text;
   const TextSink print = [&](const std::string& text) {
-    if (!common.json) std::cout << text << std::flush;
+    if (!common.json) std::cout << std::exchange(unprinted, "") << text << std::flush;
   };
-  if (!prompt.is_chat) print(prompt.text);
   const Generated generated =
       generate(*loaded.model, loaded.tokenizer, prompt, flags.sampling, print);
   return {{{"prompt", prompt.text},

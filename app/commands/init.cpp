@@ -29,7 +29,7 @@ document = "file"       # what one document is in plain text; or "line", "paragr
 vocab_size = 4096       # trains SentencePiece; or path = "my.model"
 
 [model]
-architecture = "llama"  # or "gpt2"
+architecture = "llama"  # or "gpt2", "qwen3", "gemma3_text" and others
 size = "tiny"           # suits a CPU; "small", "medium" and "large" want a GPU
 
 [train]

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 
 #include "data/corpus/pieces.h"
@@ -14,7 +15,8 @@ Tokenizer::Tokenizer(std::shared_ptr<const Codec> codec, Conventions conventions
     : codec_(std::move(codec)),
       conventions_(std::move(conventions)),
       fingerprint_(hash_text(fmt::format("{} {} {}", hash_text(codec_->source), conventions_.end,
-                                         codec_->automatic_bos.value_or(-1)))) {
+                                         codec_->automatic_bos.value_or(-1)))),
+      keeps_pieces_apart_(codec_->keeps_pieces_apart) {
   std::erase(conventions_.stops, conventions_.end);
   conventions_.stops.insert(conventions_.stops.begin(), conventions_.end);
 }
@@ -65,6 +67,21 @@ bool Tokenizer::can_cut(std::string_view before, std::string_view after) const {
 
 bool Tokenizer::stops_at(Token token) const {
   return std::ranges::count(conventions_.stops, token) > 0;
+}
+
+void Tokenizer::require_embedding(Token token, std::int64_t embeddings,
+                                  const std::string& holder) const {
+  if (token < embeddings) return;
+  throw std::invalid_argument(
+      fmt::format("{} holds the added token {} (id {}), but the model's embedding ends at id {}; "
+                  "remove that token from the text",
+                  holder, name_of(token), token, embeddings - 1));
+}
+
+Tokenizer Tokenizer::with_pieces_apart() const {
+  Tokenizer changed = *this;
+  changed.keeps_pieces_apart_ = true;
+  return changed;
 }
 
 Tokenizer Tokenizer::with_chat_template(std::string source) const {

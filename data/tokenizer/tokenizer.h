@@ -37,13 +37,18 @@ class Tokenizer {
   [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
 
   // If not, consecutive pieces of a document are joined, and cut only where `can_cut` agrees.
-  [[nodiscard]] bool keeps_pieces_apart() const { return codec_->keeps_pieces_apart; }
+  [[nodiscard]] bool keeps_pieces_apart() const { return keeps_pieces_apart_; }
+  // For a run that has started on such tokens.
+  [[nodiscard]] Tokenizer with_pieces_apart() const;
   // Whether the two texts, encoded one after the other, give the tokens that they give joined.
   [[nodiscard]] bool can_cut(std::string_view before, std::string_view after) const;
 
   [[nodiscard]] std::int64_t size() const { return std::ssize(codec_->names); }
   // One more than the base vocabulary's largest id. An embedding may lack rows for the ids past it.
   [[nodiscard]] std::int64_t size_without_added_tokens() const { return codec_->base_size; }
+  // Throws std::invalid_argument if a model with so many embeddings has none for this token.
+  // `holder` says where it was found.
+  void require_embedding(Token token, std::int64_t embeddings, const std::string& holder) const;
   [[nodiscard]] const std::string& name_of(Token token) const { return codec_->names.at(token); }
   [[nodiscard]] const Conventions& conventions() const { return conventions_; }
   [[nodiscard]] Token end_of_text() const { return conventions_.end; }
@@ -59,6 +64,7 @@ class Tokenizer {
   std::shared_ptr<const Codec> codec_;
   Conventions conventions_;
   std::string fingerprint_;
+  bool keeps_pieces_apart_;
 };
 
 // Decodes token by token. Joined, its parts equal Tokenizer::decode of all the tokens.

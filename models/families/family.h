@@ -49,6 +49,7 @@ struct Family {
   // Gets a config with the shape, and adds what `read` reads.
   void (*write)(const ModelSpec& spec, nlohmann::json& config);
 
+  std::string warning_for_new_models = {};
   ShapeKeys keys = {};
   std::vector<Preset> presets = {{"tiny", 4, 128, 4, 2, 128},
                                  {"small", 12, 768, 12, 4, 1024},

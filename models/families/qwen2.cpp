@@ -18,11 +18,15 @@ void write(const ModelSpec& spec, nlohmann::json& config) {
 }  // namespace
 
 Family qwen2() {
-  return {.model_type = "qwen2",
-          .model_class = "Qwen2ForCausalLM",
-          .defaults = {{"num_key_value_heads", 32}, {"sliding_window", 4096}},
-          .read = read,
-          .write = write};
+  return {
+      .model_type = "qwen2",
+      .model_class = "Qwen2ForCausalLM",
+      .defaults = {{"num_key_value_heads", 32}, {"sliding_window", 4096}},
+      .read = read,
+      .write = write,
+      .warning_for_new_models =
+          "for a qwen2 model, AutoTokenizer of transformers applies Qwen's tokenization rules, "
+          "whatever tokenizer.json says; load any other tokenizer with PreTrainedTokenizerFast"};
 }
 
 }  // namespace trainyard::models

@@ -147,7 +147,7 @@ void Config::clear_what_is_replaced(const AnySetting& setting, const SettingList
     return;
   }
   for (Whole* shape : {&model.layers, &model.width, &model.heads, &model.kv_heads, &model.ffn_width,
-                       &model.context}) {
+                       &model.context, &model.head_width}) {
     if (!contains(in_same_source, shape)) shape->clear();
   }
 }

@@ -6,6 +6,7 @@
 
 #include "pipeline/evaluate/likelihood.h"
 #include "pipeline/evaluate/scoring.h"
+#include "pipeline/model_source/pretrained.h"
 
 namespace trainyard {
 namespace {
@@ -25,6 +26,7 @@ void warn_of_cut_prompts(const tasks::Task& task, const std::vector<tasks::Reque
 Scores score_model(const LoadedModel& loaded, const ScoringRequest& request, const Config& config,
                    distributed::Group& group) {
   const models::LanguageModel& model = *loaded.model;
+  const std::int64_t embeddings = model.spec().vocabulary;
   const std::int64_t positions = model.spec().positions();
   const auto within_model = [&](std::int64_t usual) {
     return std::min(positions, config.evaluate.context.value_or(usual));
@@ -32,6 +34,7 @@ Scores score_model(const LoadedModel& loaded, const ScoringRequest& request, con
   Scores scores;
   if (!request.validation.empty()) {
     const data::TokenStream stream(request.validation);
+    require_embeddings(stream, loaded.tokenizer, embeddings, "the validation data");
     const data::Dataset rows =
         dataset_with_targets(stream, within_model(request.validation_context));
     const std::int64_t at_once =
@@ -42,6 +45,9 @@ Scores score_model(const LoadedModel& loaded, const ScoringRequest& request, con
     const tasks::Task task(settings);
     spdlog::info("evaluate: {}, {} items", task.name, task.items.size());
     const std::vector<tasks::Request> requests = tasks::requests_of(task, loaded.tokenizer);
+    for (const tasks::Request& one : requests)
+      loaded.tokenizer.require_embedding(std::ranges::max(one.tokens), embeddings,
+                                         "the task " + task.name);
     const std::int64_t context = within_model(positions);
     warn_of_cut_prompts(task, requests, context);
     scores.tasks.emplace_back(task, score_requests(model, requests, context, group, task.name));

@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include <algorithm>
+
 #include "data/chat/chat_template.h"
 #include "models/layers/language_model.h"
 
@@ -28,6 +30,10 @@ Generated generate(const models::LanguageModel& model, const data::Tokenizer& to
                    const Prompt& prompt, const SamplingOptions& options, const TextSink& sink) {
   std::vector<data::Token> tokens =
       prompt.is_chat ? encode_chat(tokenizer, prompt) : tokenizer.encode_prompt(prompt.text);
+  tokenizer.require_embedding(std::ranges::max(tokens), model.spec().vocabulary, "the prompt");
+  // Either may be the larger.
+  const auto choices =
+      static_cast<std::size_t>(std::min(tokenizer.size(), model.spec().vocabulary));
   const std::int64_t context =
       std::min(model.spec().context, std::ssize(tokens) + options.max_tokens);
   data::TextStream stream(tokenizer);
@@ -45,10 +51,8 @@ Generated generate(const models::LanguageModel& model, const data::Tokenizer& to
   for (std::int64_t position = 0; position < options.max_tokens; ++position) {
     const at::Tensor input = at::tensor(at::ArrayRef(tokens).slice(tokens.size() - unseen));
     const at::Tensor logits = model.next_logits(input.to(model.placement().device), cache).cpu();
-    // A model may have more rows than its tokenizer has tokens.
     const data::Token token =
-        sample_token({logits.const_data_ptr<float>(), static_cast<std::size_t>(tokenizer.size())},
-                     options, position);
+        sample_token({logits.const_data_ptr<float>(), choices}, options, position);
     generated.ended = tokenizer.stops_at(token);
     if (generated.ended) break;
     tokens.push_back(token);

@@ -67,10 +67,19 @@ models::ModelSpec spec_from_config(const Config& config) {
 models::ModelSpec spec_for_tokenizer(const std::filesystem::path& folder,
                                      const data::Tokenizer& tokenizer) {
   models::ModelSpec spec = models::read_model_spec(folder);
-  if (tokenizer.size() <= spec.vocabulary) return spec;
+  const data::Conventions& conventions = tokenizer.conventions();
+  if (tokenizer.size_without_added_tokens() <= spec.vocabulary &&
+      std::max(conventions.begin, conventions.end) < spec.vocabulary)
+    return spec;
   throw std::invalid_argument(fmt::format(
       "{}: the tokenizer has {} tokens, but the model only {}; they do not belong together",
       shown(folder), tokenizer.size(), spec.vocabulary));
+}
+
+void require_embeddings(const data::TokenStream& stream, const data::Tokenizer& tokenizer,
+                        std::int64_t embeddings, const std::string& holder) {
+  if (tokenizer.size() > embeddings)
+    tokenizer.require_embedding(stream.largest_token(), embeddings, holder);
 }
 
 }  // namespace trainyard

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/shards/token_stream.h"
 #include "data/tokenizer/tokenizer.h"
 #include "pipeline/checkpoint/held_folder.h"
 #include "pipeline/config/config.h"
@@ -33,8 +34,13 @@ models::ModelSpec pretrained_spec(const Config& config, const std::filesystem::p
 // What a config would train, without a look at its data.
 models::ModelSpec spec_from_config(const Config& config);
 
-// The shape of the folder's model, if the tokenizer fits it.
+// The shape of the folder's model, if the tokenizer fits it. Added tokens may lie past its
+// embedding, as Gemma 3 1B's image token does.
 models::ModelSpec spec_for_tokenizer(const std::filesystem::path& folder,
                                      const data::Tokenizer& tokenizer);
+
+// Refuses a stream that holds such a token. `holder` says what the stream is.
+void require_embeddings(const data::TokenStream& stream, const data::Tokenizer& tokenizer,
+                        std::int64_t embeddings, const std::string& holder);
 
 }  // namespace trainyard

@@ -11,7 +11,8 @@
 namespace trainyard {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Manifest, identity, token_hashes, folder, from,
-                                                pretrained, launch, first_processes, job)
+                                                pretrained, launch, first_processes, job,
+                                                joins_pieces)
 
 namespace {
 

@@ -123,7 +123,8 @@ std::optional<data::Tokenizer> Experiment::fixed_tokenizer() const {
   const fs::path own = folder_.tokenizer();
   if (manifest_ && fs::exists(own) &&
       changes_between(config_, manifest_->identity, identity_).empty()) {
-    return data::Tokenizer::load(own);
+    const data::Tokenizer tokenizer = data::Tokenizer::load(own);
+    return manifest_->joins_pieces ? tokenizer : tokenizer.with_pieces_apart();
   }
   if (config_.train.from.has_value()) return data::Tokenizer::load(source_checkpoint());
   return std::nullopt;
@@ -134,6 +135,11 @@ const PreparedData& Experiment::open() {
   check();
   if (folder_.holds_run()) folder_.lock();
   const PreparedData& data = data_.emplace(preparation_.prepare(fixed_tokenizer()));
+  if (!manifest_) {
+    const std::int64_t embeddings = model_spec(data.tokenizer.size()).vocabulary;
+    require_embeddings(data.train, data.tokenizer, embeddings, "the training data");
+    require_embeddings(data.validation, data.tokenizer, embeddings, "the validation data");
+  }
   const Json token_hashes{{"train", data.train.facts().hash},
                           {"validation", data.validation.facts().hash}};
 
@@ -147,7 +153,8 @@ const PreparedData& Experiment::open() {
     manifest_ = {.identity = identity_,
                  .token_hashes = token_hashes,
                  .first_processes = member_.size,
-                 .job = member_.job};
+                 .job = member_.job,
+                 .joins_pieces = true};
   } else if (manifest_->token_hashes != token_hashes) {
     throw std::invalid_argument(fmt::format(
         "{}: the data now gives other tokens than this run trained on; restore its {}/. {}",

@@ -58,6 +58,12 @@ std::string choose_precision(const Experiment& experiment, const distributed::Ma
   return precision;
 }
 
+void warn_of_family(const ModelSettings& model) {
+  if (model.pretrained.has_value()) return;
+  const std::string& warning = models::find_family(*model.architecture)->warning_for_new_models;
+  if (!warning.empty()) spdlog::warn("{}", warning);
+}
+
 void announce(Experiment& experiment, const distributed::Machine& machine,
               const std::string& precision, const Learner& learner) {
   const Config& config = experiment.config();
@@ -84,7 +90,10 @@ Summary lead_training(Experiment& experiment, const PreparedData& data,
       *config.checkpoint.keep > 0) {
     start = adopt_source(experiment, start);
   }
-  if (start.empty()) warn_of_many_epochs(config, planned_epochs(experiment).value_or(0));
+  if (start.empty()) {
+    warn_of_many_epochs(config, planned_epochs(experiment).value_or(0));
+    warn_of_family(config.model);
+  }
   const bool needs_pretrained = start.empty() && config.model.pretrained.has_value();
   const TrainingRequest request{
       choose_precision(experiment, machine),

@@ -10,7 +10,7 @@ SHAPE = {
     "vocab_size": 503,
     "hidden_size": 42,
     "intermediate_size": 77,
-    "num_hidden_layers": 3,
+    "num_hidden_layers": 2,
     "num_attention_heads": 6,
     "num_key_value_heads": 2,
     "head_dim": 24,

@@ -18,6 +18,9 @@ from tokenizers import (
 )
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
+# The judges' models are tiny, and several workers share the cores.
+torch.set_num_threads(1)
+
 CONTEXT = 96
 BEGIN, END, END_OF_TURN = "<s>", "</s>", "<|eot|>"
 WORDS = r"(?i:'s|'t)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+"

@@ -9,7 +9,7 @@ import pytest
 import torch
 from families import FAMILIES, save_family
 from published import assert_same_logits, edit_json, load
-from replica import EOS, Setup, assert_same_first_gradients, assert_same_twenty_steps
+from replica import Setup, assert_same_first_gradients, assert_same_twenty_steps
 from support import assert_same_run, logged, losses, rewind, sets, train_sentencepiece
 
 MODEL_TYPES = list(dict.fromkeys(model_type for model_type, _ in FAMILIES.values()))
@@ -80,7 +80,7 @@ def test_greedy_text_and_scores(project, folder_of, name, device):
     scores = project.json("evaluate", "t.toml", "--model", folder, f"--device={device}")
     nats = 0
     for text in texts:
-        tokens = torch.tensor([EOS, *ids(stdin=text.encode())])
+        tokens = torch.tensor([1, *ids(stdin=text.encode())])
         logits = model(tokens[None, :-1]).logits[0]
         nats += torch.nn.functional.cross_entropy(logits, tokens[1:], reduction="sum").item()
     bits_per_byte = nats / torch.tensor(2.0).log().item() / len("".join(texts))
@@ -93,7 +93,8 @@ def test_from_scratch(project, model_type):
     if model_type in {"mistral", "phi3", "gemma3_text"}:
         settings["model.sliding_window"] = 5
     command = ["run", "a.toml", "--steps=20", *sets(settings)]
-    project.run(*command)
+    warned = "PreTrainedTokenizerFast" in project.run(*command).stderr
+    assert warned == (model_type == "qwen2")
     lines = logged(project.run_dir)
     assert lines[-1]["train.loss"] < lines[0]["train.loss"] - 0.5
     assert_same_logits(project.run_dir / "model")
@@ -132,7 +133,7 @@ OLDER_SPELLINGS = [
             "rope_theta": 900.0,
             "rope_local_base_freq": 50.0,
             "rope_scaling": {"rope_type": "linear", "factor": 8.0},
-            "sliding_window_pattern": 3,
+            "sliding_window_pattern": 2,
         },
     ),
     ("gemma3", ["rope_parameters", "query_pre_attn_scalar", "head_dim"], {}),
@@ -154,7 +155,7 @@ OLDER_SPELLINGS = [
         ["rope_parameters"],
         {
             "partial_rotary_factor": 0.5,
-            "rope_scaling": {"type": "su", "short_factor": [1.5] * 6, "long_factor": [7] * 6},
+            "rope_scaling": {"type": "longrope", "short_factor": [1.5] * 6, "long_factor": [7] * 6},
         },
     ),
 ]
@@ -168,6 +169,14 @@ def test_configs_as_they_are_published(project, folder_of, name, remove, fields)
     assert_same_logits(folder, load(project.run_dir / "model"))
 
 
+def test_long_rope_by_its_first_name(project, folder_of):
+    folder = shutil.copytree(folder_of("phi4-mini"), project.path / "model")
+    edit_json(
+        folder / "config.json", lambda config: config["rope_parameters"].update(rope_type="su")
+    )
+    assert_same_logits(folder, load(folder_of("phi4-mini")))
+
+
 @pytest.mark.parametrize(
     ("name", "fields", "message"),
     [
@@ -175,12 +184,12 @@ def test_configs_as_they_are_published(project, folder_of, name, remove, fields)
         ("gemma3", {"model_type": "gemma3"}, "gemma3_text"),
         ("gemma3", {"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
         ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
-        ("gemma3", {"layer_types": ["chunked_attention"] * 3}, "chunked_attention"),
-        ("qwen2", {"layer_types": ["full_attention"]}, "each of 3 layers"),
+        ("gemma3", {"layer_types": ["chunked_attention"] * 2}, "chunked_attention"),
+        ("qwen2", {"layer_types": ["full_attention"]}, "each of 2 layers"),
         ("qwen2", {"use_sliding_window": False}, "no sliding_window is in use"),
         ("qwen2", {"rope_scaling": {"type": "dynamic", "factor": 2}}, '"longrope"'),
         ("qwen3", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
-        ("mistral", {"layer_types": ["full_attention"] * 3}, "layer_types"),
+        ("mistral", {"layer_types": ["full_attention"] * 2}, "layer_types"),
         ("phi3", {"rope_scaling": {"type": "yarn", "factor": 2}}, '"yarn"'),
         ("phi3", {"rope_scaling": {"type": "longrope", "short_factor": [1]}}, "list of 12"),
         ("phi3", {"rope_parameters": {"partial_rotary_factor": 0.3}}, "would turn 7"),

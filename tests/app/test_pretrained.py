@@ -9,7 +9,7 @@ import pytest
 import torch
 from published import KINDS, LLAMA3_ROPE, assert_same_logits, edit_json, load
 from safetensors.torch import load_file, save_file
-from support import assert_same_run, checkpoint, logged, rewind, summary
+from support import assert_same_run, checkpoint, logged, read_shards, rewind, summary
 from transformers import AutoTokenizer
 
 LOAD_ALL = """
@@ -93,6 +93,64 @@ def test_rope_is_read_and_written_in_both_spellings(project, published):
     tune(project, folder, "--steps=1")
     written = json.loads((project.run_dir / "model/config.json").read_text())
     assert {key: written[key] for key in old} == old | {"rope_parameters": LLAMA3_ROPE}
+
+
+def test_an_added_token_past_the_embedding_matters_only_in_the_data(project, published):
+    folder = shutil.copytree(published("smollm2"), project.path / "model")
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer.add_tokens([*(f"<spare{index}>" for index in range(5)), "<image>"])
+    tokenizer.save_pretrained(folder)
+    assert tokenizer.convert_tokens_to_ids("<image>") == load(folder).config.vocab_size
+    tune(project, folder, "--steps=2")
+    assert_same_greedy_text(project, project.run_dir / "model")
+    assert "the prompt holds the added token <image>" in project.refused(
+        "generate", folder, "--prompt=An <image>"
+    )
+
+    project.write("items.jsonl", '{"text": "An <image>"}')
+    project.write("t.toml", '[evaluate.tasks.t]\nkind = "perplexity"\npath = "items.jsonl"')
+    for command, holder in [
+        (["evaluate", "t.toml", "--model=model"], "the task t"),
+        (
+            ["evaluate", "a.toml", "--model=model", "--set=data.validation=items.jsonl"],
+            "the validation data",
+        ),
+        (
+            [
+                "run",
+                "a.toml",
+                "--name=b",
+                "--set=model.pretrained=model",
+                "--set=data.train=items.jsonl",
+                "--set=data.validation=corpus",
+            ],
+            "the training data",
+        ),
+    ]:
+        assert f"{holder} holds the added token <image>" in project.run(*command, code=2).stderr
+    assert not (project.path / "runs/b").exists()
+
+
+def test_a_run_without_joins_pieces_keeps_its_cuts_at_16_kib(project, published):
+    text = "." * 2 + "the" * 8000
+    project.write("long.txt", text)
+    settings = [
+        f"--set=model.pretrained={published('gpt2')}",
+        "--set=data.train=long.txt",
+        "--set=data.validation=corpus",
+    ]
+    project.run("train", "a.toml", "--steps=1", *settings)
+    tokenizer = AutoTokenizer.from_pretrained(published("gpt2"))
+
+    def prepared():
+        return read_shards(project.json("prepare", "runs/a")["train"]["folder"])[0][:-1]
+
+    whole = tokenizer(text).input_ids
+    assert prepared() == whole
+    edit_json(project.run_dir / "manifest.json", lambda manifest: manifest.pop("joins_pieces"))
+    assert (
+        prepared() == tokenizer(text[:16384]).input_ids + tokenizer(text[16384:]).input_ids != whole
+    )
 
 
 def test_the_defaults_are_one_gentle_epoch(project, published):
