@@ -12,7 +12,8 @@
   ROW(mistral)                  \
   ROW(gemma3)                   \
   ROW(phi3)                     \
-  ROW(olmo2)
+  ROW(olmo2)                    \
+  ROW(smollm3)
 
 namespace trainyard::models {
 

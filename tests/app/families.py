@@ -54,6 +54,18 @@ FAMILIES = {
         {"hidden_size": 144, "original_max_position_embeddings": 16, "rope_parameters": LONG_ROPE},
     ),
     "olmo2": ("olmo2", {}),
+    "smollm3": (
+        "smollm3",
+        WINDOW
+        | {
+            "no_rope_layers": [0, 1],
+            "use_sliding_window": True,
+            "rope_parameters": YARN | {"rope_theta": 900.0},
+            "mlp_bias": True,
+        },
+    ),
+    # Without RoPE the keys' bias has a gradient of 0, so that only rounding would be compared.
+    "smollm3-biases": ("smollm3", {"attention_bias": True}),
 }
 
 

@@ -110,6 +110,14 @@ def test_from_scratch(project, model_type):
     assert_same_run(resumed.run_dir, project.run_dir)
 
 
+@pytest.mark.parametrize("layers", [1, 3, 4, 9])
+def test_a_new_smollm3_has_no_rope_in_every_fourth_layer(project, layers):
+    settings = {"model.architecture": "smollm3", "model.layers": layers}
+    project.run("train", "a.toml", "--steps=2", *sets(settings))
+    assert_same_logits(project.run_dir / "model")
+    assert load(project.run_dir / "model").config.no_rope_layers == ([1, 1, 1, 0] * 3)[:layers]
+
+
 @GPU
 @pytest.mark.parametrize("model_type", MODEL_TYPES)
 def test_fp8_follows_bf16(project, model_type):
@@ -158,6 +166,14 @@ OLDER_SPELLINGS = [
             "rope_scaling": {"type": "longrope", "short_factor": [1.5] * 6, "long_factor": [7] * 6},
         },
     ),
+    ("smollm3", ["no_rope_layers", "layer_types"], {"no_rope_layer_interval": 2}),
+    ("smollm3", ["no_rope_layers", "layer_types"], {"no_rope_layer_interval": 1}),
+    ("smollm3", ["rope_parameters", "tie_word_embeddings"], {"no_rope_layers": [1, 0, 1]}),
+    (
+        "smollm3",
+        ["rope_parameters", "layer_types"],
+        {"rope_theta": 5e6, "rope_scaling": None, "use_sliding_window": False},
+    ),
 ]
 
 
@@ -193,6 +209,9 @@ def test_long_rope_by_its_first_name(project, folder_of):
         ("phi3", {"rope_scaling": {"type": "yarn", "factor": 2}}, '"yarn"'),
         ("phi3", {"rope_scaling": {"type": "longrope", "short_factor": [1]}}, "list of 12"),
         ("phi3", {"rope_parameters": {"partial_rotary_factor": 0.3}}, "would turn 7"),
+        ("smollm3", {"no_rope_layers": [1]}, "each of 2 layers"),
+        ("smollm3", {"no_rope_layers": [1, 2]}, "must be 1 or 0"),
+        ("smollm3", {"use_sliding_window": False}, "no sliding_window is in use"),
     ],
 )
 def test_other_options_are_refused_by_name(project, folder_of, name, fields, message):
