@@ -24,7 +24,7 @@ std::string tokens_entry(Corpus& corpus, Split split, const Tokenizer& tokenizer
   std::string recipe =
       fmt::format("{} {} {}", kShardVersion, corpus.fingerprint(split), tokenizer.fingerprint());
   if (const std::optional<ExampleFormat>& format = corpus.example_format()) {
-    const Conventions conventions = for_tuning(tokenizer, *format).conventions();
+    const Conventions conventions = for_fine_tuning(tokenizer, *format).conventions();
     recipe += fmt::format(" {} {} {}", conventions.begin, fmt::join(conventions.stops, ","),
                           conventions.chat_template);
   } else if (!tokenizer.keeps_pieces_apart()) {
@@ -126,7 +126,7 @@ TokenStream Cache::tokens(Corpus& corpus, Split split, const Tokenizer& tokenize
     spdlog::info("{} tokens: tokenizing {:.3f} MB, as none are cached for this text and tokenizer",
                  name_of(split), static_cast<double>(bytes) / 1e6);
     corpus.remember();
-    TokenStreamWriter writer(folder, tokenizer.size(), tokenizer.end_of_text());
+    TokenStreamWriter writer(folder, tokenizer.size(), tokenizer.eos());
     tokenize_split(corpus, split, tokenizer, threads, writer, progress);
   });
   TokenStream stream(folder_ / entry);

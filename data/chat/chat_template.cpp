@@ -42,7 +42,7 @@ ChatTemplate::ChatTemplate(const Tokenizer& tokenizer, bool knows_date)
         return std::make_shared<const jinja::Template>(tokenizer.conventions().chat_template);
       })),
       begin_(tokenizer.name_of(tokenizer.conventions().begin)),
-      end_(tokenizer.name_of(tokenizer.end_of_text())),
+      end_(tokenizer.name_of(tokenizer.eos())),
       knows_date_(knows_date) {
   const Conventions& conventions = tokenizer.conventions();
   if (conventions.padding) padding_ = tokenizer.name_of(*conventions.padding);

@@ -28,7 +28,7 @@ std::int64_t count_within(const Tokenizer& tokenizer, std::span<const Token> tok
 
 }  // namespace
 
-Tokenizer for_tuning(const Tokenizer& tokenizer, const ExampleFormat& format) {
+Tokenizer for_fine_tuning(const Tokenizer& tokenizer, const ExampleFormat& format) {
   const bool adds_bos = tokenizer.adds_bos();
   if (format.prompt) {
     return tokenizer.with_chat_template(
@@ -40,7 +40,7 @@ Tokenizer for_tuning(const Tokenizer& tokenizer, const ExampleFormat& format) {
 }
 
 ExampleEncoder::ExampleEncoder(const Tokenizer& tokenizer, const ExampleFormat& format)
-    : tokenizer_(for_tuning(tokenizer, format)) {
+    : tokenizer_(for_fine_tuning(tokenizer, format)) {
   if (!format.prompt) chat_.emplace(tokenizer_, /*knows_date=*/false);
 }
 
@@ -96,7 +96,7 @@ EncodedExample ExampleEncoder::encode_chat(const std::vector<Message>& messages)
   const Rendered rendered = render(messages);
   check_all_are_printed(messages, rendered.text);
   const std::string_view text = rendered.text;
-  const std::string& end_name = tokenizer_.name_of(tokenizer_.end_of_text());
+  const std::string& end_name = tokenizer_.name_of(tokenizer_.eos());
   EncodedExample encoded{.tokens = tokenizer_.encode(text, TextKind::kMarkup)};
   std::vector<Token>& tokens = encoded.tokens;
   encoded.is_target.resize(tokens.size());
@@ -131,7 +131,7 @@ EncodedExample ExampleEncoder::encode(const Example& example) const {
   }
   std::vector<Token>& tokens = encoded.tokens;
   if (tokens.empty() || encoded.is_target.back() == 0 || !tokenizer_.stops_at(tokens.back())) {
-    tokens.push_back(tokenizer_.end_of_text());
+    tokens.push_back(tokenizer_.eos());
     encoded.is_target.push_back(1);
   }
   if (encoded.is_target.front() != 0) {  // a target needs something before it

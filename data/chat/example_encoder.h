@@ -10,8 +10,8 @@ struct EncodedExample {
   std::int64_t response_bytes = 0;
 };
 
-// The tokenizer with the chat template that a model tuned on this format is to be used with.
-Tokenizer for_tuning(const Tokenizer& tokenizer, const ExampleFormat& format);
+// The tokenizer with the chat template that a model fine-tuned on this format is to be used with.
+Tokenizer for_fine_tuning(const Tokenizer& tokenizer, const ExampleFormat& format);
 
 // The targets of an example are its responses, each with the token that ends it.
 class ExampleEncoder {

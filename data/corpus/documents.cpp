@@ -112,7 +112,8 @@ void read_documents(const fs::path& file, const ReadOptions& options, const Piec
   DocumentCutter cutter(sink);
   if (options.examples) {
     text.refuse(
-        1, "is read as plain text, but tuning needs records; if it holds them, set data.format");
+        1,
+        "is read as plain text, but fine-tuning needs records; if it holds them, set data.format");
   } else if (options.unit == DocumentUnit::kLine) {
     read_line_documents(text, cutter);
   } else if (options.unit == DocumentUnit::kParagraph) {

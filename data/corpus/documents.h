@@ -30,7 +30,7 @@ struct ReadOptions {
   }
 };
 
-// What a reading has passed over.
+// What a reading has skipped.
 struct Omissions {
   std::int64_t bad_records = 0;
   std::int64_t empty_records = 0;

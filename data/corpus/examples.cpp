@@ -8,7 +8,7 @@ Example ExampleFormat::read(const Record& record) const {
   if (prompt) {
     for (const FieldTemplate::Part& part : response->parts()) {
       if (part.is_field && record.field(part.text, "data.response").is_null())
-        record.refuse(fmt::format(R"(the response "{}" is null; mend or remove it)", part.text));
+        record.refuse(fmt::format(R"(the response "{}" is null; fix or remove it)", part.text));
     }
     return {{{"user", prompt->fill(record, "data.prompt")},
              {kAssistant, response->fill(record, "data.response")}},
@@ -31,7 +31,7 @@ Example ExampleFormat::read(const Record& record) const {
   }
   if (example.messages.empty() || example.messages.back().role != kAssistant) {
     record.refuse(
-        R"(the last message must have the role "assistant", as there is nothing to learn after that; mend or remove it)");
+        R"(the last message must have the role "assistant", as there is nothing to learn after that; fix or remove it)");
   }
   return example;
 }

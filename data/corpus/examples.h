@@ -6,7 +6,7 @@
 
 #include "data/corpus/field_template.h"
 
-// Records for supervised tuning, in which only the responses are learned.
+// Records for supervised fine-tuning (SFT), in which only the responses are trained on.
 namespace trainyard::data {
 
 constexpr const char* kAssistant = "assistant";

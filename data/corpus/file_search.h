@@ -6,7 +6,7 @@
 namespace trainyard::data {
 
 // The files that a path, a folder or a glob (`*`, `?`, `[...]`, `**`) names, in a fixed order.
-// Searching passes over hidden names, Trainyard's own outputs and what is in `excluded`.
+// Searching skips hidden names, Trainyard's own outputs and what is in `excluded`.
 std::vector<std::filesystem::path> find_files(const std::filesystem::path& pattern,
                                               const std::vector<std::filesystem::path>& excluded);
 

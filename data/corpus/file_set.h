@@ -9,7 +9,7 @@ namespace trainyard::data {
 
 struct CorpusFile {
   std::filesystem::path path;
-  bool was_found = false;  // in a folder or by a glob, and so passed over if it is binary
+  bool was_found = false;  // in a folder or by a glob, and so skipped if it is binary
   std::size_t source = 0;  // among those that are mixed by weight
 };
 

@@ -61,7 +61,7 @@ const std::string& Record::text(const std::string& name, std::string_view settin
   const Json& value = field(name, setting);
   if (value.is_string()) return value.get_ref<const std::string&>();
   refuse(
-      fmt::format("the field \"{}\" must be a string, but is of type {}; mend or remove the record",
+      fmt::format("the field \"{}\" must be a string, but is of type {}; fix or remove the record",
                   name, value.type_name()));
 }
 
@@ -92,11 +92,12 @@ std::string WantedField::missing_among(const std::vector<std::string>& present) 
   std::string known = fmt::format("{}", fmt::join(present, ", "));
   if (known.size() > kLongestList)
     known = known.substr(0, known.rfind(' ', kLongestList)).substr(0, kLongestList) + " ...";
-  const char* other_way = setting == "data.text_field"
-                              ? ". It takes a list if the files differ. To tune, set data.prompt "
-                                "and data.response, or data.messages_field"
-                              : "";
-  return fmt::format("no field \"{}\"; mend the record, or make {} name one of: {}{}",
+  const char* other_way =
+      setting == "data.text_field"
+          ? ". It takes a list if the files differ. To fine-tune, set data.prompt "
+            "and data.response, or data.messages_field"
+          : "";
+  return fmt::format("no field \"{}\"; fix the record, or make {} name one of: {}{}",
                      fmt::join(names, "\" or \""), setting, known, other_way);
 }
 

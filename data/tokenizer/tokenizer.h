@@ -51,7 +51,7 @@ class Tokenizer {
   void require_embedding(Token token, std::int64_t embeddings, const std::string& holder) const;
   [[nodiscard]] const std::string& name_of(Token token) const { return codec_->names.at(token); }
   [[nodiscard]] const Conventions& conventions() const { return conventions_; }
-  [[nodiscard]] Token end_of_text() const { return conventions_.end; }
+  [[nodiscard]] Token eos() const { return conventions_.end; }
   [[nodiscard]] bool adds_bos() const { return codec_->automatic_bos.has_value(); }
   [[nodiscard]] bool stops_at(Token token) const;
   // Of all that decides the tokens of a corpus of text.

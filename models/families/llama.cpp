@@ -7,13 +7,13 @@ namespace {
 void read(const ConfigFields& config, ModelSpec& spec) {
   read_llama_options(config, spec);
   read_attention_bias(config, spec);
-  for (BlockSpec& block : spec.blocks) block.mlp.bias = config.flag("mlp_bias", false);
+  read_mlp_bias(config, spec);
 }
 
 void write(const ModelSpec& spec, nlohmann::json& config) {
   write_llama_options(spec, config);
   write_attention_bias(spec, config);
-  config["mlp_bias"] = spec.blocks.front().mlp.bias;
+  write_mlp_bias(spec, config);
 }
 
 }  // namespace

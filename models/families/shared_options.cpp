@@ -37,6 +37,18 @@ void write_attention_bias(const ModelSpec& spec, nlohmann::json& config) {
   config["attention_bias"] = spec.blocks.front().attention.qkv_bias;
 }
 
+void read_mlp_bias(const ConfigFields& config, ModelSpec& spec) {
+  for (BlockSpec& block : spec.blocks) block.mlp.bias = config.flag("mlp_bias", false);
+}
+
+void write_mlp_bias(const ModelSpec& spec, nlohmann::json& config) {
+  config["mlp_bias"] = spec.blocks.front().mlp.bias;
+}
+
+std::int64_t window_in_use(const ConfigFields& config) {
+  return config.flag("use_sliding_window", false) ? config.size("sliding_window", 0) : 0;
+}
+
 void read_layer_types(const ConfigFields& config, ModelSpec& spec, std::int64_t window,
                       const std::function<bool(std::int64_t layer)>& slides_by_default) {
   const std::vector<bool> listed =
@@ -62,8 +74,7 @@ nlohmann::json sliding_window(const ModelSpec& spec) {
 }
 
 void read_qwen_windows(const ConfigFields& config, ModelSpec& spec) {
-  const std::int64_t window =
-      config.flag("use_sliding_window", false) ? config.size("sliding_window", 0) : 0;
+  const std::int64_t window = window_in_use(config);
   const std::int64_t first = config.count("max_window_layers", 28);
   read_layer_types(config, spec, window,
                    [&](std::int64_t layer) { return window > 0 && layer >= first; });

@@ -8,7 +8,7 @@
 // The options of config.json that several families have in common.
 namespace trainyard::models {
 
-// SwiGLU, and one RoPE for all blocks.
+// hidden_act, and one RoPE for all blocks. Biases and windows are left to the functions below.
 void read_llama_options(const ConfigFields& config, ModelSpec& spec, const RopeKeys& keys = {});
 // It takes the RoPE of the first block that has one.
 void write_llama_options(const ModelSpec& spec, nlohmann::json& config, const RopeKeys& keys = {});
@@ -17,6 +17,12 @@ void write_llama_options(const ModelSpec& spec, nlohmann::json& config, const Ro
 void read_attention_bias(const ConfigFields& config, ModelSpec& spec);
 void write_attention_bias(const ModelSpec& spec, nlohmann::json& config);
 
+// mlp_bias: on gate, up and down.
+void read_mlp_bias(const ConfigFields& config, ModelSpec& spec);
+void write_mlp_bias(const ModelSpec& spec, nlohmann::json& config);
+
+// sliding_window if use_sliding_window is set, else 0.
+std::int64_t window_in_use(const ConfigFields& config);
 // Gives `window` to the blocks that layer_types marks as sliding, or without that key to those for
 // which `slides_by_default` holds. A window of 0 is then refused.
 void read_layer_types(const ConfigFields& config, ModelSpec& spec, std::int64_t window,

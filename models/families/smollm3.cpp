@@ -17,14 +17,12 @@ std::vector<bool> layers_with_rope(const ConfigFields& config, std::int64_t laye
 void read(const ConfigFields& config, ModelSpec& spec) {
   read_llama_options(config, spec);
   read_attention_bias(config, spec);
+  read_mlp_bias(config, spec);
   const std::vector<bool> has_rope = layers_with_rope(config, spec.layers);
   for (std::int64_t layer = 0; layer < spec.layers; ++layer) {
-    BlockSpec& block = spec.blocks[layer];
-    block.mlp.bias = config.flag("mlp_bias", false);
-    if (!has_rope[layer]) block.attention.rope.reset();
+    if (!has_rope[layer]) spec.blocks[layer].attention.rope.reset();
   }
-  const std::int64_t window =
-      config.flag("use_sliding_window", false) ? config.size("sliding_window", 0) : 0;
+  const std::int64_t window = window_in_use(config);
   read_layer_types(config, spec, window,
                    [&](std::int64_t layer) { return window > 0 && !has_rope[layer]; });
 }
@@ -32,7 +30,7 @@ void read(const ConfigFields& config, ModelSpec& spec) {
 void write(const ModelSpec& spec, nlohmann::json& config) {
   write_llama_options(spec, config);
   write_attention_bias(spec, config);
-  config["mlp_bias"] = spec.blocks.front().mlp.bias;
+  write_mlp_bias(spec, config);
   for (const BlockSpec& block : spec.blocks)
     config["no_rope_layers"].push_back(block.attention.rope ? 1 : 0);
   write_layer_types(spec, config);

@@ -172,7 +172,7 @@ std::optional<data::Tokenizer> Preparation::existing_tokenizer() {
 data::Tokenizer Preparation::for_data(const data::Tokenizer& tokenizer) const {
   if (!corpus_.example_format()) return tokenizer;
   const Path& file = config_.data.chat_template;
-  if (!file.has_value()) return data::for_tuning(tokenizer, *corpus_.example_format());
+  if (!file.has_value()) return data::for_fine_tuning(tokenizer, *corpus_.example_format());
   const std::string source = data::TextFile(shown(*file)).read_all();
   if (data::is_blank(source)) file.refuse(shown(*file) + " is empty");
   return tokenizer.with_chat_template(source);

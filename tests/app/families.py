@@ -61,12 +61,13 @@ FAMILIES = {
             "no_rope_layers": [0, 1],
             "use_sliding_window": True,
             "rope_parameters": YARN | {"rope_theta": 900.0},
+            "attention_bias": True,
             "mlp_bias": True,
         },
     ),
-    # Without RoPE the keys' bias has a gradient of 0, so that only rounding would be compared.
-    "smollm3-biases": ("smollm3", {"attention_bias": True}),
 }
+# The model types that take model.sliding_window.
+WITH_WINDOW = {"mistral", "phi3", "gemma3_text"}
 
 
 def save_family(name, sentencepiece_model, folder):

@@ -93,13 +93,15 @@ def assert_same_first_gradients(setup, tolerance):
     backward(theirs, setup.train, 0)
 
     moments = load_file(checkpoint(setup.start, 1) / "optimizer.safetensors")
-    errors = {
-        name: relative_error(moments[f"{name}.exp_avg"] / (1 - BETA1), parameter.grad)
-        for name, parameter in theirs.named_parameters()
-    }
-    norm = (
-        torch.cat([parameter.grad.flatten() for parameter in theirs.parameters()]).double().norm()
-    )
+    norm = torch.cat([one.grad.flatten() for one in theirs.parameters()]).double().norm()
+    errors = {}
+    for name, parameter in theirs.named_parameters():
+        found = moments[f"{name}.exp_avg"] / (1 - BETA1)
+        # A key bias without RoPE changes no score, so its gradient is 0 but for rounding.
+        is_zero = parameter.grad.norm() < 1e-7 * norm
+        errors[name] = (
+            (found.norm() / norm).item() if is_zero else relative_error(found, parameter.grad)
+        )
     norm_error = abs(logged(setup.start)[0]["train.grad_norm"] / norm.item() - 1)
     print(f"worst gradient {max(errors.values()):.1e}, norm {norm_error:.1e}")
     assert {name: error for name, error in errors.items() if not error < tolerance} == {}

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 import torch
-from families import FAMILIES, save_family
+from families import FAMILIES, WITH_WINDOW, save_family
 from published import assert_same_logits, edit_json, load
 from replica import Setup, assert_same_first_gradients, assert_same_twenty_steps
 from support import assert_same_run, logged, losses, rewind, sets, train_sentencepiece
@@ -90,7 +90,7 @@ def test_greedy_text_and_scores(project, folder_of, name, device):
 @pytest.mark.parametrize("model_type", MODEL_TYPES)
 def test_from_scratch(project, model_type):
     settings = {"model.architecture": model_type, "model.head_width": 10, "model.layers": 6}
-    if model_type in {"mistral", "phi3", "gemma3_text"}:
+    if model_type in WITH_WINDOW:
         settings["model.sliding_window"] = 5
     command = ["run", "a.toml", "--steps=20", *sets(settings)]
     warned = "PreTrainedTokenizerFast" in project.run(*command).stderr
@@ -124,13 +124,14 @@ def test_fp8_follows_bf16(project, model_type):
     if not project.has_fp8():
         pytest.skip("needs a GPU with fp8")
     settings = {"model.architecture": model_type, "model.width": 64, "model.ffn_width": 192}
-    if model_type in {"mistral", "phi3", "gemma3_text"}:
+    if model_type in WITH_WINDOW:
         settings["model.sliding_window"] = 9
+    settings["optimizer.lr"] = 1e-3  # at the usual rate the loss spikes, where rounding decides
     for precision in ("bf16", "fp8"):
         options = ["--device=cuda", f"--mixed-precision={precision}", f"--name={precision}"]
         project.run("train", "a.toml", *options, *sets(settings))
     runs = project.path / "runs"
-    assert losses(runs / "fp8") == pytest.approx(losses(runs / "bf16"), rel=0.03)
+    assert losses(runs / "fp8") == pytest.approx(losses(runs / "bf16"), rel=0.02)
 
 
 OLDER_SPELLINGS = [

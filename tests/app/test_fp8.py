@@ -41,7 +41,7 @@ def test_its_scales_are_in_the_checkpoint(project, on_gpu, architecture):
     command = [*on_gpu, *sets({"run.deterministic": True, "model.architecture": architecture})]
     project.run(*command)
     peaks = load_file(checkpoint(project.run_dir, 20) / "optimizer.safetensors")["fp8_peaks"]
-    assert (peaks > 0).sum() == 3 * 2 * 4  # two blocks of four products
+    assert (peaks > 0).sum() == 3 * 2 * 4  # two blocks of four GEMMs
     resumed = project.copied_to(project.path / "copy")
     rewind(resumed.run_dir, 20)
     resumed.run(*command)

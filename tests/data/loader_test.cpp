@@ -59,11 +59,11 @@ TEST(Shards, HoldTheTokensOfWholeDocumentsWithAnyThreadCount) {
   const Tokenizer tokenizer = small_tokenizer();
   const std::string text = babble(700'000);
   std::vector<Token> expected = tokenizer.encode(text);
-  expected.push_back(tokenizer.end_of_text());
+  expected.push_back(tokenizer.eos());
   for (const int threads : {1, 3}) {
     TempFolder folder;
     Corpus corpus({.validation_files = {{folder.write("text", text)}}});
-    TokenStreamWriter writer(folder.path(), tokenizer.size(), tokenizer.end_of_text(), 50'000);
+    TokenStreamWriter writer(folder.path(), tokenizer.size(), tokenizer.eos(), 50'000);
     tokenize_split(corpus, Split::kValidation, tokenizer, threads, writer,
                    [](std::int64_t, std::int64_t) {});
     const TokenStream stream(folder.path());
@@ -79,7 +79,7 @@ int tokenize_part(const std::filesystem::path& file, const ReadOptions& options,
   struct Stop {};
   const Tokenizer tokenizer = small_tokenizer();
   Corpus corpus({.validation_files = {{file}}, .options = options});
-  TokenStreamWriter writer(folder.path(), tokenizer.size(), tokenizer.end_of_text(), 70'001);
+  TokenStreamWriter writer(folder.path(), tokenizer.size(), tokenizer.eos(), 70'001);
   int reports = 0;
   try {
     tokenize_split(corpus, Split::kValidation, tokenizer, 2, writer,

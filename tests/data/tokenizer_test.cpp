@@ -22,7 +22,7 @@ TEST(Tokenizer, DecodingGivesTheTextBack) {
   for (const std::string text : kAwkwardTexts) {
     const std::vector<Token> tokens = tokenizer.encode(text);
     EXPECT_EQ(tokenizer.decode(tokens), text);
-    EXPECT_THAT(tokens, testing::Not(testing::Contains(tokenizer.end_of_text())));
+    EXPECT_THAT(tokens, testing::Not(testing::Contains(tokenizer.eos())));
   }
 }
 

@@ -24,11 +24,12 @@ std::vector<ModelSpec> awkward_specs() {
 // Two unlike blocks, with combinations that no family has.
 ModelSpec mixed_spec() {
   ModelSpec spec = new_spec({"gemma3_text", 2, 64, 2, 1, 96, 19, 301, true});
-  spec.blocks[0] = {.attention = {.qkv_bias = true, .rope = ops::RopeSpec{.rotary_fraction = 0.5}},
-                    .mlp = {.bias = true}};
+  spec.blocks[0] = {
+      .attention = {.output_bias = true, .rope = ops::RopeSpec{.rotary_fraction = 0.5}},
+      .mlp = {.bias = true}};
   spec.blocks[1] = {.norm = NormKind::kLayer,
                     .norm_place = NormPlace::kAfter,
-                    .attention = {.output_bias = true, .qk_norm = QkNorm::kAcrossHeads}};
+                    .attention = {.qkv_bias = true, .qk_norm = QkNorm::kAcrossHeads}};
   return spec;
 }
 
