@@ -71,6 +71,12 @@ std::int64_t ConfigFields::count(const std::string& key, std::int64_t fallback) 
   return find(key) == 0 ? 0 : size(key, fallback);
 }
 
+std::optional<std::int64_t> ConfigFields::index(const std::string& key, std::int64_t end) const {
+  const nlohmann::json value = find(key);
+  if (!value.is_number_unsigned() || value >= end) return std::nullopt;
+  return value.get<std::int64_t>();
+}
+
 std::vector<double> ConfigFields::positives(const std::string& key, std::int64_t length) const {
   const nlohmann::json values = find(key);
   const auto is_positive = [](const nlohmann::json& one) { return one.is_number() && one > 0; };

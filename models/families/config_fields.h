@@ -28,6 +28,8 @@ class ConfigFields {
   [[nodiscard]] std::string text(const std::string& key) const;
   // Like size(), but it may be 0.
   [[nodiscard]] std::int64_t count(const std::string& key, std::int64_t fallback) const;
+  // Empty unless it is a whole number from 0 to below `end`.
+  [[nodiscard]] std::optional<std::int64_t> index(const std::string& key, std::int64_t end) const;
   // A list of so many positive numbers.
   [[nodiscard]] std::vector<double> positives(const std::string& key, std::int64_t length) const;
   // A list that holds `yes` or `no` for each of at least so many layers.

@@ -25,6 +25,7 @@ struct ShapeKeys {
   std::string kv_heads = "num_key_value_heads";  // empty if the family has no choice of it
   std::string head_width = "head_dim";           // likewise
   std::string ffn_width = "intermediate_size";
+  bool needs_ffn_width = true;  // else config.json may leave it to default_ffn_width
   std::string positions = "max_position_embeddings";
   std::string norm_epsilon = "rms_norm_eps";
 };
@@ -50,6 +51,7 @@ struct Family {
   void (*write)(const ModelSpec& spec, nlohmann::json& config);
 
   std::string warning_for_new_models = {};
+  bool overflows_fp16 = false;  // with its published weights
   ShapeKeys keys = {};
   std::vector<Preset> presets = {{"tiny", 4, 128, 4, 2, 128},
                                  {"small", 12, 768, 12, 4, 1024},

@@ -42,6 +42,10 @@ void write(const ModelSpec& spec, nlohmann::json& config) {
   write_attention_bias(spec, config);
   write_layer_types(spec, config);
   if (config["sliding_window"].is_null()) config.erase("sliding_window");  // transformers needs one
+  // Older transformers read this in place of layer_types.
+  const auto global = std::ranges::find(
+      spec.blocks, 0, [](const BlockSpec& block) { return block.attention.window; });
+  config["sliding_window_pattern"] = global - spec.blocks.begin() + 1;
   for (const BlockSpec& block : spec.blocks)
     write_rope(block.attention.rope.value(), spec, config, rope_keys(block));
 }
@@ -58,7 +62,8 @@ Family gemma3() {
                        {"sliding_window", 4096},
                        {"rope_theta", 1e6}},
           .read = read,
-          .write = write};
+          .write = write,
+          .overflows_fp16 = true};
 }
 
 }  // namespace trainyard::models

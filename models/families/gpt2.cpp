@@ -49,6 +49,7 @@ Family gpt2() {
                    .kv_heads = "",
                    .head_width = "",
                    .ffn_width = "n_inner",
+                   .needs_ffn_width = false,
                    .positions = "n_positions",
                    .norm_epsilon = "layer_norm_epsilon"},
           .presets = {{"tiny", 4, 128, 4, 4, 128},

@@ -23,7 +23,9 @@ ModelShape read_shape(const ConfigFields& config, const Family& family) {
                    .tie_embeddings = config.flag("tie_word_embeddings", family.ties_embeddings()),
                    .norm_epsilon = config.positive(keys.norm_epsilon, 1e-6)};
   shape.kv_heads = size_if_known(keys.kv_heads, shape.heads);
-  shape.ffn_width = config.size(keys.ffn_width, family.default_ffn_width(shape.width));
+  shape.ffn_width = keys.needs_ffn_width
+                        ? config.size(keys.ffn_width)
+                        : config.size(keys.ffn_width, family.default_ffn_width(shape.width));
   shape.own_head_width = size_if_known(keys.head_width, 0);
   if (shape.layers > kMostLayers) config.refuse(fmt::format("has over {} layers", kMostLayers));
   if (shape.query_width() > kWidestQueries)
@@ -95,6 +97,7 @@ ModelSpec read_spec(ConfigFields config) {
   const ModelShape shape = read_shape(config, *family);
   if (const auto problem = find_head_problem(shape)) config.refuse(problem->message);
   ModelSpec spec = complete(shape, config);
+  spec.padding_token = config.index("pad_token_id", spec.vocabulary);
   if (const auto problem = find_rope_problem(spec)) config.refuse(problem->message);
   return spec;
 }
@@ -108,6 +111,8 @@ nlohmann::json write_spec(const ModelSpec& spec) {
       {keys.layers, spec.layers},         {keys.width, spec.width},
       {keys.heads, spec.heads},           {keys.ffn_width, spec.ffn_width},
       {keys.positions, spec.positions()}, {keys.norm_epsilon, spec.norm_epsilon}};
+  // Null is written too, since some families' defaults lie past a small vocabulary.
+  config["pad_token_id"] = spec.padding_token ? nlohmann::json(*spec.padding_token) : nullptr;
   if (!keys.kv_heads.empty()) config[keys.kv_heads] = spec.kv_heads;
   if (!keys.head_width.empty()) config[keys.head_width] = spec.head_width();
   family.write(spec, config);

@@ -9,7 +9,7 @@ namespace trainyard::models {
 
 // Its context is all the positions that the model has. Refuses what no family here can compute.
 ModelSpec read_spec(ConfigFields config);
-// All of config.json but the token ids and the type of the weights.
+// All of config.json but BOS, EOS and the type of the weights.
 nlohmann::json write_spec(const ModelSpec& spec);
 
 struct NewModelOptions {

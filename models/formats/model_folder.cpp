@@ -100,7 +100,6 @@ void write_model_folder(const fs::path& folder, const LanguageModel& model,
   config.update(
       {{"bos_token_id", special.begin},
        {"eos_token_id", special.ends.size() == 1 ? Json(special.ends[0]) : Json(special.ends)},
-       {"pad_token_id", nullptr},  // some families' defaults lie past a small vocabulary
        {"dtype", "float32"}});
   const fs::path config_file = folder / kConfigFile;
   if (!(std::ofstream(config_file) << config.dump(2) << '\n' << std::flush)) {

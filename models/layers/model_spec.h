@@ -102,6 +102,7 @@ struct ModelSpec : ModelShape {
   bool learns_positions = false;  // by an embedding, which is added to the tokens'
   double embedding_scale = 1;
   double dropout = 0;
+  std::optional<std::int64_t> padding_token;  // only passed on to a saved config.json
 
   // The same weights, for sequences of at most this length.
   [[nodiscard]] ModelSpec for_at_most(std::int64_t length) const {

@@ -4,6 +4,7 @@
 #include <ATen/SDPBackend.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "models/ops/span.h"
 
@@ -31,49 +32,66 @@ BatchedHeads batched(const Heads& heads, std::int64_t sequences) {
   return {view(heads.query), view(heads.key), view(heads.value)};
 }
 
-at::SDPBackend choice_of_kernel(const BatchedHeads& heads, const std::optional<at::Tensor>& mask,
-                                bool causal) {
-  return static_cast<at::SDPBackend>(at::_fused_sdp_choice(
-      heads.query, heads.key, heads.value, mask, 0.0, causal, {}, /*enable_gqa=*/true));
+bool is_causal(const BatchedHeads& heads, const std::optional<at::Tensor>& mask) {
+  return !mask && heads.query.size(2) > 1;
 }
 
-at::Tensor sdpa(BatchedHeads heads, const std::optional<at::Tensor>& mask,
+at::SDPBackend choice_of_kernel(const BatchedHeads& heads, const std::optional<at::Tensor>& mask) {
+  return static_cast<at::SDPBackend>(at::_fused_sdp_choice(heads.query, heads.key, heads.value,
+                                                           mask, 0.0, is_causal(heads, mask), {},
+                                                           /*enable_gqa=*/true));
+}
+
+// The one kernel for fp32 and for cards before Ampere that stores no [length, length] scores does
+// not know groups, so for it each query head gets its own copy of the keys and values.
+// `trial` is the part of the heads that a call with this mask will take.
+BatchedHeads with_groups_resolved(const BatchedHeads& heads, const BatchedHeads& trial,
+                                  const std::optional<at::Tensor>& mask) {
+  const std::int64_t group = heads.query.size(1) / heads.key.size(1);
+  if (group == 1 || choice_of_kernel(trial, mask) != at::SDPBackend::math) return heads;
+  return {heads.query, heads.key.repeat_interleave(group, 1),
+          heads.value.repeat_interleave(group, 1)};
+}
+
+// Without a mask it is causal.
+at::Tensor sdpa(const BatchedHeads& heads, const std::optional<at::Tensor>& mask,
                 std::optional<double> scale) {
-  const bool causal = !mask && heads.query.size(2) > 1;
-  std::int64_t group = heads.query.size(1) / heads.key.size(1);
-  if (group > 1 && choice_of_kernel(heads, mask, causal) == at::SDPBackend::math) {
-    // The one kernel for fp32 and for cards before Ampere that stores no [length, length]
-    // scores does not know groups.
-    heads.key = heads.key.repeat_interleave(group, 1);
-    heads.value = heads.value.repeat_interleave(group, 1);
-    group = 1;
-  }
-  return at::scaled_dot_product_attention(heads.query, heads.key, heads.value, mask, 0.0, causal,
-                                          scale, /*enable_gqa=*/group > 1);
+  return at::scaled_dot_product_attention(heads.query, heads.key, heads.value, mask, 0.0,
+                                          is_causal(heads, mask), scale,
+                                          /*enable_gqa=*/heads.query.size(1) > heads.key.size(1));
 }
 
-// A block of queries at a time, so that neither the mask nor the work grows with the square of the
-// length.
-at::Tensor window_by_masks(const BatchedHeads& heads, const AttentionOptions& options) {
-  constexpr std::int64_t kQueriesAtOnce = 512;
+at::Tensor without_window(const BatchedHeads& heads, std::optional<double> scale) {
+  return sdpa(with_groups_resolved(heads, heads, {}), {}, scale);
+}
+
+// The first `window` queries are only causal. The others go in blocks, which share one mask, so
+// that neither the memory nor the work grows with the square of the length.
+at::Tensor window_by_masks(BatchedHeads heads, const AttentionOptions& options) {
   const std::int64_t length = heads.query.size(2);
-  std::vector<at::Tensor> blocks;
-  for (std::int64_t first = 0; first < length; first += kQueriesAtOnce) {
-    const std::int64_t end = std::min(first + kQueriesAtOnce, length);
-    const std::int64_t first_key = std::max<std::int64_t>(0, first - options.window + 1);
-    const std::int64_t diagonal = first - first_key;
-    const at::Tensor mask =
-        at::ones({end - first, end - first_key}, heads.query.options().dtype(at::kBool))
-            .tril_(diagonal)
-            .triu_(diagonal - options.window + 1);
-    blocks.push_back(sdpa(heads.slice(first, end, first_key, end), mask, options.scale));
+  const std::int64_t window = options.window;
+  const std::int64_t at_once = std::min<std::int64_t>(512, length - window);
+  const at::Tensor seen =
+      at::ones({at_once, window + at_once}, heads.query.options().dtype(at::kBool))
+          .tril_(window)
+          .triu_(1);
+  const at::Tensor mask =
+      at::full_like(seen, -INFINITY, heads.query.scalar_type()).masked_fill_(seen, 0);
+  const BatchedHeads first_block = heads.slice(window, window + at_once, 0, window + at_once);
+  heads = with_groups_resolved(heads, first_block, mask);
+
+  std::vector<at::Tensor> blocks{without_window(heads.slice(0, window, 0, window), options.scale)};
+  for (std::int64_t first = window; first < length; first += at_once) {
+    const std::int64_t count = std::min(at_once, length - first);
+    blocks.push_back(sdpa(heads.slice(first, first + count, first - window, first + count),
+                          mask.slice(0, 0, count).slice(1, 0, window + count), options.scale));
   }
   return at::cat(blocks, 2);
 }
 
 // A card and type that suit cuDNN's attention suit flash attention too.
 bool fits_flash_attention(const BatchedHeads& heads) {
-  const at::SDPBackend choice = choice_of_kernel(heads, {}, /*causal=*/true);
+  const at::SDPBackend choice = choice_of_kernel(heads, {});
   return heads.query.size(3) % 8 == 0 &&
          (choice == at::SDPBackend::flash_attention || choice == at::SDPBackend::cudnn_attention);
 }
@@ -106,9 +124,9 @@ at::Tensor attend(Backend backend, const Heads& heads, const Segments& segments,
                                                 keys_per_query(keys, options.window)});
   at::Tensor result;
   if (options.window == 0 || keys <= options.window) {
-    result = sdpa(all, {}, options.scale);
+    result = without_window(all, options.scale);
   } else if (queries == 1) {
-    result = sdpa(all.slice(0, 1, keys - options.window, keys), {}, options.scale);
+    result = without_window(all.slice(0, 1, keys - options.window, keys), options.scale);
   } else if (backend == Backend::kFused && fits_flash_attention(all)) {
     return window_by_flash(heads, segments, options).flatten(1);
   } else {

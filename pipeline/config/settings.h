@@ -119,7 +119,7 @@ struct ModelSettings {
   Number norm_epsilon{all, "model.norm_epsilon", kResult, types::positive(), 1e-5,
       "Added to the variance in each norm."};
   Number rope_theta{all, "model.rope_theta", kResult, types::positive(), 10000.0,
-      "The base of RoPE's frequencies (not gpt2). In gemma3_text, that of the global layers."};
+      "The base of RoPE's frequencies (not gpt2). In gemma3_text, that of the global layers: every sixth."};
   Whole head_width{all, "model.head_width", kResult, types::whole(1, 1 << 12), nullptr,
       "The width of each head (not gpt2). By default the heads divide the width between them."};
   Whole sliding_window{all, "model.sliding_window", kResult, types::whole(1, 1 << 20), nullptr,

@@ -47,8 +47,10 @@ models::ModelSpec pretrained_spec(const Config& config, const std::filesystem::p
   const models::ModelSpec whole = models::read_model_spec(folder);
   const Whole& context = config.model.context;
   if (context.value_or(0) > whole.positions()) {
-    context.refuse(fmt::format("is {}, but the pretrained model has only {} positions", *context,
-                               whole.positions()));
+    context.refuse(
+        fmt::format("is {}, but the pretrained model has only {} positions. If its RoPE is scaled "
+                    "for more, raise max_position_embeddings in its config.json",
+                    *context, whole.positions()));
   }
   models::ModelSpec spec = whole.for_at_most(context.value_or(kPretrainedContext));
   spec.dropout = *config.model.dropout;

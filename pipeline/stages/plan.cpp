@@ -104,8 +104,7 @@ std::string plan_evaluate(const Experiment& experiment) {
 
 Json forecast_memory(Experiment& experiment, const distributed::Machine& machine) {
   const Config& config = experiment.config();
-  const std::string precision =
-      machine.precision(config.train.precision, experiment.earlier_precision());
+  const std::string precision = training_precision(experiment, machine);
   return MemoryPlanner(config, spec_of(experiment), machine.placement(precision),
                        machine.processes(), machine.memory())
       .forecast();
@@ -133,6 +132,18 @@ std::optional<double> planned_epochs(Experiment& experiment) {
       known_schedule(experiment, source_position(experiment).value_or(Position{})).value();
   return static_cast<double>(schedule.total_samples() * spec_of(experiment).context) /
          static_cast<double>(train->size());
+}
+
+bool overflows_fp16(Experiment& experiment) {
+  return experiment.config().model.pretrained.has_value() &&
+         models::family_of(spec_of(experiment)).overflows_fp16;
+}
+
+std::string training_precision(Experiment& experiment, const distributed::Machine& machine) {
+  const Text& setting = experiment.config().train.precision;
+  const std::string precision = machine.precision(setting, experiment.earlier_precision());
+  return precision == "fp16" && *setting != "fp16" && overflows_fp16(experiment) ? "fp32"
+                                                                                 : precision;
 }
 
 void check_training_can_start(Experiment& experiment, const distributed::Machine& machine) {
@@ -184,16 +195,15 @@ Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,
   const std::optional<Schedule> schedule =
       known_schedule(experiment, source_position(experiment).value_or(Position{}));
   const std::optional<double> epochs = planned_epochs(experiment);
-  plan.update(
-      {{"device", machine->device_name()},
-       {"precision", machine->precision(config.train.precision, experiment.earlier_precision())},
-       {"parameters", models::LanguageModel::layout_of(spec_of(experiment)).count()},
-       {"steps", schedule ? Json(schedule->total_steps()) : Json()},
-       {"epochs", epochs ? Json(*epochs) : Json()},
-       {"tokens", schedule && !config.fine_tunes_on_examples()
-                      ? Json(schedule->total_samples() * spec_of(experiment).context)
-                      : Json()},
-       {"settings", Json::object()}});
+  plan.update({{"device", machine->device_name()},
+               {"precision", training_precision(experiment, *machine)},
+               {"parameters", models::LanguageModel::layout_of(spec_of(experiment)).count()},
+               {"steps", schedule ? Json(schedule->total_steps()) : Json()},
+               {"epochs", epochs ? Json(*epochs) : Json()},
+               {"tokens", schedule && !config.fine_tunes_on_examples()
+                              ? Json(schedule->total_samples() * spec_of(experiment).context)
+                              : Json()},
+               {"settings", Json::object()}});
   for (const AnySetting* setting : config.all()) plan["settings"][setting->key] = setting->value;
   return plan;
 }

@@ -16,6 +16,10 @@ bool is_evaluated(const Config& config, const Summary& summary);
 // The passes over the training text; empty until that is tokenized, and for examples.
 std::optional<double> planned_epochs(Experiment& experiment);
 
+// train.precision on this machine, with "auto" resolved.
+std::string training_precision(Experiment& experiment, const distributed::Machine& machine);
+bool overflows_fp16(Experiment& experiment);
+
 // Refuses, before any data is prepared, what the machine or train.from rules out.
 void check_training_can_start(Experiment& experiment, const distributed::Machine& machine);
 

@@ -48,9 +48,13 @@ fs::path adopt_source(const Experiment& experiment, const fs::path& source) {
   return own;
 }
 
-std::string choose_precision(const Experiment& experiment, const distributed::Machine& machine) {
+std::string choose_precision(Experiment& experiment, const distributed::Machine& machine) {
   const std::string earlier = experiment.earlier_precision();
-  std::string precision = machine.precision(experiment.config().train.precision, earlier);
+  std::string precision = training_precision(experiment, machine);
+  if (precision == "fp16" && overflows_fp16(experiment))
+    spdlog::warn(
+        "the published weights of this family overflow fp16; if steps are skipped, use bf16 or "
+        "fp32");
   if (earlier != "auto" && earlier != precision) {
     spdlog::warn("this run started in {}, which does not suit this device ({}); going on in {}",
                  earlier, machine.device_name(), precision);

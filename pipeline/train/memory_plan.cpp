@@ -76,11 +76,11 @@ void check_fp8_widths(const Text& precision, const models::ModelSpec& spec) {
   }
   for (const std::int64_t width : widths) {
     if (width % kernels::kFp8Multiple == 0) continue;
-    precision.refuse(
-        fmt::format("fp8 needs widths, those of the heads too, that are multiples of {}, and this "
-                    "model has one of {}; change "
-                    "model.width, model.ffn_width or model.heads, or use \"bf16\"",
-                    kernels::kFp8Multiple, width));
+    precision.refuse(fmt::format(
+        "fp8 needs widths, those of the heads too, that are multiples of {}, and this "
+        "model has one of {}; change "
+        "model.width, model.ffn_width, model.heads or model.head_width, or use \"bf16\"",
+        kernels::kFp8Multiple, width));
   }
 }
 

@@ -186,6 +186,15 @@ def test_configs_as_they_are_published(project, folder_of, name, remove, fields)
     assert_same_logits(folder, load(project.run_dir / "model"))
 
 
+def test_gemma_is_warned_of_fp16_and_keeps_its_padding_and_pattern(project, folder_of):
+    folder = changed_copy(project, folder_of("gemma3"), pad_token_id=3)
+    command = ["train", "a.toml", "--steps=1", f"--set=model.pretrained={folder}"]
+    assert "overflow fp16" in project.run(*command, "--mixed-precision=fp16", "--name=b").stderr
+    assert "overflow fp16" not in project.run(*command).stderr
+    saved = json.loads((project.run_dir / "model/config.json").read_text())
+    assert (saved["pad_token_id"], saved["sliding_window_pattern"]) == (3, 2)
+
+
 def test_long_rope_by_its_first_name(project, folder_of):
     folder = shutil.copytree(folder_of("phi4-mini"), project.path / "model")
     edit_json(

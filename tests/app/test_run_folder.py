@@ -91,7 +91,7 @@ def test_other_peoples_folders_are_left_alone(copy):
     assert "another model" in copy.refused("evaluate", "a.toml", "--model=other/a")
 
 
-def test_a_model_is_mended_from_its_checkpoint_and_never_trained_over(finished, copy):
+def test_a_model_is_restored_from_its_checkpoint_and_never_trained_over(finished, copy):
     copy.write("runs/a/model/model.safetensors", weights(copy.run_dir)[:1000])
     copy.run("run", "a.toml")
     assert weights(copy.run_dir) == weights(finished.run_dir)
