@@ -50,7 +50,7 @@ struct Family {
   // Gets a config with the shape, and adds what `read` reads.
   void (*write)(const ModelSpec& spec, nlohmann::json& config);
 
-  std::string warning_for_new_models = {};
+  std::string warning_for_new_models;
   bool overflows_fp16 = false;  // with its published weights
   ShapeKeys keys = {};
   std::vector<Preset> presets = {{"tiny", 4, 128, 4, 2, 128},

@@ -16,8 +16,8 @@ namespace trainyard::models {
 struct Scope {
   const ModelSpec& spec;
   std::variant<ParameterLayout*, const ParameterStore*> parameters;
-  std::string prefix = {};                 // of the names, as in "model.layers.0."
-  std::optional<std::int64_t> layer = {};  // inside a block
+  std::string prefix;                 // of the names, as in "model.layers.0."
+  std::optional<std::int64_t> layer;  // inside a block
 
   [[nodiscard]] const BlockSpec& block() const {
     return spec.blocks.at(layer.value_or(spec.layers - 1));
