@@ -70,9 +70,10 @@ std::vector<MemoryPlan> plans_by_speed(const TrainSettings& train, Workload work
 }
 
 void check_fp8_widths(const Text& precision, const models::ModelSpec& spec) {
-  std::set<std::int64_t> widths{spec.width, spec.ffn_width, spec.head_width()};
+  std::vector<std::int64_t> widths{spec.width, spec.ffn_width, spec.head_width()};
   for (const models::BlockSpec& block : spec.blocks) {
-    if (block.attention.rope) widths.insert(block.attention.rope->rotary_width(spec.head_width()));
+    if (block.attention.rope)
+      widths.push_back(block.attention.rope->rotary_width(spec.head_width()));
   }
   for (const std::int64_t width : widths) {
     if (width % kernels::kFp8Multiple == 0) continue;
