@@ -1,4 +1,5 @@
 add_library(trainyard_data
+  batch.cpp
   cache.cpp
   chat/chat_template.cpp
   chat/example_encoder.cpp

@@ -3,35 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <stdexcept>
 
 namespace trainyard::data {
 
-Batch::Batch(std::int64_t rows, std::int64_t length)
-    : rows(rows),
-      length(length),
-      inputs(rows * length, 0),
-      targets(rows * length, kNoTarget),
-      dropout_keys(rows, 0) {}
-
-std::int64_t Batch::target_count() const {
-  return std::ssize(targets) - std::ranges::count(targets, kNoTarget);
-}
-
-std::int64_t Batch::used_length(std::int64_t first_row, std::int64_t row_count) const {
-  std::int64_t longest = 1;
-  for (std::int64_t row = first_row; row < std::min(rows, first_row + row_count); ++row) {
-    std::int64_t used = length;
-    while (used > longest && targets[(row * length) + used - 1] == kNoTarget) --used;
-    longest = used;
-  }
-  return longest;
-}
-
-Dataset::Dataset(const TokenStream& stream, std::int64_t context)
+Dataset::Dataset(const TokenStream& stream, std::int64_t context, bool masks_documents)
     : stream_(&stream), length_(context), target_count_(stream.size()) {
-  if (stream.holds_examples()) find_examples(context);
+  if (stream.holds_examples()) {
+    find_examples(context);
+  } else if (masks_documents) {
+    document_starts_ = stream.document_starts();
+  }
 }
 
 void Dataset::find_examples(std::int64_t context) {
@@ -50,9 +32,9 @@ void Dataset::find_examples(std::int64_t context) {
       continue;
     }
     cut_short_ += whole_length > context ? 1 : 0;
-    target_count_ += std::ranges::count(is_target, 1);
-    length_ = std::max(length_, std::ssize(is_target));
-    examples_.push_back({starts[index], std::ssize(is_target)});
+    examples_.push_back({starts[index], std::ssize(is_target), std::ranges::count(is_target, 1)});
+    target_count_ += examples_.back().targets;
+    length_ = std::max(length_, examples_.back().length);
   }
 }
 
@@ -84,51 +66,77 @@ void Dataset::weigh(const std::vector<double>& weights) {
 Dataset::Extent Dataset::extent_of(std::int64_t row) const {
   if (stream_->holds_examples()) return examples_[row];
   const std::int64_t length = std::min(length_, stream_->size());
-  return {std::min(row * length_, stream_->size() - length) - 1, length};
+  const std::int64_t first_target = std::min(row * length_, stream_->size() - length);
+  return {first_target - 1, length, first_target + length - (row * length_)};
 }
 
-Batch Dataset::batch(const std::vector<std::int64_t>& rows) const {
-  std::int64_t longest = 1;
-  for (const std::int64_t row : rows) longest = std::max(longest, extent_of(row).length);
-  Batch batch(std::ssize(rows), longest);
-  std::vector<Token> tokens;
-  std::vector<std::uint8_t> is_target;
-  for (std::int64_t place = 0; place < batch.rows; ++place) {
-    const auto [first, length] = extent_of(rows[place]);
-    tokens.resize(length + 1);
-    stream_->read(first, tokens);
-    const auto targets = batch.targets.begin() + (place * longest);
-    std::copy_n(tokens.begin(), length, batch.inputs.begin() + (place * longest));
-    std::copy_n(tokens.begin() + 1, length, targets);
-    if (!stream_->holds_examples()) {
-      std::fill_n(targets, (rows[place] * length_) - (first + 1), kNoTarget);
-      continue;
-    }
-    is_target.resize(length);
-    stream_->read_mask(first + 1, is_target);
-    for (std::int64_t at = 0; at < length; ++at) {
-      if (is_target[at] == 0) targets[at] = kNoTarget;
-    }
+// A document's EOS is its last input, and so predicts the next one's first token.
+std::vector<std::int64_t> Dataset::segments_of(const Extent& extent) const {
+  const std::int64_t end = extent.first + extent.length;
+  std::vector<std::int64_t> lengths;
+  std::int64_t first = extent.first;
+  for (auto start = std::ranges::upper_bound(document_starts_, first);
+       start != document_starts_.end() && *start < end; ++start) {
+    lengths.push_back(*start - first);
+    first = *start;
+  }
+  lengths.push_back(end - first);
+  return lengths;
+}
+
+Footprint Dataset::footprint(std::int64_t row) const {
+  const Extent extent = extent_of(row);
+  const std::vector<std::int64_t> segments = segments_of(extent);
+  return {1, extent.length, extent.targets, std::ssize(segments), std::ranges::max(segments)};
+}
+
+Row Dataset::read(std::int64_t row) const {
+  const Extent extent = extent_of(row);
+  std::vector<Token> tokens(extent.length + 1);
+  stream_->read(extent.first, tokens);
+  Row found{
+      {tokens.begin(), tokens.end() - 1}, {tokens.begin() + 1, tokens.end()}, segments_of(extent)};
+  if (!stream_->holds_examples()) {
+    std::fill_n(found.targets.begin(), extent.length - extent.targets, kNoTarget);
+    return found;
+  }
+  std::vector<std::uint8_t> is_target(extent.length);
+  stream_->read_mask(extent.first + 1, is_target);
+  for (std::int64_t at = 0; at < extent.length; ++at) {
+    if (is_target[at] == 0) found.targets[at] = kNoTarget;
+  }
+  return found;
+}
+
+Batch Dataset::samples(std::uint64_t seed, std::int64_t first, std::int64_t count, int rank,
+                       int ranks) const {
+  std::vector<std::int64_t> rows(count);
+  std::vector<Footprint> footprints(count);
+  for (std::int64_t index = 0; index < count; ++index) {
+    rows[index] = window_of_sample(seed, this->count(), first + index, sources_);
+    footprints[index] = footprint(rows[index]);
+  }
+  const std::vector<Bin> shares = balance(footprints, ranks);
+  Batch batch;
+  for (const std::size_t index : shares.at(rank).rows) {
+    batch.emplace_back(read(rows[index])).dropout_key =
+        static_cast<std::int32_t>(mix(mix(~seed) + first + index) >> 33U);
   }
   return batch;
 }
 
-Batch Dataset::samples(std::uint64_t seed, std::int64_t first, std::int64_t count) const {
-  const auto row_of = [&](std::int64_t sample) {
-    return window_of_sample(seed, this->count(), sample, sources_);
-  };
-  std::vector<std::int64_t> samples(count);
-  std::iota(samples.begin(), samples.end(), first);
-  std::ranges::sort(samples, {}, [&](std::int64_t sample) {
-    return std::pair(stream_->holds_examples() ? -examples_[row_of(sample)].length : 0, sample);
-  });
-  std::vector<std::int64_t> rows(count);
-  std::ranges::transform(samples, rows.begin(), row_of);
-  Batch batch = this->batch(rows);
-  std::ranges::transform(samples, batch.dropout_keys.begin(), [&](std::int64_t sample) {
-    return static_cast<std::int32_t>(mix(mix(~seed) + sample) >> 33U);
-  });
-  return batch;
+// The seed is fixed, so that a run's plan is the same wherever it resumes.
+RowSurvey Dataset::survey(std::int64_t batch_size) const {
+  constexpr std::int64_t kBatches = 256;
+  constexpr std::int64_t kEnoughRows = 1 << 16;
+  if (examples_.empty() && document_starts_.empty() && stream_->size() >= length_) return {};
+  RowSurvey found;
+  const std::int64_t batches = std::clamp<std::int64_t>(kEnoughRows / batch_size, 1, kBatches);
+  for (std::int64_t sample = 0; sample < batches * batch_size; ++sample)
+    found.sample.push_back(footprint(window_of_sample(0, count(), sample, sources_)));
+  for (std::int64_t row = 0; row < count(); ++row)
+    found.largest = found.largest.widened(footprint(row));
+  return found;
 }
 
 std::vector<std::int64_t> Dataset::evenly_spaced(std::int64_t about_targets) const {

@@ -3,28 +3,11 @@
 #include <cstdint>
 #include <vector>
 
+#include "data/batch.h"
 #include "data/sample_order.h"
 #include "data/shards/token_stream.h"
 
 namespace trainyard::data {
-
-// The mask is by position, in the targets: no token id doubles as padding.
-constexpr Token kNoTarget = -1;
-
-// Row-major [rows, length]. It starts out fully masked.
-struct Batch {
-  Batch(std::int64_t rows, std::int64_t length);
-
-  [[nodiscard]] std::int64_t target_count() const;
-  // Up to the last target of any of these rows; at least 1.
-  [[nodiscard]] std::int64_t used_length(std::int64_t first_row, std::int64_t row_count) const;
-
-  std::int64_t rows;
-  std::int64_t length;
-  std::vector<Token> inputs;
-  std::vector<Token> targets;
-  std::vector<std::int32_t> dropout_keys;  // of each row
-};
 
 // Cuts a stream into rows of at most `context` targets.
 //
@@ -34,7 +17,8 @@ struct Batch {
 // An example is a row of its own, cut off at the context. One that has no target then is left out.
 class Dataset {
  public:
-  Dataset(const TokenStream& stream, std::int64_t context);
+  // With `masks_documents`, each document in a window of text is a segment of its own.
+  Dataset(const TokenStream& stream, std::int64_t context, bool masks_documents = false);
 
   // Has `samples` draw from the stream's sources in these proportions. Throws std::invalid_argument
   // for one that has a weight and no row.
@@ -49,28 +33,35 @@ class Dataset {
   [[nodiscard]] std::int64_t examples_cut_short() const { return cut_short_; }
   [[nodiscard]] std::int64_t examples_left_out() const { return left_out_; }
 
-  // As long as its longest row.
-  [[nodiscard]] Batch batch(const std::vector<std::int64_t>& rows) const;
-  // Samples [first, first + count) of a run. Examples come longest first, so that neighbours can
-  // share a length.
-  [[nodiscard]] Batch samples(std::uint64_t seed, std::int64_t first, std::int64_t count) const;
-  // Evenly spaced rows with about so many targets, or all; in that order too.
+  [[nodiscard]] Row read(std::int64_t row) const;
+  [[nodiscard]] std::int64_t length_of(std::int64_t row) const { return extent_of(row).length; }
+  // Samples [first, first + count) of a run: the share of one of so many ranks, balanced by tokens.
+  [[nodiscard]] Batch samples(std::uint64_t seed, std::int64_t first, std::int64_t count,
+                              int rank = 0, int ranks = 1) const;
+  // Evenly spaced rows with about so many targets, or all. The longest come first.
   [[nodiscard]] std::vector<std::int64_t> evenly_spaced(std::int64_t about_targets) const;
+  // Of enough rows to tell what batches of this size are like.
+  [[nodiscard]] RowSurvey survey(std::int64_t batch_size) const;
 
  private:
   struct Extent {
     std::int64_t first = 0;  // the position of the first input
     std::int64_t length = 0;
+    std::int64_t targets = 0;
   };
 
   void find_examples(std::int64_t context);
   [[nodiscard]] std::int64_t rows_starting_before(std::int64_t position) const;
   [[nodiscard]] Extent extent_of(std::int64_t row) const;
+  [[nodiscard]] std::vector<std::int64_t> segments_of(const Extent& extent) const;
+  // Without reading its tokens.
+  [[nodiscard]] Footprint footprint(std::int64_t row) const;
 
   const TokenStream* stream_;
   std::int64_t length_;
   std::int64_t target_count_;
   std::vector<Extent> examples_;
+  std::vector<std::int64_t> document_starts_;  // of text whose documents are masked
   std::vector<WeightedWindows> sources_;
   std::int64_t cut_short_ = 0;
   std::int64_t left_out_ = 0;

@@ -31,7 +31,7 @@ else()
 endif()
 
 # From the bottom up.
-trainyard_add_folder(ops torch ABOVE kernels)
+trainyard_add_folder(ops torch ABOVE kernels data)
 trainyard_add_folder(parameters torch ABOVE ops)
 trainyard_add_folder(layers torch ABOVE parameters)
 trainyard_add_folder(families light ABOVE layers)

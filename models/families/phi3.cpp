@@ -5,8 +5,6 @@
 namespace trainyard::models {
 namespace {
 
-constexpr const char* kOriginalContext = "original_max_position_embeddings";
-
 void read(const ConfigFields& config, ModelSpec& spec) {
   for (const char* key : {"rope_scaling/type", "rope_scaling/rope_type", "rope_parameters/type",
                           "rope_parameters/rope_type"})

@@ -13,7 +13,7 @@ using ops::RopeSpec;
 // In the order of RopeScaling.
 constexpr std::array<std::string_view, 5> kRopeTypes{"default", "linear", "llama3", "yarn",
                                                      "longrope"};
-constexpr const char* kOriginalContext = "original_max_position_embeddings";
+
 constexpr const char* kPartial = "partial_rotary_factor";
 
 double implied_factor(const RopeSpec& rope, const ModelShape& shape) {

@@ -7,6 +7,8 @@
 // rope_theta, rope_scaling and partial_rotary_factor at the top. Both are read, and both written.
 namespace trainyard::models {
 
+constexpr const char* kOriginalContext = "original_max_position_embeddings";
+
 // Where a family has its RoPE, if not in the usual places.
 struct RopeKeys {
   std::string parameters = "rope_parameters";

@@ -203,7 +203,8 @@ void matmul(Launch launch, const Matmul& gemm, void* workspace, GemmAutotuner* a
   const GemmAutotuner::Shape shape = problem.shape();
   if (autotuner != nullptr && autotuner->fastest.contains(shape)) {
     std::memcpy(&algorithm, autotuner->fastest[shape].data(), sizeof(algorithm));
-  } else if (autotuner != nullptr && autotuner->measures) {
+  } else if (autotuner != nullptr && static_cast<double>(gemm.rows * gemm.columns * gemm.depth) <=
+                                         autotuner->measures_up_to) {
     algorithm = fastest(problem);
     std::memcpy(autotuner->fastest[shape].data(), &algorithm, sizeof(algorithm));
   } else {

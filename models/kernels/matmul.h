@@ -34,9 +34,9 @@ struct GemmAutotuner {
   using Shape = std::array<std::int64_t, 15>;
   using Algorithm = std::array<std::uint64_t, 8>;  // the bytes of a cublasLtMatmulAlgo_t
 
-  // While this is set, a new shape is run with several algorithms. Their sums are added several
-  // times over, so the operands must be zeros.
-  bool measures = false;
+  // A new shape of up to so many multiplications is run with several algorithms. Their sums are
+  // added several times over, so the operands must be zeros.
+  double measures_up_to = 0;
   std::map<Shape, Algorithm> fastest;
 };
 

@@ -50,7 +50,7 @@ at::Tensor Decoder::forward(ops::Backend backend, const Inputs& inputs, KvCache*
             .cache = cache,
             .dropout = {drops ? dropout_ : 0, inputs.dropout_keys, inputs.positions},
             .trains = training.has_value()};
-  reserve_positions((cache == nullptr ? 0 : cache->length()) + inputs.segments.length);
+  reserve_positions((cache == nullptr ? 0 : cache->length()) + inputs.segments.longest);
 
   // A bucket's gradients are final once backward has reached its input.
   std::size_t bucket = 0;
@@ -61,10 +61,8 @@ at::Tensor Decoder::forward(ops::Backend backend, const Inputs& inputs, KvCache*
   };
 
   at::Tensor x = ops::embedding(backend, inputs.tokens, inputs.positions, embedding_);
-  const ops::RopeTable* in_pass = nullptr;
   for (const auto& [block, rope] : stages_) {
-    if (std::exchange(in_pass, rope.get()) != rope.get())
-      pass.rope = rope ? rope->at(inputs.positions, inputs.segments) : ops::Rope{};
+    pass.rope = rope ? rope->at(inputs.positions, inputs.segments) : ops::Rope{};
     const auto run = [block, pass](const at::Tensor& input) { return block->forward(input, pass); };
     enter_next_bucket(x);
     x = backward.recompute_blocks ? ops::recomputed(run, x) : run(x);

@@ -33,27 +33,29 @@ void LanguageModel::assemble(const Scope& scope) {
 
 at::Tensor LanguageModel::hidden_states(const Inputs& inputs, KvCache* cache,
                                         const std::optional<Backward>& training) const {
-  TORCH_CHECK((cache == nullptr ? 0 : cache->length()) + inputs.segments.length <= spec_.context,
+  TORCH_CHECK((cache == nullptr ? 0 : cache->length()) + inputs.segments.longest <= spec_.context,
               "more tokens than the context of ", spec_.context);
   return decoder_->forward(placement().backend, inputs, cache, training);
 }
 
-at::Tensor LanguageModel::accumulate_gradients(const Inputs& inputs, const at::Tensor& targets,
+at::Tensor LanguageModel::accumulate_gradients(const Inputs& inputs, const Targets& targets,
                                                const at::Tensor& scale,
                                                const Backward& backward) const {
   // Backward stays on this thread: with one device, autograd's own only adds hand-overs.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   const at::Tensor hidden = hidden_states(inputs, nullptr, backward);
-  const ops::TokenLosses result =
-      ops::head_cross_entropy(placement().backend, hidden, head_, targets, scale);
-  hidden.backward(result.hidden_gradient);
+  const ops::TokenLosses result = ops::head_cross_entropy(
+      placement().backend, targets.gather(hidden.detach()), head_, targets.ids, scale);
+  hidden.backward(targets.scatter(result.hidden_gradient));
   if (backward.ready) backward.ready(0);
   return result.losses;
 }
 
-at::Tensor LanguageModel::token_losses(const Inputs& inputs, const at::Tensor& targets) const {
+at::Tensor LanguageModel::token_losses(const Inputs& inputs, const Targets& targets) const {
   const at::NoGradGuard no_gradients;
-  return ops::head_cross_entropy(placement().backend, hidden_states(inputs), head_, targets).losses;
+  return ops::head_cross_entropy(placement().backend, targets.gather(hidden_states(inputs)), head_,
+                                 targets.ids)
+      .losses;
 }
 
 TargetScores LanguageModel::score_targets(const Inputs& inputs, const at::Tensor& places,
@@ -91,6 +93,12 @@ bool LanguageModel::can_extend(const KvCache& cache) const {
     return rope && rope->scaling == ops::RopeScaling::kLongRope &&
            rope->original_context == cache.length();
   });
+}
+
+bool LanguageModel::can_capture_ragged_batches() const {
+  const at::Tensor query = at::empty({16, spec_.heads, spec_.head_width()},
+                                     at::dtype(placement().precision).device(placement().device));
+  return ops::has_flash_attention(placement().backend, query.requires_grad_());
 }
 
 // Forward takes two operations for each weight of a GEMM, and backward four. Attention is two GEMMs

@@ -11,8 +11,7 @@ struct TargetScores {
 };
 
 // A decoder-only transformer on one device. named_parameters() has the names and shapes of the same
-// model in transformers. No sequence may be longer than the context. Targets are int32 [tokens],
-// and one of ops::kMasked does not count.
+// model in transformers. No sequence may be longer than the context.
 class LanguageModel : public Layer {
  public:
   // Its weights are zeros until they are initialized or loaded.
@@ -20,10 +19,10 @@ class LanguageModel : public Layer {
   // Its parameters, without any memory for them.
   static ParameterLayout layout_of(const ModelSpec& spec);
 
-  // Adds the gradient of scale x the summed loss to the store's, and returns each token's loss.
-  at::Tensor accumulate_gradients(const Inputs& inputs, const at::Tensor& targets,
+  // Adds the gradient of scale x the summed loss to the store's, and returns each target's loss.
+  at::Tensor accumulate_gradients(const Inputs& inputs, const Targets& targets,
                                   const at::Tensor& scale, const Backward& backward = {}) const;
-  [[nodiscard]] at::Tensor token_losses(const Inputs& inputs, const at::Tensor& targets) const;
+  [[nodiscard]] at::Tensor token_losses(const Inputs& inputs, const Targets& targets) const;
   // For int64 `targets` that follow the tokens at these `places`.
   [[nodiscard]] TargetScores score_targets(const Inputs& inputs, const at::Tensor& places,
                                            const at::Tensor& targets) const;
@@ -34,6 +33,8 @@ class LanguageModel : public Layer {
   // False if one more token changes the keys that the cache holds, as when LongRoPE switches to its
   // long factors. The sequence must then be read again.
   [[nodiscard]] bool can_extend(const KvCache& cache) const;
+  // Whether a CUDA graph can hold a pass over segments of unlike lengths.
+  [[nodiscard]] bool can_capture_ragged_batches() const;
 
   [[nodiscard]] const ModelSpec& spec() const { return spec_; }
   [[nodiscard]] ParameterStore& store() { return *store_; }

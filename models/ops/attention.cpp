@@ -89,20 +89,54 @@ at::Tensor window_by_masks(BatchedHeads heads, const AttentionOptions& options) 
   return at::cat(blocks, 2);
 }
 
-// A card and type that suit cuDNN's attention suit flash attention too.
-bool fits_flash_attention(const BatchedHeads& heads) {
-  const at::SDPBackend choice = choice_of_kernel(heads, {});
-  return heads.query.size(3) % 8 == 0 &&
-         (choice == at::SDPBackend::flash_attention || choice == at::SDPBackend::cudnn_attention);
+// Of sequences that all have one length.
+at::Tensor by_sdpa(const Heads& heads, std::int64_t sequences, const AttentionOptions& options) {
+  const BatchedHeads all = batched(heads, sequences);
+  const std::int64_t keys = all.key.size(2);
+  at::Tensor result;
+  if (options.window == 0 || keys <= options.window) {
+    result = without_window(all, options.scale);
+  } else if (all.query.size(2) == 1) {
+    result = without_window(all.slice(0, 1, keys - options.window, keys), options.scale);
+  } else {
+    result = window_by_masks(all, options);
+  }
+  return result.transpose(1, 2).reshape({heads.query.size(0), -1});
 }
 
-// scaled_dot_product_attention has no argument for a window, but the kernel under it has.
-at::Tensor window_by_flash(const Heads& heads, const Segments& segments,
-                           const AttentionOptions& options) {
+// Neighbours of one length go together.
+at::Tensor by_lengths(const Heads& heads, const Segments& segments,
+                      const AttentionOptions& options) {
+  std::vector<std::int64_t> tokens;  // of each such run
+  std::vector<std::int64_t> lengths;
+  for (const std::int64_t length : segments.lengths) {
+    if (length == 0) continue;
+    if (lengths.empty() || lengths.back() != length) {
+      lengths.push_back(length);
+      tokens.push_back(0);
+    }
+    tokens.back() += length;
+  }
+  const std::vector<at::Tensor> queries = heads.query.split_with_sizes(tokens);
+  const std::vector<at::Tensor> keys = heads.key.split_with_sizes(tokens);
+  const std::vector<at::Tensor> values = heads.value.split_with_sizes(tokens);
+  std::vector<at::Tensor> results(tokens.size());
+  for (std::size_t run = 0; run < tokens.size(); ++run)
+    results[run] =
+        by_sdpa({queries[run], keys[run], values[run]}, tokens[run] / lengths[run], options);
+  return at::cat(results);
+}
+
+// scaled_dot_product_attention has no arguments for offsets or a window, but the kernel under it
+// has. That takes a longest length of 1 to mean that no sequence is empty.
+at::Tensor by_flash(const Heads& heads, const Segments& segments, const AttentionOptions& options) {
+  const std::int64_t longest = std::max<std::int64_t>(segments.longest, 2);
   return std::get<0>(at::_flash_attention_forward(
-      heads.query, heads.key, heads.value, segments.offsets, segments.offsets, segments.length,
-      segments.length, /*dropout_p=*/0.0, /*is_causal=*/true, /*return_debug_mask=*/false,
-      options.scale, /*window_size_left=*/options.window - 1, /*window_size_right=*/0));
+                         heads.query, heads.key, heads.value, segments.offsets, segments.offsets,
+                         longest, longest, /*dropout_p=*/0.0, /*is_causal=*/true,
+                         /*return_debug_mask=*/false, options.scale,
+                         /*window_size_left=*/options.window - 1, /*window_size_right=*/0))
+      .flatten(1);
 }
 
 }  // namespace
@@ -112,27 +146,30 @@ double keys_per_query(std::int64_t length, std::int64_t window) {
   return seen - (seen * seen / static_cast<double>(2 * length));
 }
 
+// A card and type that suit cuDNN's attention suit flash attention too.
+bool has_flash_attention(Backend backend, const at::Tensor& query) {
+  if (backend != Backend::kFused || query.size(2) % 8 != 0) return false;
+  const at::SDPBackend choice = choice_of_kernel(batched({query, query, query}, 1), {});
+  return choice == at::SDPBackend::flash_attention || choice == at::SDPBackend::cudnn_attention;
+}
+
 at::Tensor attend(Backend backend, const Heads& heads, const Segments& segments,
                   const AttentionOptions& options) {
-  const BatchedHeads all = batched(heads, segments.count());
-  const std::int64_t queries = all.query.size(2);
-  const std::int64_t keys = all.key.size(2);
-  TORCH_CHECK(queries == segments.length && (queries == keys || queries == 1), "attend: ", queries,
-              " queries and ", keys, " keys in segments of ", segments.length);
+  const std::int64_t queries = heads.query.size(0);
+  const std::int64_t keys = heads.key.size(0);
+  TORCH_CHECK((queries == keys || queries == 1) &&
+                  (segments.ragged || queries == segments.count() * segments.longest),
+              "attend: ", queries, " queries and ", keys, " keys in segments of ",
+              segments.longest);
   // Two GEMMs.
   const Span span(kAttentionSpan, Cost{.flops = 4 * static_cast<double>(heads.query.numel()) *
-                                                keys_per_query(keys, options.window)});
-  at::Tensor result;
-  if (options.window == 0 || keys <= options.window) {
-    result = without_window(all, options.scale);
-  } else if (queries == 1) {
-    result = without_window(all.slice(0, 1, keys - options.window, keys), options.scale);
-  } else if (backend == Backend::kFused && fits_flash_attention(all)) {
-    return window_by_flash(heads, segments, options).flatten(1);
-  } else {
-    result = window_by_masks(all, options);
-  }
-  return result.transpose(1, 2).reshape({heads.query.size(0), -1});
+                                                keys_per_query(1 + ((keys - 1) / segments.count()),
+                                                               options.window)});
+  const bool slides = options.window > 0 && segments.longest > options.window;
+  if ((segments.ragged || slides) && has_flash_attention(backend, heads.query))
+    return by_flash(heads, segments, options);
+  return segments.ragged ? by_lengths(heads, segments, options)
+                         : by_sdpa(heads, segments.count(), options);
 }
 
 }  // namespace trainyard::ops

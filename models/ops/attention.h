@@ -16,9 +16,12 @@ struct AttentionOptions {
 
 // Causal attention within each segment, giving [tokens, heads x head_width]. There are as many
 // queries as keys, or one query that follows all keys. ATen picks cuDNN or flash attention; the
-// reference differs only in how it applies a window.
+// reference differs only in how it applies a window and ragged segments.
 at::Tensor attend(Backend backend, const Heads& heads, const Segments& segments,
                   const AttentionOptions& options = {});
+
+// Whether attend() has a kernel for such queries that reads ragged segments on the device alone.
+bool has_flash_attention(Backend backend, const at::Tensor& query);
 
 // The mean over a sequence's queries, with the causal mask counted as leaving half.
 double keys_per_query(std::int64_t length, std::int64_t window);

@@ -67,20 +67,6 @@ std::int64_t even_chunk_rows(std::int64_t rows, std::int64_t most) {
   return (rows + (chunks * kTile) - 1) / (chunks * kTile) * kTile;
 }
 
-// A CPU can ask which rows count without waiting for a device, and leave the others out.
-TokenLosses of_counted_rows(const at::Tensor& hidden, const Head& head, const at::Tensor& targets,
-                            const at::Tensor& scale, std::int64_t chunk_rows) {
-  const at::Tensor counted = targets.ne(kMasked);
-  TokenLosses all{at::zeros_like(targets, at::kFloat),
-                  scale.defined() ? at::zeros_like(hidden) : at::Tensor()};
-  if (!counted.any().item<bool>()) return all;
-  const TokenLosses part = head_cross_entropy(Backend::kReference, hidden.detach().index({counted}),
-                                              head, targets.index({counted}), scale, chunk_rows);
-  all.losses.index_put_({counted}, part.losses);
-  if (scale.defined()) all.hidden_gradient.index_put_({counted}, part.hidden_gradient);
-  return all;
-}
-
 }  // namespace
 
 std::int64_t logits_per_chunk(Backend backend, at::Device device, std::int64_t vocabulary) {
@@ -103,8 +89,6 @@ TokenLosses head_cross_entropy(Backend backend, const at::Tensor& hidden, const 
               "head_cross_entropy: each row needs one int32 target");
   TORCH_CHECK(head.weight.value.size(1) == width && padded % kVocabularyMultiple == 0,
               "head_cross_entropy: input ", hidden.sizes(), ", weight ", head.weight.value.sizes());
-  if (hidden.is_cpu() && targets.eq(kMasked).any().item<bool>())
-    return of_counted_rows(hidden, head, targets, scale, chunk_rows);
   if (chunk_rows == 0) {
     const std::int64_t most = logits_per_chunk(backend, hidden.device(), padded) / padded;
     chunk_rows = even_chunk_rows(rows, std::max<std::int64_t>(most, 1));

@@ -94,9 +94,12 @@ void RopeTable::reserve(std::int64_t positions, at::Device device) {
 
 Rope RopeTable::at(const at::Tensor& positions, const Segments& segments) const {
   if (!has_long_rows()) return {cos_, sin_, positions};
-  const at::Tensor by_sequence = positions.view({segments.count(), segments.length});
-  const at::Tensor is_long = by_sequence.amax(1, /*keepdim=*/true).ge(spec_.original_context);
-  return {cos_, sin_, by_sequence.add(is_long, spec_.original_context).flatten()};
+  const at::Tensor ends = segments.offsets.slice(0, 1);
+  const at::Tensor own_end =
+      ends.index_select(0, at::bucketize(at::arange(positions.numel(), ends.options()), ends,
+                                         /*out_int32=*/true, /*right=*/true));
+  const at::Tensor is_long = positions.index_select(0, own_end - 1).ge(spec_.original_context);
+  return {cos_, sin_, positions.add(is_long, spec_.original_context)};
 }
 
 }  // namespace trainyard::ops

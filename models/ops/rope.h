@@ -27,7 +27,7 @@ class RopeTable {
   // Makes room for the positions below this. Growing moves the tables, which a CUDA graph forbids.
   void reserve(std::int64_t positions, at::Device device);
   // For int32 positions [tokens] within the room. LongRoPE takes a sequence's length from its
-  // largest position, so that a sequence gets the same angles in any batch.
+  // last position, so that a sequence gets the same angles in any batch.
   [[nodiscard]] Rope at(const at::Tensor& positions, const Segments& segments) const;
 
   [[nodiscard]] const RopeSpec& spec() const { return spec_; }

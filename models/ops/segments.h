@@ -2,13 +2,17 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <vector>
+
 namespace trainyard::ops {
 
-// How a flat run of tokens divides into sequences, which do not attend to each other. All have the
-// same length, padding included.
+// How a flat run of tokens divides into sequences, which do not attend to each other.
 struct Segments {
-  at::Tensor offsets;  // int32 [count + 1], on the device: flash attention's cu_seqlens
-  std::int64_t length = 0;
+  at::Tensor offsets;        // int32 [count + 1], on the device: flash attention's cu_seqlens
+  std::int64_t longest = 0;  // none is longer
+  bool ragged = false;       // else all have that length
+  // If ragged, on the host too; some may be 0. What reads these cannot be part of a CUDA graph.
+  std::vector<std::int64_t> lengths = {};
 
   [[nodiscard]] std::int64_t count() const { return offsets.numel() - 1; }
 };

@@ -139,6 +139,8 @@ struct TrainSettings {
       "The length in tokens, rounded up to whole sequences, in place of steps."};
   Whole batch_size{all, "train.batch_size", kResult, types::whole(1, 1 << 20), 32,
       "Sequences in one optimizer step, over all processes."};
+  Setting<bool> document_mask{all, "train.document_mask", kResult, types::boolean(), false,
+      "Whether each document of plain text attends only to itself, from position 0. Examples always do."};
   WholeOrAuto micro_batch_size{all, "train.micro_batch_size", kPlacement,
       types::whole_or_auto(1 << 20), "auto",
       "The most sequences that a process has in memory at once. auto is the fastest that fits."};

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "models/layers/language_model.h"
+#include "models/layers/packed_batch.h"
 #include "pipeline/hardware/errors.h"
 #include "pipeline/run/console.h"
 
@@ -47,28 +48,25 @@ std::vector<Row> rows_for(const std::vector<tasks::Request>& requests, std::size
 }
 
 void add_rows(const models::LanguageModel& model, std::span<const Row> rows, Sums& sums) {
-  const std::size_t length = rows[0].first.size();
-  std::vector<data::Token> inputs;
-  std::vector<std::int64_t> lengths;
+  data::Batch batch;
+  std::int64_t end = 0;
   std::vector<std::int64_t> places;
   std::vector<std::int64_t> targets;
   std::vector<std::size_t> requests;
   for (const auto& [tokens, questions] : rows) {
-    inputs.insert(inputs.end(), tokens.begin(), tokens.end());
-    lengths.push_back(std::ssize(tokens));
+    batch.push_back({.inputs = {tokens.begin(), tokens.end()}, .segments = {std::ssize(tokens)}});
+    end += std::ssize(tokens);
     for (const auto& [request, asked] : questions) {
       for (std::size_t at = 0; at < asked.size(); ++at) {
-        places.push_back(std::ssize(inputs) - std::ssize(asked) + static_cast<std::int64_t>(at));
+        places.push_back(end - std::ssize(asked) + static_cast<std::int64_t>(at));
         targets.push_back(asked[at]);
         requests.push_back(request);
       }
     }
-    inputs.resize(inputs.size() + length - tokens.size());
   }
   const at::Device device = model.placement().device;
   const models::TargetScores scores =
-      model.score_targets(models::Inputs::from_rows(
-                              at::tensor(inputs).view({std::ssize(rows), -1}).to(device), lengths),
+      model.score_targets(models::PackedBatch::of(batch, model.spec().context, device).inputs(),
                           at::tensor(places).to(device), at::tensor(targets).to(device));
   const at::Tensor logs = scores.log_probabilities.cpu();
   const at::Tensor greedy = scores.greedy.cpu();
@@ -106,8 +104,10 @@ std::vector<tasks::Likelihood> score_requests(const models::LanguageModel& model
   // Whole batches are dealt out, so that their rounding does not depend on the number of ranks.
   std::span<const Row> rest = rows;
   for (int number = 0; !rest.empty(); ++number) {
-    const std::span batch = rest.first(std::clamp<std::int64_t>(
-        tokens_to_score_at_once(model) / std::ssize(rest[0].first), 1, std::ssize(rest)));
+    std::size_t count = 1;
+    std::int64_t room = tokens_to_score_at_once(model) - std::ssize(rest[0].first);
+    while (count < rest.size() && (room -= std::ssize(rest[count].first)) >= 0) ++count;
+    const std::span batch = rest.first(count);
     rest = rest.subspan(batch.size());
     const distributed::Scope computing = group.during(distributed::Activity::kComputing);
     if (number % group.size() == group.rank()) add_within_memory(model, batch, sums);

@@ -35,19 +35,19 @@ Scores score_model(const LoadedModel& loaded, const ScoringRequest& request, con
   if (!request.validation.empty()) {
     const data::TokenStream stream(request.validation);
     require_embeddings(stream, loaded.tokenizer, embeddings, "the validation data");
-    const data::Dataset rows =
-        dataset_with_targets(stream, within_model(request.validation_context));
-    const std::int64_t at_once =
-        std::max<std::int64_t>(1, tokens_to_score_at_once(model) / rows.length());
-    scores.metrics = score_dataset(model, rows, at_once, group).metrics("validation");
+    const data::Dataset rows = dataset_with_targets(
+        stream, within_model(request.validation_context), *config.train.document_mask);
+    scores.metrics =
+        score_dataset(model, rows, tokens_to_score_at_once(model), group).metrics("validation");
   }
   for (const TaskSettings& settings : config.tasks) {
     const tasks::Task task(settings);
     spdlog::info("evaluate: {}, {} items", task.name, task.items.size());
     const std::vector<tasks::Request> requests = tasks::requests_of(task, loaded.tokenizer);
+    data::Token largest = 0;
     for (const tasks::Request& one : requests)
-      loaded.tokenizer.require_embedding(std::ranges::max(one.tokens), embeddings,
-                                         "the task " + task.name);
+      largest = std::max(largest, std::ranges::max(one.tokens));
+    loaded.tokenizer.require_embedding(largest, embeddings, "the task " + task.name);
     const std::int64_t context = within_model(positions);
     warn_of_cut_prompts(task, requests, context);
     scores.tasks.emplace_back(task, score_requests(model, requests, context, group, task.name));

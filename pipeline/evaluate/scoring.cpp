@@ -8,26 +8,38 @@
 #include <nlohmann/json.hpp>
 #include <numbers>
 
+#include "models/layers/packed_batch.h"
 #include "pipeline/hardware/errors.h"
 
 namespace trainyard {
 namespace {
 
+// As many of the first rows as have so many tokens together, and at least one.
+std::span<const std::int64_t> first_within(const data::Dataset& rows,
+                                           std::span<const std::int64_t> chosen,
+                                           std::int64_t tokens) {
+  std::size_t count = 0;
+  while (count < chosen.size() && (tokens -= rows.length_of(chosen[count])) >= 0) ++count;
+  return chosen.first(std::max<std::size_t>(count, 1));
+}
+
 // Lowers `at_once` for as long as memory runs out.
 void add_rows(Score& score, const models::LanguageModel& model, const data::Dataset& rows,
-              std::span<const std::int64_t> chosen, std::size_t& at_once) {
+              std::span<const std::int64_t> chosen, std::int64_t& at_once) {
   while (!chosen.empty()) {
-    const std::span part = chosen.first(std::min(at_once, chosen.size()));
-    const data::Batch batch = rows.batch({part.begin(), part.end()});
+    data::Batch batch;
+    for (const std::int64_t row : first_within(rows, chosen, at_once))
+      batch.push_back(rows.read(row));
+    const data::Footprint size = data::footprint_of(batch);
     const auto add = [&] { score.nats += summed_loss(model, batch); };
-    if (part.size() == 1) {
+    if (size.rows == 1) {
       add();
     } else if (!hardware::within_memory(add)) {
-      at_once = part.size() / 2;
+      at_once = size.tokens / 2;
       continue;
     }
-    score.tokens += batch.target_count();
-    chosen = chosen.subspan(part.size());
+    score.tokens += size.targets;
+    chosen = chosen.subspan(batch.size());
   }
 }
 
@@ -45,20 +57,14 @@ nlohmann::json Score::metrics(const std::string& name) const {
 }
 
 double summed_loss(const models::LanguageModel& model, const data::Batch& batch) {
-  const auto on_device = [&](const std::vector<data::Token>& tokens) {
-    return at::tensor(tokens).view({batch.rows, batch.length}).to(model.placement().device);
-  };
-  std::vector<std::int64_t> lengths(batch.rows);
-  for (std::int64_t row = 0; row < batch.rows; ++row) lengths[row] = batch.used_length(row, 1);
-  return model
-      .token_losses(models::Inputs::from_rows(on_device(batch.inputs), lengths),
-                    on_device(batch.targets).flatten())
-      .sum(at::kDouble)
-      .item<double>();
+  const auto packed =
+      models::PackedBatch::of(batch, model.spec().context, model.placement().device);
+  return model.token_losses(packed.inputs(), packed.targets()).sum(at::kDouble).item<double>();
 }
 
-data::Dataset dataset_with_targets(const data::TokenStream& stream, std::int64_t context) {
-  data::Dataset rows(stream, context);
+data::Dataset dataset_with_targets(const data::TokenStream& stream, std::int64_t context,
+                                   bool masks_documents) {
+  data::Dataset rows(stream, context, masks_documents);
   if (rows.count() > 0) return rows;
   throw std::invalid_argument(fmt::format(
       "none of the {} examples of a split has a response that starts within the context of {} "
@@ -69,15 +75,16 @@ data::Dataset dataset_with_targets(const data::TokenStream& stream, std::int64_t
 Score score_dataset(const models::LanguageModel& model, const data::Dataset& rows,
                     std::int64_t at_once, distributed::Group& group, std::int64_t about_tokens) {
   const std::vector<std::int64_t> chosen = rows.evenly_spaced(about_tokens);
-  const std::int64_t count = std::ssize(chosen);
   Score score;
-  auto fitting = static_cast<std::size_t>(at_once);
+  std::int64_t fitting = at_once;
   // Whole batches are dealt out, so that their rounding does not depend on the number of ranks.
-  for (std::int64_t first = group.rank() * at_once; first < count;
-       first += group.size() * at_once) {
+  std::span<const std::int64_t> rest = chosen;
+  for (int number = 0; !rest.empty(); ++number) {
+    const std::span batch = first_within(rows, rest, at_once);
+    rest = rest.subspan(batch.size());
+    if (number % group.size() != group.rank()) continue;
     const distributed::Scope computing = group.during(distributed::Activity::kComputing);
-    add_rows(score, model, rows, std::span(chosen).subspan(first, std::min(at_once, count - first)),
-             fitting);
+    add_rows(score, model, rows, batch, fitting);
   }
   const std::vector<double> sums = group.sum({score.nats, static_cast<double>(score.tokens)});
   return {sums[0], std::llround(sums[1]), sums[1] * rows.bytes_per_target()};

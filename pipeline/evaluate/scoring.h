@@ -25,9 +25,10 @@ struct Score {
 double summed_loss(const models::LanguageModel& model, const data::Batch& batch);
 
 // Refuses examples of which none has a target inside the context.
-data::Dataset dataset_with_targets(const data::TokenStream& stream, std::int64_t context);
+data::Dataset dataset_with_targets(const data::TokenStream& stream, std::int64_t context,
+                                   bool masks_documents);
 
-// Scores each target once, `at_once` rows at a time. If there are more than `about_tokens`, only
+// Scores each target once, `at_once` tokens at a time. If there are more than `about_tokens`, only
 // evenly spaced rows that cover so many. The ranks share the work.
 Score score_dataset(const models::LanguageModel& model, const data::Dataset& rows,
                     std::int64_t at_once, distributed::Group& group,

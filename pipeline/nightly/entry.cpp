@@ -79,8 +79,9 @@ Fingerprints evaluation_fingerprints(const Config& config) {
   }
   if (config.data.train.has_value() || config.data.validation.has_value()) {
     Preparation preparation(config, /*validation_only=*/true);
-    fingerprints["validation"] =
-        short_hash({preparation.corpus().fingerprint(data::Split::kValidation), context});
+    Json parts{preparation.corpus().fingerprint(data::Split::kValidation), context};
+    if (*config.train.document_mask) parts.push_back(config.train.document_mask.key);
+    fingerprints["validation"] = short_hash(parts);
   }
   return fingerprints;
 }

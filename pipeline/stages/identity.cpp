@@ -39,6 +39,7 @@ Json evaluation_identity(const Config& config) {
     identity[setting->key] =
         is_file ? Json(data::hash_file(setting->value.get<std::string>())) : setting->value;
   }
+  if (*config.train.document_mask) identity[config.train.document_mask.key] = true;
   return identity;
 }
 

@@ -6,6 +6,7 @@
 #include "models/formats/model_folder.h"
 #include "pipeline/evaluate/scoring.h"
 #include "pipeline/evaluate/tasks/task.h"
+#include "pipeline/model_source/loaded_model.h"
 #include "pipeline/stages/identity.h"
 #include "pipeline/train/memory_plan.h"
 #include "pipeline/train/schedule.h"
@@ -35,8 +36,8 @@ models::ModelSpec spec_of(Experiment& experiment) {
   std::int64_t longest = 0;
   for (const Split split : {Split::kTrain, Split::kValidation}) {
     const std::optional<data::TokenStream> tokens = known_tokens(experiment, split);
-    longest = std::max(
-        longest, tokens ? dataset_with_targets(*tokens, spec.context).length() : spec.context);
+    longest = std::max(longest, tokens ? dataset_with_targets(*tokens, spec.context, false).length()
+                                       : spec.context);
   }
   return spec.for_at_most(longest);
 }
@@ -102,11 +103,22 @@ std::string plan_evaluate(const Experiment& experiment) {
   return plan;
 }
 
+// Until the data is tokenized, the rows are taken to be full.
+data::RowSurvey known_rows(Experiment& experiment, std::int64_t context) {
+  const Config& config = experiment.config();
+  const std::optional<data::TokenStream> tokens = known_tokens(experiment, Split::kTrain);
+  if (!tokens || !tokens->holds_examples()) return {};
+  data::Dataset rows(*tokens, context);
+  rows.weigh(config.data.weights.value_or({}));
+  return rows.survey(*config.train.batch_size);
+}
+
 Json forecast_memory(Experiment& experiment, const distributed::Machine& machine) {
   const Config& config = experiment.config();
   const std::string precision = training_precision(experiment, machine);
-  return MemoryPlanner(config, spec_of(experiment), machine.placement(precision),
-                       machine.processes(), machine.memory())
+  const models::ModelSpec spec = spec_of(experiment);
+  return MemoryPlanner(config, spec, machine.placement(precision), machine.processes(),
+                       machine.memory(), known_rows(experiment, spec.context))
       .forecast();
 }
 
@@ -197,7 +209,7 @@ Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,
   const std::optional<double> epochs = planned_epochs(experiment);
   plan.update({{"device", machine->device_name()},
                {"precision", training_precision(experiment, *machine)},
-               {"parameters", models::LanguageModel::layout_of(spec_of(experiment)).count()},
+               {"parameters", parameter_count(spec_of(experiment))},
                {"steps", schedule ? Json(schedule->total_steps()) : Json()},
                {"epochs", epochs ? Json(*epochs) : Json()},
                {"tokens", schedule && !config.fine_tunes_on_examples()

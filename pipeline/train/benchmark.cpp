@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "data/sample_order.h"
+#include "pipeline/model_source/loaded_model.h"
 #include "pipeline/model_source/pretrained.h"
 #include "pipeline/run/stop_request.h"
 #include "pipeline/train/learner.h"
@@ -53,13 +54,14 @@ Json in_gib(std::optional<std::int64_t> bytes) {
 }  // namespace
 
 data::Batch random_batch(const models::ModelSpec& spec, std::int64_t rows, std::uint64_t seed) {
-  data::Batch batch(rows, spec.context);
+  const std::vector<data::Token> zeros(spec.context);
+  data::Batch batch(rows, {zeros, zeros, {spec.context}});
   std::uint64_t counter = data::mix(seed);
   const auto draw = [&] {
     return static_cast<data::Token>(data::mix(counter++) % spec.vocabulary);
   };
-  std::ranges::generate(batch.inputs, draw);
-  std::ranges::generate(batch.targets, draw);
+  for (data::Row& row : batch) std::ranges::generate(row.inputs, draw);
+  for (data::Row& row : batch) std::ranges::generate(row.targets, draw);
   return batch;
 }
 
@@ -83,7 +85,7 @@ Json benchmark(const Config& config, const distributed::Machine& machine,
   const models::ModelSpec spec = spec_from_config(config);
   const std::string precision = machine.precision(config.train.precision);
   const models::Placement placement = machine.placement(precision);
-  const std::int64_t parameters = models::LanguageModel::layout_of(spec).count();
+  const std::int64_t parameters = parameter_count(spec);
   const std::int64_t tokens = *config.train.batch_size * spec.context;
   Json result{{"device", machine.device_name()},
               {"precision", precision},

@@ -31,7 +31,7 @@ bool weights_are_sound(const TrainingJob& job, const Learner& learner, std::int6
   for (std::int64_t row = 0; row < rows; ++row) {
     const data::Batch trial = job.train.samples(*job.config.run.seed, samples + row, 1);
     nats += summed_loss(learner.model, trial);
-    targets += trial.target_count();
+    targets += data::footprint_of(trial).targets;
   }
   return learner.parallel.group().all(
       most.maximum(-least).item<double>() <= kLargestInFp16 &&

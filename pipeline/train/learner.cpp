@@ -44,10 +44,9 @@ void Learner::load(const std::filesystem::path& checkpoint) {
   fp8.adopt_loaded_state();
 }
 
-std::int64_t Learner::scoring_rows() const {
+std::int64_t Learner::scoring_tokens() const {
   constexpr std::int64_t kMostLogits = 1 << 28;  // they come on top of the graphs' memory
-  return std::clamp<std::int64_t>(kMostLogits / (model.spec().context * model.spec().vocabulary), 1,
-                                  stepper.plan().micro_batch_size);
+  return std::min(kMostLogits / model.spec().vocabulary, stepper.capacity().tokens);
 }
 
 std::unique_ptr<Learner> try_learner(const Config& config, const models::ModelSpec& spec,
@@ -59,17 +58,15 @@ std::unique_ptr<Learner> try_learner(const Config& config, const models::ModelSp
   std::unique_ptr<Learner> learner;
   const bool has_state = hardware::within_memory(
       [&] { learner = std::make_unique<Learner>(config, spec, placement, group, planner, plan); });
-  const bool fits =
-      group.all(has_state) &&
-      (!on_gpu || learner->stepper.set_up(use_graphs, config.fine_tunes_on_examples()));
+  const bool fits = group.all(has_state) && (!on_gpu || learner->stepper.set_up(use_graphs));
   return fits ? std::move(learner) : nullptr;
 }
 
 std::unique_ptr<Learner> fit_learner(const Config& config, const models::ModelSpec& spec,
                                      const models::Placement& placement,
                                      const hardware::MemoryBudget& budget,
-                                     distributed::Group& group) {
-  const MemoryPlanner planner(config, spec, placement, group.size(), budget);
+                                     distributed::Group& group, const data::RowSurvey& rows) {
+  const MemoryPlanner planner(config, spec, placement, group.size(), budget, rows);
   for (MemoryPlan plan = planner.first();; plan = planner.after(plan, /*under_way=*/false)) {
     if (auto learner = try_learner(config, spec, placement, group, planner, plan)) {
       warn_if_lowered(config.train, plan, group.size());

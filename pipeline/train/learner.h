@@ -17,8 +17,8 @@ struct Learner {
   [[nodiscard]] TrainingState state() const;
   void load(const std::filesystem::path& checkpoint);
 
-  // How many sequences validation scores at once.
-  [[nodiscard]] std::int64_t scoring_rows() const;
+  // How many tokens validation scores at once.
+  [[nodiscard]] std::int64_t scoring_tokens() const;
 
   models::LanguageModel model;
   distributed::DistributedDataParallel parallel;
@@ -36,7 +36,7 @@ std::unique_ptr<Learner> try_learner(const Config& config, const models::ModelSp
 std::unique_ptr<Learner> fit_learner(const Config& config, const models::ModelSpec& spec,
                                      const models::Placement& placement,
                                      const hardware::MemoryBudget& budget,
-                                     distributed::Group& group);
+                                     distributed::Group& group, const data::RowSurvey& rows = {});
 
 // Of the tensors on a GPU, or else of the process.
 double peak_bytes(const at::Device& device);

@@ -50,10 +50,9 @@ Summary TrainingLoop::run() {
 
 void TrainingLoop::submit_next_step() {
   const std::int64_t rows = schedule_.rows_after(submitted_);
-  const distributed::Share own = group_.share_of(rows);
-  learner_.stepper.submit(
-      job_.train.samples(*job_.config.run.seed, submitted_.samples + own.first, own.count),
-      schedule_.learning_rate(submitted_.step + 1));
+  learner_.stepper.submit(job_.train.samples(*job_.config.run.seed, submitted_.samples, rows,
+                                             group_.rank(), group_.size()),
+                          schedule_.learning_rate(submitted_.step + 1));
   submitted_.step += 1;
   submitted_.samples += rows;
   validation_loss_ = nullptr;
@@ -112,7 +111,7 @@ TrainingLoop::Vote TrainingLoop::vote() const {
 }
 
 Score TrainingLoop::validate() const {
-  return score_dataset(learner_.model, job_.validation, learner_.scoring_rows(), group_,
+  return score_dataset(learner_.model, job_.validation, learner_.scoring_tokens(), group_,
                        *job_.config.train.validation_tokens);
 }
 

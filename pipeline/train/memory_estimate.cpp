@@ -35,8 +35,8 @@ double MemoryEstimate::state_bytes(bool sharded) const {
          ((sharded ? largest_shard_ : parameters_) * master_and_moments);
 }
 
-double MemoryEstimate::pass_bytes(std::int64_t rows, bool recompute) const {
-  const auto tokens = static_cast<double>(rows * spec_.context);
+double MemoryEstimate::pass_bytes(std::int64_t at_once, bool recompute) const {
+  const auto tokens = static_cast<double>(at_once);
   const auto layers = static_cast<double>(spec_.layers);
   const auto width = static_cast<double>(spec_.width);
   const double in_blocks = recompute ? (layers * width) + in_largest_block_ : in_all_blocks_;
@@ -45,7 +45,7 @@ double MemoryEstimate::pass_bytes(std::int64_t rows, bool recompute) const {
   return std::max(update_bytes_,
                   activation_bytes(tokens * (in_blocks + around_head)) +
                       fp8_weight_bytes(recompute) +
-                      std::max(logit_bytes(rows), activation_bytes(tokens * in_backward)));
+                      std::max(logit_bytes(at_once), activation_bytes(tokens * in_backward)));
 }
 
 // Backward keeps their transposes.
@@ -55,7 +55,8 @@ double MemoryEstimate::fp8_weight_bytes(bool recompute) const {
 }
 
 double MemoryEstimate::scoring_bytes() const {
-  return activation_bytes(static_cast<double>(spec_.context) * in_largest_block_) + logit_bytes(1);
+  return activation_bytes(static_cast<double>(spec_.context) * in_largest_block_) +
+         logit_bytes(spec_.context);
 }
 
 // What a block keeps for backward: the input of each norm, the queries, keys and values, the
@@ -81,9 +82,9 @@ double MemoryEstimate::activation_bytes(double values) const {
   return values * element_bytes_ * (placement_.backend == ops::Backend::kFused ? 1 : 2);
 }
 
-double MemoryEstimate::logit_bytes(std::int64_t rows) const {
+double MemoryEstimate::logit_bytes(std::int64_t tokens) const {
   const std::int64_t logits =
-      std::min(rows * spec_.context * spec_.vocabulary,
+      std::min(tokens * spec_.vocabulary,
                ops::logits_per_chunk(placement_.backend, placement_.device, spec_.vocabulary));
   return static_cast<double>(logits) *
          (placement_.backend == ops::Backend::kFused ? element_bytes_ : 16);

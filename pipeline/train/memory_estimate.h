@@ -12,8 +12,8 @@ class MemoryEstimate {
 
   // Weights, gradients and the optimizer's moments.
   [[nodiscard]] double state_bytes(bool sharded) const;
-  // The most that forward and backward add to those.
-  [[nodiscard]] double pass_bytes(std::int64_t rows, bool recompute) const;
+  // The most that forward and backward add to those, for so many tokens.
+  [[nodiscard]] double pass_bytes(std::int64_t at_once, bool recompute) const;
   // What validation needs at least.
   [[nodiscard]] double scoring_bytes() const;
 
@@ -21,7 +21,7 @@ class MemoryEstimate {
   [[nodiscard]] double values_per_token(const models::BlockSpec& block) const;
   [[nodiscard]] double activation_bytes(double values) const;
   [[nodiscard]] double fp8_weight_bytes(bool recompute) const;
-  [[nodiscard]] double logit_bytes(std::int64_t rows) const;
+  [[nodiscard]] double logit_bytes(std::int64_t tokens) const;
 
   models::ModelSpec spec_;
   models::Placement placement_;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 #include <stdexcept>
 
 #include "models/kernels/fp8.h"
@@ -13,46 +12,27 @@ namespace {
 
 using hardware::kGiB;
 
-std::int64_t divide_up(std::int64_t count, std::int64_t by) { return (count + by - 1) / by; }
-
-// What one process has to do in a step.
-struct Workload {
-  std::int64_t rows;
-  std::int64_t context;
-  bool on_gpu;
-
-  // Those that split the rows evenly, and the user's.
-  [[nodiscard]] std::set<std::int64_t> micro_batch_sizes(std::optional<std::int64_t> given) const {
-    // More is no faster on a GPU, and pushes a CPU's activations out of its caches.
-    const std::int64_t useful_tokens = on_gpu ? 65536 : 2048;
-    const std::int64_t most =
-        std::clamp<std::int64_t>(given.value_or(useful_tokens / context), 1, rows);
-    std::set<std::int64_t> sizes;
-    if (given) sizes.insert(most);
-    for (std::int64_t size = 1; size <= most; ++size) {
-      sizes.insert(divide_up(rows, divide_up(rows, size)));
-    }
-    return sizes;
-  }
-
-  // In the time of one token. A GPU pads the last micro-batch, and each reads all gradients.
-  [[nodiscard]] double cost(const MemoryPlan& plan) const {
-    const std::int64_t parts = divide_up(rows, plan.micro_batch_size);
-    const std::int64_t tokens =
-        on_gpu ? parts * ((plan.micro_batch_size * context) + 512) : (rows * context) + parts;
-    return static_cast<double>(tokens) * (plan.recompute ? 4.0 / 3 : 1) * (plan.shard ? 1.02 : 1);
-  }
-};
+// In the time of one token. A GPU pads the last micro-batch, and each reads all gradients.
+double cost_of(const MemoryPlan& plan, const Workload& work, bool on_gpu) {
+  const std::int64_t size = plan.micro_batch_size;
+  const std::int64_t parts = (work.rows() + size - 1) / size;
+  const std::int64_t tokens = on_gpu ? parts * (work.capacity(size).tokens + 512)
+                                     : work.capacity(work.rows()).tokens + parts;
+  return static_cast<double>(tokens) * (plan.recompute ? 4.0 / 3 : 1) * (plan.shard ? 1.02 : 1);
+}
 
 std::vector<bool> choices(const Text& setting) {
   if (*setting == "auto") return {false, true};
   return {*setting != "none"};
 }
 
-std::vector<MemoryPlan> plans_by_speed(const TrainSettings& train, Workload work, int processes) {
+std::vector<MemoryPlan> plans_by_speed(const TrainSettings& train, const Workload& work,
+                                       int processes, bool on_gpu) {
+  // More is no faster on a GPU, and pushes a CPU's activations out of its caches.
+  const std::int64_t useful_tokens = on_gpu ? 65536 : 2048;
   const std::optional<std::int64_t> given = *train.micro_batch_size;
   std::vector<MemoryPlan> plans;
-  for (const std::int64_t size : work.micro_batch_sizes(given)) {
+  for (const std::int64_t size : work.micro_batch_sizes(useful_tokens)) {
     for (const bool recompute : choices(train.recompute)) {
       for (const bool shard : processes == 1 ? std::vector{false} : choices(train.shard)) {
         plans.push_back({size, recompute, shard});
@@ -60,11 +40,11 @@ std::vector<MemoryPlan> plans_by_speed(const TrainSettings& train, Workload work
     }
   }
   const auto is_as_given = [&](const MemoryPlan& plan) {
-    return given && plan.micro_batch_size == std::min(*given, work.rows) &&
+    return given && plan.micro_batch_size == std::min(*given, work.rows()) &&
            plan.recompute == (*train.recompute == "blocks");
   };
   std::ranges::stable_sort(plans, {}, [&](const MemoryPlan& plan) {
-    return std::pair(!is_as_given(plan), work.cost(plan));
+    return std::pair(!is_as_given(plan), cost_of(plan, work, on_gpu));
   });
   return plans;
 }
@@ -110,16 +90,16 @@ std::string MemoryPlan::describe() const {
 
 MemoryPlanner::MemoryPlanner(const Config& config, const models::ModelSpec& spec,
                              const models::Placement& placement, int processes,
-                             hardware::MemoryBudget budget)
+                             hardware::MemoryBudget budget, const data::RowSurvey& rows)
     : estimate_(spec, placement, processes, *config.optimizer.name == "muon"),
       on_gpu_(placement.device.is_cuda()),
       tries_given_(on_gpu_ && (*config.train.micro_batch_size).has_value()),
       processes_(processes),
       ways_to_fit_(ways_to_fit(config, on_gpu_)),
       budget_(std::move(budget)),
-      plans_(plans_by_speed(config.train,
-                            {divide_up(*config.train.batch_size, processes), spec.context, on_gpu_},
-                            processes)) {
+      workload_({*config.train.batch_size, processes, spec.context, *config.train.micro_batch_size},
+                rows),
+      plans_(plans_by_speed(config.train, workload_, processes, on_gpu_)) {
   if (placement.fp8) check_fp8_widths(config.train.precision, spec);
 }
 
@@ -134,8 +114,7 @@ MemoryPlan MemoryPlanner::first() const {
 }
 
 MemoryPlan MemoryPlanner::after(const MemoryPlan& failed, bool under_way) const {
-  const double most =
-      peak_bytes(failed) - (0.2 * estimate_.pass_bytes(failed.micro_batch_size, failed.recompute));
+  const double most = peak_bytes(failed) - (0.2 * pass_bytes(failed));
   std::optional<MemoryPlan> last_resort;
   for (const MemoryPlan& plan : plans_) {
     const bool is_possible = !under_way || (plan.shard == failed.shard &&
@@ -165,9 +144,12 @@ Json MemoryPlanner::forecast() const {
   return fields;
 }
 
+double MemoryPlanner::pass_bytes(const MemoryPlan& plan) const {
+  return estimate_.pass_bytes(workload_.capacity(plan.micro_batch_size).tokens, plan.recompute);
+}
+
 double MemoryPlanner::peak_bytes(const MemoryPlan& plan) const {
-  return estimate_.state_bytes(plan.shard) +
-         estimate_.pass_bytes(plan.micro_batch_size, plan.recompute);
+  return estimate_.state_bytes(plan.shard) + pass_bytes(plan);
 }
 
 // Validation cannot use the memory of the step's graphs.

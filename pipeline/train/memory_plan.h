@@ -3,12 +3,13 @@
 #include "pipeline/config/config.h"
 #include "pipeline/hardware/memory_budget.h"
 #include "pipeline/train/memory_estimate.h"
+#include "pipeline/train/workload.h"
 
 namespace trainyard {
 
 // How a step is fitted into memory. It changes the result by rounding alone.
 struct MemoryPlan {
-  std::int64_t micro_batch_size = 1;
+  std::int64_t micro_batch_size = 1;  // in rows of the usual length; see Workload::capacity
   bool recompute = false;
   bool shard = false;
 
@@ -22,7 +23,8 @@ struct MemoryPlan {
 class MemoryPlanner {
  public:
   MemoryPlanner(const Config& config, const models::ModelSpec& spec,
-                const models::Placement& placement, int processes, hardware::MemoryBudget budget);
+                const models::Placement& placement, int processes, hardware::MemoryBudget budget,
+                const data::RowSurvey& rows = {});
 
   // The fastest that should fit. If none does, std::invalid_argument says what is needed.
   [[nodiscard]] MemoryPlan first() const;
@@ -31,8 +33,10 @@ class MemoryPlanner {
   [[nodiscard]] MemoryPlan after(const MemoryPlan& failed, bool under_way) const;
   // What --dry-run prints about the first plan.
   [[nodiscard]] Json forecast() const;
+  [[nodiscard]] const Workload& workload() const { return workload_; }
 
  private:
+  [[nodiscard]] double pass_bytes(const MemoryPlan& plan) const;
   [[nodiscard]] double peak_bytes(const MemoryPlan& plan) const;
   [[nodiscard]] double needed_bytes(const MemoryPlan& plan) const;
   [[nodiscard]] std::string explain_need() const;
@@ -43,6 +47,7 @@ class MemoryPlanner {
   int processes_;
   std::string ways_to_fit_;
   hardware::MemoryBudget budget_;
+  Workload workload_;
   std::vector<MemoryPlan> plans_;  // the fastest first
 };
 

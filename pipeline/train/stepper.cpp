@@ -5,6 +5,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "pipeline/evaluate/scoring.h"
 #include "pipeline/hardware/errors.h"
@@ -23,48 +24,56 @@ Stepper::Stepper(const Parts& parts, MemoryPlanner planner, MemoryPlan plan)
       group_(parallel_.group()),
       planner_(std::move(planner)),
       plan_(plan),
-      micro_batch_(plan.micro_batch_size, model_.spec().context, model_.placement().device) {}
+      micro_batch_(padded(capacity()), model_.placement().device) {}
 
-bool Stepper::set_up(bool use_graphs, bool rows_vary) {
-  constexpr std::int64_t kMultiple = 16;
+models::BatchShape Stepper::padded(const data::Footprint& room) const {
+  return models::BatchShape::padded(room, planner_.workload().is_ragged());
+}
+
+bool Stepper::set_up(bool use_graphs) {
   const Scope computing = group_.during(Activity::kComputing);
-  const std::int64_t context = model_.spec().context;
-  const data::Batch masked(1, context);
+  const Workload& workload = planner_.workload();
+  use_graphs =
+      use_graphs && group_.all(!workload.is_ragged() || model_.can_capture_ragged_batches());
+  footprints_ =
+      use_graphs ? workload.graph_footprints(plan_.micro_batch_size) : std::vector{capacity()};
   // All weights are still 0, as timing needs. A choice by time may differ from run to run, and the
-  // results' last bits with it.
+  // results' last bits with it. With several shapes, timing the large GEMMs would cost seconds.
+  constexpr double kSmallGemm = 2e10;
   kernels::GemmAutotuner& autotuner = model_.store().autotuner();
-  autotuner.measures = !at::globalContext().deterministicAlgorithms();
-  for (std::int64_t parts = 1; parts <= (rows_vary ? 8 : 1); parts *= 2) {
-    const std::int64_t length =
-        std::min(context, ((context - 1) / (parts * kMultiple) + 1) * kMultiple);
-    if (!lengths_.insert(length).second) continue;
-    micro_batch_.fill(masked, 0, plan_.micro_batch_size, length);
+  if (!at::globalContext().deterministicAlgorithms())
+    autotuner.measures_up_to = workload.is_ragged() ? kSmallGemm : INFINITY;
+  for (const data::Footprint& room : footprints_ | std::views::reverse) {
+    micro_batch_.fill({}, {}, padded(room));
     run_pass(/*reduces=*/false);
   }
-  autotuner.measures = false;
+  autotuner.measures_up_to = 0;
   if (group_.any(ran_out_)) return false;
 
   // The libraries load kernels and connect on first use, which a graph cannot hold.
   parallel_.finish_reductions();
   update_();
   if (use_graphs) capture_graphs();
-  ran_out_ = ran_out_ || !hardware::within_memory([&] { summed_loss(model_, masked); });
+  const std::int64_t context = model_.spec().context;
+  const data::Row longest{
+      std::vector<data::Token>(context), std::vector<data::Token>(context), {context}};
+  ran_out_ = ran_out_ || !hardware::within_memory([&] { summed_loss(model_, {longest}); });
   scalars_.reset();
   fp8_.reset();
   return !group_.any(ran_out_);
 }
 
 void Stepper::capture_graphs() {
-  std::vector<std::pair<std::int64_t, bool>> kinds;
+  std::vector<std::pair<std::size_t, bool>> kinds;
   std::vector<hardware::Work> works{update_};
-  // The longest first, whose memory the others can use.
-  for (auto length = lengths_.rbegin(); length != lengths_.rend(); ++length) {
-    if (group_.size() > 1) kinds.emplace_back(*length, true);
-    kinds.emplace_back(*length, false);
+  // The largest first, whose memory the others can use.
+  for (std::size_t index = footprints_.size(); index-- > 0;) {
+    if (group_.size() > 1) kinds.emplace_back(index, true);
+    kinds.emplace_back(index, false);
   }
   for (const auto& kind : kinds) {
     works.emplace_back([this, kind] {
-      micro_batch_.reshape(plan_.micro_batch_size, kind.first);
+      micro_batch_.reshape(padded(footprints_[kind.first]));
       run_pass(kind.second);
     });
   }
@@ -81,8 +90,9 @@ void Stepper::drop_graphs() {
 
 void Stepper::submit(const data::Batch& own_rows, double learning_rate) {
   const Scope computing = group_.during(Activity::kComputing);
-  const std::vector<double> counts = group_.sum(
-      {static_cast<double>(own_rows.rows), static_cast<double>(own_rows.target_count())});
+  const data::Footprint own = data::footprint_of(own_rows);
+  const std::vector<double> counts =
+      group_.sum({static_cast<double>(own.rows), static_cast<double>(own.targets)});
   scalars_.begin_step({.learning_rate = static_cast<float>(learning_rate),
                        .targets = static_cast<float>(std::max(counts[1], 1.0))});
   if (fp8_.needs_calibration()) {
@@ -112,27 +122,30 @@ void Stepper::accumulate_within_memory(const data::Batch& own_rows) {
 }
 
 bool Stepper::accumulate(const data::Batch& own_rows) {
-  const std::int64_t size = plan_.micro_batch_size;
   ran_out_ = false;
-  // A rank without rows runs a masked one, for the sake of the reductions.
-  for (std::int64_t first = 0; first == 0 || first < own_rows.rows; first += size) {
+  const std::vector<data::Bin> bins = data::pack(data::footprints_of(own_rows), capacity());
+  for (const data::Bin& bin : bins) {
     const Scope computing = group_.during(Activity::kComputing);
-    const std::int64_t left = own_rows.rows - first;
-    const bool reduces = left <= size && group_.size() > 1;
-    std::int64_t used = own_rows.used_length(first, size);
-    // NCCL calls must come from graphs that were captured together.
-    if (reduces && uses_graphs() && lengths_.size() > 1)
-      used = std::llround(group_.max({static_cast<double>(used)})[0]);
-    const std::int64_t length = lengths_.empty() ? used : *lengths_.lower_bound(used);
+    const bool reduces = &bin == &bins.back() && group_.size() > 1;
     if (uses_graphs()) {
-      micro_batch_.fill(own_rows, first, size, length);
-      graphs_.at({length, reduces})();
+      replay(own_rows, bin, reduces);
     } else {
-      micro_batch_.fill(own_rows, first, std::clamp<std::int64_t>(left, 1, size), length);
+      micro_batch_.fill(own_rows, bin.rows,
+                        models::BatchShape::exact(bin.footprint, capacity().longest));
       run_pass(reduces);
     }
   }
   return uses_graphs() || !group_.any(ran_out_);  // graphs allocate nothing
+}
+
+void Stepper::replay(const data::Batch& own_rows, const data::Bin& bin, bool reduces) {
+  const auto holds_bin = [&](const data::Footprint& room) { return room.holds(bin.footprint); };
+  std::size_t index = std::ranges::find_if(footprints_, holds_bin) - footprints_.begin();
+  // NCCL calls must come from graphs that were captured together.
+  if (reduces && footprints_.size() > 1)
+    index = std::llround(group_.max({static_cast<double>(index)})[0]);
+  micro_batch_.fill(own_rows, bin.rows, padded(footprints_.at(index)));
+  graphs_.at({index, reduces})();
 }
 
 void Stepper::run_pass(bool reduces) {

@@ -5,11 +5,10 @@
 #include <deque>
 #include <map>
 #include <optional>
-#include <set>
 
+#include "models/layers/packed_batch.h"
 #include "pipeline/train/delayed_scaling.h"
 #include "pipeline/train/memory_plan.h"
-#include "pipeline/train/micro_batch.h"
 #include "pipeline/train/optimizer.h"
 
 namespace trainyard {
@@ -39,9 +38,8 @@ class Stepper {
   Stepper(const Parts& parts, MemoryPlanner planner, MemoryPlan plan);
 
   // On a GPU, while the weights are still zero: tries the plan, and takes all the memory that the
-  // graphs will need. False if any rank has too little. With `rows_vary`, a micro-batch is padded
-  // to the next of a few lengths, and not to the context.
-  [[nodiscard]] bool set_up(bool use_graphs, bool rows_vary);
+  // graphs will need. False if any rank has too little.
+  [[nodiscard]] bool set_up(bool use_graphs);
 
   // Later steps launch their kernels one by one.
   void drop_graphs();
@@ -53,6 +51,9 @@ class Stepper {
   std::optional<StepResult> finish_beyond(std::size_t in_flight);
 
   [[nodiscard]] const MemoryPlan& plan() const { return plan_; }
+  [[nodiscard]] data::Footprint capacity() const {
+    return planner_.workload().capacity(plan_.micro_batch_size);
+  }
   [[nodiscard]] bool uses_graphs() const { return !graphs_.empty(); }
 
  private:
@@ -64,6 +65,8 @@ class Stepper {
 
   void accumulate_within_memory(const data::Batch& own_rows);
   [[nodiscard]] bool accumulate(const data::Batch& own_rows);
+  void replay(const data::Batch& own_rows, const data::Bin& bin, bool reduces);
+  [[nodiscard]] models::BatchShape padded(const data::Footprint& room) const;
   void run_pass(bool reduces);
   void discard_gradients();
   void update();
@@ -77,11 +80,11 @@ class Stepper {
   distributed::Group& group_;
   MemoryPlanner planner_;
   MemoryPlan plan_;
-  MicroBatch micro_batch_;
-  bool ran_out_ = false;            // of memory, on this rank and in this step
-  std::set<std::int64_t> lengths_;  // of micro-batches on a GPU; a CPU takes any
-  // By length, and by whether the pass reduces.
-  std::map<std::pair<std::int64_t, bool>, hardware::Work> graphs_;
+  models::PackedBatch micro_batch_;
+  bool ran_out_ = false;                     // of memory, on this rank and in this step
+  std::vector<data::Footprint> footprints_;  // of the graphs; without them nothing is padded
+  // By the index of the footprint, and by whether the pass reduces.
+  std::map<std::pair<std::size_t, bool>, hardware::Work> graphs_;
   hardware::Work update_ = [this] { update(); };
   std::deque<Pending> pending_;
 };

@@ -41,9 +41,9 @@ void finish(const TrainingJob& job, Learner& learner, Summary& summary) {
   learner.parallel.with_gathered(learner.model.store().master(), [&](const at::Tensor& weights) {
     if (job.recorder != nullptr) job.recorder->save_model(learner.model, weights);
   });
-  summary.metrics.update(
-      score_dataset(learner.model, job.validation, learner.scoring_rows(), learner.parallel.group())
-          .metrics("validation"));
+  summary.metrics.update(score_dataset(learner.model, job.validation, learner.scoring_tokens(),
+                                       learner.parallel.group())
+                             .metrics("validation"));
 }
 
 }  // namespace
@@ -59,13 +59,15 @@ Summary execute(const TrainingRequest& request, const Config& config,
     const models::ModelSpec spec = spec_for(request, config);
     const data::TokenStream train_tokens(request.train);
     const data::TokenStream validation_tokens(request.validation);
-    data::Dataset train = dataset_with_targets(train_tokens, spec.context);
+    const bool masks = *config.train.document_mask;
+    data::Dataset train = dataset_with_targets(train_tokens, spec.context, masks);
     train.weigh(config.data.weights.value_or({}));
-    const data::Dataset validation = dataset_with_targets(validation_tokens, spec.context);
+    const data::Dataset validation = dataset_with_targets(validation_tokens, spec.context, masks);
     warn_of_truncation("train", train, spec.context);
     warn_of_truncation("validation", validation, spec.context);
     learner = fit_learner(config, spec.for_at_most(std::max(train.length(), validation.length())),
-                          machine.placement(request.precision), machine.memory(), group);
+                          machine.placement(request.precision), machine.memory(), group,
+                          train.survey(*config.train.batch_size));
     const Progress progress = restore(request, config, *learner);
     group.barrier();
     const EnergyMeter energy(machine);

@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include <numeric>
+#include <set>
 
 #include "data/shards/tokenize_split.h"
 #include "data/storage/stored_json.h"
@@ -145,7 +146,7 @@ TEST(Windows, OfSourcesAreDrawnByWeight) {
   rows.weigh({1, 0, 4, 0});
   const Batch epoch = rows.samples(1, 0, rows.count());
   std::map<Token, int> drawn;
-  for (std::int64_t row = 0; row < epoch.rows; ++row) ++drawn[epoch.targets[row * 4]];
+  for (const Row& row : epoch) ++drawn[row.targets[0]];
   EXPECT_EQ(drawn, (std::map<Token, int>{{10, 50}, {12, 200}}));
 }
 
@@ -155,18 +156,17 @@ TEST(Windows, MakeEachTokenATargetOnceAfterTheTokenBeforeIt) {
     std::iota(document.begin(), document.end(), kEnd + 1);
     const TokenStream stream = stream_of({}, document, 100);
     const Dataset windows(stream, 8);
-    std::vector<std::int64_t> all(windows.count());
-    std::iota(all.begin(), all.end(), 0);
-    const Batch batch = windows.batch(all);
-
     std::vector<Token> targets;
-    for (std::size_t at = 0; at < batch.targets.size(); ++at) {
-      if (batch.targets[at] == kNoTarget) continue;
-      EXPECT_EQ(batch.inputs[at], targets.empty() ? kEnd : targets.back());
-      targets.push_back(batch.targets[at]);
+    for (std::int64_t index = 0; index < windows.count(); ++index) {
+      const Row row = windows.read(index);
+      for (std::size_t at = 0; at < row.targets.size(); ++at) {
+        if (row.targets[at] == kNoTarget) continue;
+        EXPECT_EQ(row.inputs[at], targets.empty() ? kEnd : targets.back());
+        targets.push_back(row.targets[at]);
+      }
     }
     EXPECT_EQ(targets, all_of(stream));
-    EXPECT_EQ(batch.target_count(), size);
+    EXPECT_EQ(footprint_of(windows.samples(1, 0, windows.count())).targets, size);
   }
 }
 
@@ -187,10 +187,53 @@ TEST(Examples, KeepTheirMasksAcrossShardsAndComeLongestFirst) {
   EXPECT_EQ(rows.examples_left_out(), 1);
   EXPECT_EQ(rows.examples_cut_short(), 1);
   const Batch batch = rows.samples(1, 0, 2);
-  EXPECT_EQ(batch.inputs, (std::vector<Token>{30, 31, 32, 33, 10, 11, 0, 0}));
-  EXPECT_EQ(batch.targets, (std::vector<Token>{31, -1, 33, 34, 11, 0, -1, -1}));
-  EXPECT_EQ(batch.used_length(1, 1), 2);
-  EXPECT_EQ(rows.batch({0}).length, 2);
+  EXPECT_EQ(batch.at(0).inputs, (std::vector<Token>{30, 31, 32, 33}));
+  EXPECT_EQ(batch.at(0).targets, (std::vector<Token>{31, -1, 33, 34}));
+  EXPECT_EQ(batch.at(1).inputs, (std::vector<Token>{10, 11}));
+  EXPECT_EQ(batch.at(1).targets, (std::vector<Token>{11, 0}));
+  EXPECT_EQ(rows.survey(2).largest, (Footprint{1, 4, 3, 1, 4}));
+}
+
+TEST(Windows, SplitAtEachDocumentsFirstTokenWhenMasked) {
+  const TempFolder folder;
+  TokenStreamWriter writer(folder.path(), 100, kEnd, /*shard_tokens=*/4);
+  for (const int tokens : {2, 1, 9}) {
+    writer.append(std::vector<Token>(tokens, 10 + tokens), 1);
+    writer.end_document();
+  }
+  writer.finish();
+  const TokenStream stream(folder.path());
+  const Dataset masked(stream, 8, /*masks_documents=*/true);
+  EXPECT_THAT(masked.read(0).inputs, testing::ElementsAre(kEnd, 12, 12, kEnd, 11, kEnd, 19, 19));
+  EXPECT_THAT(masked.read(0).segments, testing::ElementsAre(1, 3, 2, 2));
+  EXPECT_THAT(masked.read(1).segments, testing::ElementsAre(8));
+  EXPECT_EQ(masked.survey(1).largest, (Footprint{1, 8, 8, 4, 8}));
+  EXPECT_THAT(Dataset(stream, 8).read(0).segments, testing::ElementsAre(8));
+  EXPECT_TRUE(Dataset(stream, 8).survey(1).sample.empty());
+}
+
+TEST(Packing, BalancesTokensAndKeepsEveryRowWithinTheCapacity) {
+  std::vector<Footprint> rows;
+  for (std::uint64_t index = 0; index < 64; ++index) {
+    const auto tokens = static_cast<std::int64_t>(20 + (mix(index) % 300));
+    rows.push_back({1, tokens, tokens, 1, tokens});
+  }
+  for (const Footprint& capacity : {Footprint{64, 3000, 3000, 64, 320},
+                                    {3, 3000, 3000, 64, 320},
+                                    {64, 320, 320, 64, 320},
+                                    {64, 3000, 3000, 5, 320}}) {
+    std::vector<std::size_t> seen;
+    for (const Bin& bin : pack(rows, capacity)) {
+      EXPECT_TRUE(capacity.holds(bin.footprint));
+      seen.insert(seen.end(), bin.rows.begin(), bin.rows.end());
+    }
+    EXPECT_EQ(std::set(seen.begin(), seen.end()).size(), rows.size());
+    EXPECT_EQ(seen.size(), rows.size());
+  }
+  const auto tokens = [](const Bin& bin) { return bin.footprint.tokens; };
+  const auto [least, most] = std::ranges::minmax(balance(rows, 4), {}, tokens);
+  EXPECT_LT(tokens(most) - tokens(least), tokens(most) / 50);
+  EXPECT_EQ(pack({}, {1, 1, 1, 1, 1}).size(), 1);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "models/parameters/optimizer_groups.h"
 #include "tests/support/configs.h"
+#include "tests/support/learners.h"
 #include "tests/support/tensors.h"
 
 namespace trainyard::models {
@@ -55,10 +56,14 @@ class Models : public PlacedTest {
                            new_spec({"llama", 1, 30, 3, 1, 33, 19, 259, true})});
     return all;
   }
+  static at::Tensor losses_of(const LanguageModel& model, const data::Batch& batch) {
+    const auto packed = PackedBatch::of(batch, model.spec().context, device());
+    return model.token_losses(packed.inputs(), packed.targets());
+  }
   // `tokens` is [2, rows, length]: the inputs, then the targets.
   static at::Tensor accumulate(const LanguageModel& model, const at::Tensor& tokens,
                                const Backward& backward = {}) {
-    return model.accumulate_gradients(Inputs::from_rows(tokens[0]), tokens[1].flatten(),
+    return model.accumulate_gradients(Inputs::from_rows(tokens[0]), {tokens[1].flatten()},
                                       at::ones({}, tokens.options().dtype(at::kFloat)), backward);
   }
 };
@@ -100,15 +105,29 @@ TEST_P(Models, CachedLogitsEqualThoseOfTheWholePrefix) {
 TEST_P(Models, LongRopeGoesByEachSequenceAndNotByItsBatch) {
   const ModelSpec spec = long_rope_spec();
   const auto model = random_model(spec, GetParam());
-  const at::Tensor tokens = random_tokens({2, 3, spec.context}, spec.vocabulary);
-  const std::vector<std::int64_t> lengths{8, 19, 9};
-  const at::Tensor together =
-      model->token_losses(Inputs::from_rows(tokens[0], lengths), tokens[1].flatten()).view({3, -1});
-  for (std::int64_t row = 0; row < 3; ++row) {
-    const at::Tensor alone = tokens.narrow(1, row, 1).narrow(2, 0, lengths[row]);
-    EXPECT_TRUE(Close(together[row].narrow(0, 0, lengths[row]),
-                      model->token_losses(Inputs::from_rows(alone[0]), alone[1].flatten()),
-                      op_tolerance(type())));
+  const data::Batch batch = examples_of(spec, {8, 19, 9});
+  std::vector<at::Tensor> alone;
+  for (const data::Row& row : batch) alone.push_back(losses_of(*model, {row}));
+  EXPECT_TRUE(Close(losses_of(*model, batch), at::cat(alone), op_tolerance(type())));
+}
+
+TEST_P(Models, AnExampleDoesNotSeeTheOnePackedBeforeIt) {
+  for (const ModelSpec& spec : awkward_specs()) {
+    const data::Row second = examples_of(spec, {13}, 1)[0];
+    const auto outcome = [&](std::uint64_t seed_of_first) {
+      data::Row first = examples_of(spec, {11}, seed_of_first)[0];
+      std::ranges::fill(first.targets, data::kNoTarget);
+      const auto model = random_model(spec, GetParam());
+      const auto packed = PackedBatch::of({first, second}, spec.context, device());
+      const at::Tensor losses =
+          model->accumulate_gradients(packed.inputs(), packed.targets(), at::ones({}, device()));
+      return std::pair(losses, model->store().gradient());
+    };
+    const auto [losses, gradient] = outcome(2);
+    const auto [other_losses, other_gradient] = outcome(3);
+    EXPECT_EQ(losses.numel(), second.footprint().targets);
+    EXPECT_TRUE(losses.equal(other_losses)) << spec.architecture;
+    EXPECT_TRUE(Close(gradient, other_gradient, 1e-6)) << spec.architecture;
   }
 }
 

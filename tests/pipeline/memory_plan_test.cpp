@@ -1,5 +1,6 @@
 #include "pipeline/train/memory_plan.h"
 
+#include "data/sample_order.h"
 #include "tests/support/configs.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/tensors.h"
@@ -41,6 +42,34 @@ TEST(MemoryPlans, FallingBackEndsWithRecomputationAndKeepsTheSharding) {
   EXPECT_EQ(plan.describe(), "1 sequence at a time, with recomputation");
   EXPECT_THROW(static_cast<void>(plans.after(plan, /*under_way=*/true)), std::runtime_error);
   EXPECT_TRUE(plans.after(plan, /*under_way=*/false).shard);
+}
+
+TEST(Workloads, OfExamplesArePlannedByTokensAndPaddedLittle) {
+  const auto example = [](std::uint64_t index) {
+    const auto tokens =
+        static_cast<std::int64_t>(index % 200 == 0 ? 1000 : 60 + (data::mix(index) % 240));
+    return data::Footprint{1, tokens, tokens * 2 / 3, 1, tokens};
+  };
+  data::RowSurvey survey{.largest = example(0)};
+  for (std::uint64_t index = 0; index < 16384; ++index) survey.sample.push_back(example(index));
+  const Workload work({64, 1, 1000}, survey);
+  EXPECT_LT(work.capacity(64).tokens, 64 * 1000 / 4);
+  EXPECT_EQ(work.capacity(1).tokens, 1000);
+
+  const std::vector<data::Footprint> graphs = work.graph_footprints(64);
+  std::int64_t real = 0;
+  std::int64_t padded = 0;
+  for (std::uint64_t first = 100'000; first < 110'000; first += 64) {
+    std::vector<data::Footprint> rows(64);
+    for (std::size_t index = 0; index < rows.size(); ++index) rows[index] = example(first + index);
+    for (const data::Bin& bin : data::pack(rows, graphs.back())) {
+      real += bin.footprint.tokens;
+      padded += std::ranges::find_if(graphs, [&](const auto& room) {
+                  return room.holds(bin.footprint);
+                })->tokens;
+    }
+  }
+  EXPECT_LT(padded, real * 106 / 100);
 }
 
 TEST(MemoryPlans, WhatCannotFitIsToldItsNeed) {

@@ -16,8 +16,9 @@ namespace {
 class Steps : public PlacedTest {
  protected:
   static std::unique_ptr<Learner> learner_for(const models::ModelSpec& spec,
-                                              const std::vector<std::string>& settings) {
-    return make_learner(spec, GetParam(), settings);
+                                              const std::vector<std::string>& settings,
+                                              const data::RowSurvey& rows = {}) {
+    return make_learner(spec, GetParam(), settings, distributed::Group::alone(), rows);
   }
 };
 TRAINYARD_TEST_ON(all_placements(), Steps);
@@ -29,7 +30,7 @@ TEST_P(Steps, ABurnInNoticesAWeightThatChanges) {
   checkup::BurnIn burn_in(*learner, batch);
   for (int count = 0; count < 5; ++count) burn_in.take_step();
   EXPECT_EQ(burn_in.wrong_steps() + burn_in.wrong_gemms(), 0);
-  learner->model.store().working()[spec.width * batch.inputs[0]].fill_(1);
+  learner->model.store().working()[spec.width * batch[0].inputs[0]].fill_(1);
   burn_in.take_step();
   EXPECT_EQ(burn_in.wrong_steps(), 1);
 }
@@ -52,19 +53,23 @@ TEST_P(Steps, GradientDoesNotDependOnTheSplitIntoMicroBatches) {
   }
 }
 
-TEST_P(Steps, RowsOfManyLengthsWithDropoutMatchTheReference) {
-  for (const char* architecture : {"llama", "gemma3_text"}) {
+TEST_P(Steps, PackedExamplesGiveTheGradientOfOneAtATime) {
+  for (const char* architecture : {"llama", "gemma3_text", "gpt2"}) {
     models::ModelSpec spec = awkward_spec(architecture);
     spec.context = 300;
     spec.dropout = 0.1;
-    data::Batch batch = batch_with(spec, {300, 200, 150, 90, 70, 40, 9, 3, 1});
-    std::iota(batch.dropout_keys.begin(), batch.dropout_keys.end(), 1);
-    const auto reference = make_learner(spec, {}, {"train.micro_batch_size=9"});
-    const auto learner = learner_for(spec, {"train.micro_batch_size=2", "data.messages_field=m"});
+    const data::Batch batch = examples_of(spec, {9, 300, 70, 200, 1, 90, 70, 40, 3});
+    const auto reference = make_learner(spec, {}, {"train.micro_batch_size=1"},
+                                        distributed::Group::alone(), survey_of(batch));
     const double expected = step(*reference, batch, 0).loss;
-    EXPECT_NEAR(step(*learner, batch, 0).loss, expected, op_tolerance(type()) * expected);
-    EXPECT_TRUE(Close(first_moments(*learner).cpu(), first_moments(*reference),
-                      type() == at::kFloat ? 1e-4 : 3e-2));
+    for (const std::string rows : {"2", "9"}) {
+      const auto learner = learner_for(
+          spec, {"train.batch_size=9", "train.micro_batch_size=" + rows}, survey_of(batch));
+      EXPECT_NEAR(step(*learner, batch, 0).loss, expected, op_tolerance(type()) * expected);
+      EXPECT_TRUE(Close(first_moments(*learner).cpu(), first_moments(*reference),
+                        type() == at::kFloat ? 1e-4 : 3e-2))
+          << architecture << " by " << rows;
+    }
   }
 }
 
@@ -130,6 +135,35 @@ TEST_P(Graphs, ReplayWhatRunsWithoutThem) {
     EXPECT_TRUE(Close(losses, expected_losses, op_tolerance(type())));
     EXPECT_TRUE(Close(moments, expected_moments, type() == at::kFloat ? 1e-4 : 3e-2));
   }
+}
+
+// The steps differ so much that they take several graphs, and the last is larger than any foreseen.
+TEST_P(Graphs, ReplayPackedExamples) {
+  models::ModelSpec spec = awkward_spec("mistral");
+  spec.context = 300;
+  std::vector<data::Batch> batches;
+  data::Batch foreseen;
+  for (std::int64_t count = 0; count < 10; ++count) {
+    batches.push_back(
+        examples_of(spec, {300 - (29 * count), 200 - (20 * count), 150 - count, 1 + count}, count));
+    foreseen.insert(foreseen.end(), batches.back().begin(), batches.back().end());
+  }
+  batches.push_back(examples_of(spec, {300, 300, 299, 300}));
+  const auto outcomes = [&](const std::string& graphs) {
+    const auto learner = learner_for(spec, {"train.batch_size=4", "train.cuda_graphs=" + graphs},
+                                     survey_of(foreseen));
+    EXPECT_EQ(learner->stepper.uses_graphs(),
+              graphs == "true" && learner->model.can_capture_ragged_batches());
+    std::vector<float> losses;
+    for (const data::Batch& batch : batches) learner->stepper.submit(batch, 1e-4);
+    while (const auto result = learner->stepper.finish_beyond(0))
+      losses.push_back(result->state.loss);
+    return std::pair(at::tensor(losses), first_moments(*learner));
+  };
+  const auto [losses, moments] = outcomes("true");
+  const auto [expected_losses, expected_moments] = outcomes("false");
+  EXPECT_TRUE(Close(losses, expected_losses, op_tolerance(type())));
+  EXPECT_TRUE(Close(moments, expected_moments, type() == at::kFloat ? 1e-4 : 3e-2));
 }
 
 // The budget promises room that the GPU does not have.

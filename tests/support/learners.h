@@ -6,24 +6,48 @@
 
 namespace trainyard {
 
-// One row for each count of targets.
+// A row that fills the context for each count of targets.
 inline data::Batch batch_with(const models::ModelSpec& spec,
                               const std::vector<std::int64_t>& targets, std::uint64_t seed = 0) {
-  data::Batch batch(std::ssize(targets), spec.context);
+  data::Batch batch;
   std::uint64_t counter = data::mix(seed);
-  for (std::int64_t at = 0; at < std::ssize(batch.inputs); ++at) {
-    batch.inputs[at] = static_cast<data::Token>(data::mix(counter++) % spec.vocabulary);
-    if (at % spec.context < targets[at / spec.context]) batch.targets[at] = batch.inputs[at] / 2;
+  for (const std::int64_t count : targets) {
+    data::Row& row = batch.emplace_back(data::Row{.segments = {spec.context}});
+    for (std::int64_t at = 0; at < spec.context; ++at) {
+      row.inputs.push_back(static_cast<data::Token>(data::mix(counter++) % spec.vocabulary));
+      row.targets.push_back(at < count ? row.inputs.back() / 2 : data::kNoTarget);
+    }
   }
   return batch;
+}
+
+// Examples of these lengths, whose first third is a prompt.
+inline data::Batch examples_of(const models::ModelSpec& spec,
+                               const std::vector<std::int64_t>& lengths, std::uint64_t seed = 0) {
+  data::Batch batch = batch_with(spec, lengths, seed);
+  for (std::size_t index = 0; index < batch.size(); ++index) {
+    data::Row& row = batch[index];
+    row.inputs.resize(lengths[index]);
+    row.targets.resize(lengths[index]);
+    std::fill_n(row.targets.begin(), lengths[index] / 3, data::kNoTarget);
+    row.segments = {lengths[index]};
+    row.dropout_key = static_cast<std::int32_t>(index + 1);
+  }
+  return batch;
+}
+
+inline data::RowSurvey survey_of(const data::Batch& batch) {
+  data::RowSurvey survey{data::footprints_of(batch)};
+  for (const data::Footprint& row : survey.sample) survey.largest = survey.largest.widened(row);
+  return survey;
 }
 
 // With initial weights, and a budget that rules nothing out.
 inline std::unique_ptr<Learner> make_learner(
     const models::ModelSpec& spec, const models::Placement& placement,
     const std::vector<std::string>& settings,
-    distributed::Group& group = distributed::Group::alone()) {
-  auto learner = fit_learner(Config({overrides(settings)}), spec, placement, {1e15}, group);
+    distributed::Group& group = distributed::Group::alone(), const data::RowSurvey& rows = {}) {
+  auto learner = fit_learner(Config({overrides(settings)}), spec, placement, {1e15}, group, rows);
   learner->model.store().initialize(1);
   return learner;
 }
