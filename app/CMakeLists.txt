@@ -8,6 +8,7 @@ add_executable(trainyard
   commands/deploy.cpp
   commands/doctor.cpp
   commands/evaluate.cpp
+  commands/export.cpp
   commands/generate.cpp
   commands/init.cpp
   commands/nightly.cpp
@@ -23,6 +24,7 @@ add_executable(trainyard
   main.cpp
   outcomes.cpp
   overrides.cpp
+  sample_chats.cpp
   shared_flags.cpp
   worker.cpp)
 target_link_libraries(trainyard PRIVATE trainyard_deploy trainyard_build_facts CLI11::CLI11)

@@ -13,6 +13,7 @@ Command completion_command();
 Command deploy_command();
 Command doctor_command();
 Command evaluate_command();
+Command export_command();
 Command generate_command();
 Command init_command();
 Command nightly_command();

@@ -41,7 +41,7 @@ void declare_set_and_device(CLI::App& parser, Overrides& overrides) {
 void declare_model(CLI::App& parser, std::string& model) {
   parser
       .add_option("MODEL", model,
-                  "A run, a sweep, a checkpoint, a Hugging Face folder or a hub name")
+                  "A run, a sweep, a checkpoint, a Hugging Face or PEFT folder, or a hub name")
       ->required();
 }
 

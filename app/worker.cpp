@@ -20,6 +20,11 @@ void require_shared(const std::string& folder) {
       folder));
 }
 
+void require_shared(const models::ModelFiles& files) {
+  require_shared(files.base.string());
+  for (const std::filesystem::path& adapter : files.adapters) require_shared(adapter.string());
+}
+
 }  // namespace
 
 int serve_calls(const Config& config, const distributed::Machine& machine) {
@@ -28,15 +33,16 @@ int serve_calls(const Config& config, const distributed::Machine& machine) {
     const auto [procedure, arguments] = distributed::receive_call(machine.group());
     switch (procedure) {
       case kTrain:
-        require_shared(arguments.at("train"));
-        require_shared(arguments.at("pretrained"));
+        require_shared(arguments.at("train").get<std::string>());
+        require_shared(arguments.at("start").get<models::ModelFiles>());
         execute(arguments.get<TrainingRequest>(), config, machine);
         break;
       case kScore:
-        require_shared(arguments.at("model"));
-        require_shared(arguments.at("validation"));
-        score_model({arguments["model"].get<std::string>(), machine, config.evaluate.precision},
-                    arguments, config, machine.group());
+        require_shared(arguments.at("model").get<models::ModelFiles>());
+        require_shared(arguments.at("validation").get<std::string>());
+        score_model(
+            {arguments["model"].get<models::ModelFiles>(), machine, config.evaluate.precision},
+            arguments, config, machine.group());
         break;
       case kBench:
         benchmark(config, machine, {.profile = arguments.get<bool>()});

@@ -8,6 +8,7 @@ if(TRAINYARD_WITH_CUDA)
     kernels/embedding.cu
     kernels/fp8.cu
     kernels/heads.cu
+    kernels/materialize.cu
     kernels/matmul.cu
     kernels/norm.cu
     kernels/probe.cu

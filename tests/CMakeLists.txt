@@ -22,7 +22,9 @@ target_precompile_headers(trainyard_core_tests PRIVATE <filesystem> <gmock/gmock
 
 add_executable(trainyard_tests
   models/language_model_test.cpp
+  models/lora_test.cpp
   models/ops/adamw_test.cpp
+  models/ops/adapter_test.cpp
   models/ops/attention_test.cpp
   models/ops/cross_entropy_test.cpp
   models/ops/dropout_test.cpp
@@ -31,6 +33,7 @@ add_executable(trainyard_tests
   models/ops/fused_ops_test.cpp
   models/ops/heads_test.cpp
   models/ops/hopper_gemm_test.cpp
+  models/ops/materialize_test.cpp
   pipeline/memory_plan_test.cpp
   pipeline/ranks_test.cpp
   pipeline/stepper_test.cpp)

@@ -67,6 +67,7 @@ Outcome execute_bench(const BenchFlags& flags, const CommonFlags& common) {
                                     "tokenizer.vocab_size",
                                     "tokenizer.path",
                                     "model.",
+                                    "lora.",
                                     "train.batch_size",
                                     "train.micro_batch_size",
                                     "train.recompute",

@@ -34,7 +34,7 @@ Outcome evaluate_other_model(const EvaluateFlags& flags, const CommonFlags& comm
   ModelEvaluation evaluation(
       config, resolve_model(here, *flags.model),
       flags.out ? std::optional(resolve_path(here, *flags.out)) : std::nullopt);
-  if (common.dry_run) return plan_outcome(evaluation.describe_plan());
+  if (common.dry_run) return plan_outcome(evaluation.describe_plan(machine));
   return summary_outcome(evaluation.run(machine), evaluation.out());
 }
 

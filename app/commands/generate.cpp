@@ -9,8 +9,10 @@
 #include "app/overrides.h"
 #include "app/shared_flags.h"
 #include "pipeline/generate/generation.h"
+#include "pipeline/model_source/base_lookup.h"
 #include "pipeline/model_source/loaded_model.h"
 #include "pipeline/model_source/model_lookup.h"
+#include "pipeline/model_source/pretrained.h"
 
 namespace trainyard::app {
 namespace {
@@ -68,10 +70,19 @@ Outcome execute_generate(const GenerateFlags& flags, const CommonFlags& common) 
                                     "run.deterministic", "evaluate.precision", "train.kernels"});
   HeldFolder folder = find_model(resolve_model(std::filesystem::current_path(), flags.model));
   const distributed::Machine machine(config);
-  const LoadedModel loaded(folder.path(), machine, config.evaluate.precision);
+  const models::ModelFiles files = find_files(folder.path());
+  if (common.dry_run) {
+    const data::Tokenizer tokenizer = load_tokenizer(files);
+    const double gib =
+        forecast_generation(inspect_with_tokenizer(files, tokenizer).for_inference(), machine,
+                            config.evaluate.precision,
+                            std::ssize(tokenizer.encode(prompt.text)) + flags.sampling.max_tokens);
+    return plan_outcome({{"model", folder.path()},
+                         {"device", machine.device_name()},
+                         {"memory", {{"generation_gib", gib}}}});
+  }
+  const LoadedModel loaded(files, machine, config.evaluate.precision);
   folder.release();
-  if (common.dry_run)
-    return plan_outcome({{"model", folder.path()}, {"device", machine.device_name()}});
 
   // The prompt waits for the first text, so that a refused one leaves stdout empty.
   std::string unprinted = prompt.is_chat ? "" : prompt.text;

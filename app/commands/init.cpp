@@ -1,17 +1,24 @@
 #include <fmt/format.h>
 
 #include "app/commands.h"
+#include "app/sample_chats.h"
 #include "data/storage/files.h"
 #include "pipeline/config/sources.h"
+#include "pipeline/config/toml_text.h"
+#include "pipeline/model_source/model_lookup.h"
 
 namespace trainyard::app {
 namespace {
 
 struct InitFlags {
   std::string folder;
+  std::optional<std::string> model;
 
   void declare(CLI::App& parser) {
     parser.add_option("DIR", folder, "Where to write it; by default here");
+    parser.add_option("--finetune", model, "Fine-tune this model on chats, with LoRA")
+        ->type_name("MODEL")
+        ->check([](const std::string& name) { return name.empty() ? "is empty" : ""; });
   }
 };
 
@@ -44,8 +51,47 @@ lr = 3e-3               # larger models need less: about 6e-4 for "small"
 # max_regression = 0.02
 )";
 
+constexpr std::string_view kFineTuningTemplate =
+    R"(# `trainyard run experiment.toml` fine-tunes and evaluates. The adapter goes to
+# runs/experiment/model under the working directory; --name gives another folder.
+# `trainyard settings` lists every key. Paths are relative to this file.
+
+[model]
+pretrained = {}
+# context = 2048           # longer chats are cut short; by default 1024
+# quantize = "nf4"         # QLoRA: the frozen weights in 4 bits
+
+[lora]
+rank = 16                  # 0 trains all weights
+
+[data]
+train = ["chats.jsonl"]    # replace these samples with your own chats
+messages_field = "messages"
+validation_fraction = 0.1  # or validation = ["held-out.jsonl"]
+
+[train]
+epochs = 3
+batch_size = 8             # chats in one optimizer step
+
+[optimizer]
+lr = 2e-4                  # about 5e-5 for all weights
+
+[evaluate]
+sample_prompt = "What does a signalman do?"
+)";
+
+namespace fs = std::filesystem;
+
+// A model on the hub is not looked at, so that this needs no network.
+std::string fine_tuning_config(const std::string& named, const fs::path& folder) {
+  const fs::path model = resolve_model(fs::current_path(), named);
+  if (model.is_relative()) return fmt::format(kFineTuningTemplate, toml_value(named));
+  find_model(model);
+  return fmt::format(kFineTuningTemplate,
+                     toml_value((fs::path(".") / fs::relative(model, folder)).string()));
+}
+
 Outcome execute_init(const InitFlags& flags, const CommonFlags& common) {
-  namespace fs = std::filesystem;
   const fs::path folder = resolve_path(fs::current_path(), flags.folder);
   const fs::path file = folder / "experiment.toml";
   if (fs::exists(folder) && !fs::is_directory(folder)) {
@@ -53,9 +99,20 @@ Outcome execute_init(const InitFlags& flags, const CommonFlags& common) {
   }
   if (fs::exists(file))
     throw std::invalid_argument(shown(file) + ": exists already; edit it, or name another folder");
+  const std::string config =
+      flags.model ? fine_tuning_config(*flags.model, folder) : std::string(kTemplate);
   if (common.dry_run) return {{{"config", file}}, fmt::format("Would write {}\n", shown(file))};
+  if (flags.model) {
+    const fs::path chats = folder / "chats.jsonl";
+    fs::create_directories(folder);
+    if (!fs::exists(chats)) data::write_atomically(chats, sample_chats());
+    data::write_atomically(file, config);
+    return {{{"config", file}},
+            fmt::format("Wrote {0}. It trains on the chats in {1}:\n  trainyard run {0}\n",
+                        shown(file), shown(chats))};
+  }
   fs::create_directories(folder / "corpus");
-  data::write_atomically(file, kTemplate);
+  data::write_atomically(file, config);
   return {{{"config", file}},
           fmt::format("Wrote {0}. Put your text into {1}/, then:\n  trainyard run {0}\n",
                       shown(file), shown(folder / "corpus"))};
@@ -64,8 +121,8 @@ Outcome execute_init(const InitFlags& flags, const CommonFlags& common) {
 }  // namespace
 
 Command init_command() {
-  return make_command("init", "Write a short commented config to start from", "my-project",
-                      execute_init);
+  return make_command("init", "Write a short commented config to start from",
+                      "my-project --finetune HuggingFaceTB/SmolLM2-135M-Instruct", execute_init);
 }
 
 }  // namespace trainyard::app

@@ -26,6 +26,9 @@ Outcome execute_run(const TrainingFlags& flags, const CommonFlags& common) {
       return plan_outcome(
           describe_plan(experiment, {Stage::kPrepare, Stage::kTrain, Stage::kEvaluate}, &machine));
     }
+    experiment.check();
+    if (*config.lora.rank > 0 && !ended_training(experiment))
+      forecast_final_scores(experiment, machine);
     Summary summary = train(experiment, machine);
     if (summary.status == Status::kFinished) summary = evaluate_run(experiment, machine);
     return summary_outcome(summary, experiment.folder().path());

@@ -9,6 +9,7 @@
 #include "app/shared_flags.h"
 #include "data/tokenizer/tokenizer.h"
 #include "pipeline/config/sources.h"
+#include "pipeline/model_source/base_lookup.h"
 #include "pipeline/model_source/model_lookup.h"
 
 namespace trainyard::app {
@@ -56,7 +57,7 @@ Outcome decode(const data::Tokenizer& tokenizer, const std::string& input) {
 Outcome execute_tokenize(const TokenizeFlags& flags, const CommonFlags& common) {
   const HeldFolder folder = find_model(resolve_model(std::filesystem::current_path(), flags.model),
                                        ModelParts::kTokenizer);
-  const data::Tokenizer tokenizer = data::Tokenizer::load(folder.path());
+  const data::Tokenizer tokenizer = find_tokenizer(folder.path());
   if (common.dry_run)
     return plan_outcome({{"model", folder.path()}, {"vocab_size", tokenizer.size()}});
   const std::string input(std::istreambuf_iterator<char>(std::cin), {});

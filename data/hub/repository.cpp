@@ -13,6 +13,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Each repository that we read has one of the two.
+constexpr const char* kModelConfig = "config.json";
+constexpr const char* kAdapterConfig = "adapter_config.json";
+
 bool offline_is_asked_for() {
   return data::Regex("(?i)1|true|yes|on").matches(environment("HF_HUB_OFFLINE"));
 }
@@ -31,6 +35,13 @@ bool is_hub_name(const std::string& text) {
       .matches(text);
 }
 
+std::string name_of_snapshot(const fs::path& folder) {
+  constexpr std::string_view kPrefix = "models--";
+  const std::string model = folder.parent_path().parent_path().filename();
+  if (folder.parent_path().filename() != "snapshots" || !model.starts_with(kPrefix)) return "";
+  return data::replace_all(model.substr(kPrefix.size()), "--", "/");
+}
+
 Repository::Repository(const std::string& name, Progress progress)
     : model_(name.substr(0, name.find('@'))),
       revision_(name == model_ ? "main" : name.substr(model_.size() + 1)),
@@ -44,13 +55,15 @@ void Repository::find_commit() {
   const fs::path reference = cache_ / "refs" / revision_;
   if (fs::is_regular_file(reference)) commit_ = data::trim(data::read_file(reference));
   if (is_commit(revision_)) commit_ = revision_;
-  const bool is_cached = is_commit(commit_) && fs::exists(folder() / "config.json");
+  const bool is_cached = is_commit(commit_) && (fs::exists(folder() / kModelConfig) ||
+                                                fs::exists(folder() / kAdapterConfig));
   if (offline_ && !is_cached)
     throw std::invalid_argument("it is not in the cache, and HF_HUB_OFFLINE forbids a download");
   if (offline_) return;
   try {
-    const std::optional<RemoteFile> config =
-        client_.describe(path_of("config.json", revision_), is_cached ? 1 : Client::kAttempts);
+    const int attempts = is_cached ? 1 : Client::kAttempts;
+    std::optional<RemoteFile> config = client_.describe(path_of(kModelConfig, revision_), attempts);
+    if (!config) config = client_.describe(path_of(kAdapterConfig, revision_), attempts);
     if (!config) {
       throw std::invalid_argument(client_.endpoint() +
                                   " has no such model or revision, or it has no config.json");

@@ -6,6 +6,8 @@ namespace trainyard::hub {
 
 // Whether it has the form "name" or "org/name", with an optional "@revision".
 bool is_hub_name(const std::string& text);
+// The model whose revision this folder of the cache holds; empty for any other folder.
+std::string name_of_snapshot(const std::filesystem::path& folder);
 
 // One revision of a model in the cache that huggingface_hub keeps, filled as files are asked for.
 // With HF_HUB_OFFLINE, or when the hub cannot be reached, it has what the cache has.

@@ -16,6 +16,10 @@ struct Conventions {
   std::optional<Token> padding;
   std::vector<Token> stops;  // of generation; `end` is the first
   std::string chat_template;
+  // JSON objects, or empty: the fields of tokenizer_config.json and generation_config.json that
+  // mean nothing to us, and are passed on.
+  std::string other_settings = {};
+  std::string other_generation_settings = {};
 };
 
 // Copies are cheap, and any number of threads may encode at once.
@@ -23,7 +27,10 @@ class Tokenizer {
  public:
   Tokenizer(std::shared_ptr<const Codec> codec, Conventions conventions);
   // From a SentencePiece model, a tokenizer.json or a model folder. Throws std::invalid_argument.
-  static Tokenizer load(const std::filesystem::path& file_or_folder);
+  // `base` has the model's and generation's configs if that folder lacks them, as an adapter's may.
+  static Tokenizer load(const std::filesystem::path& file_or_folder,
+                        const std::filesystem::path& base = {});
+  static bool lies_in(const std::filesystem::path& folder);
   // As the files of a Hugging Face folder.
   void save(const std::filesystem::path& folder) const;
 

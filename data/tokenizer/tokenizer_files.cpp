@@ -39,11 +39,27 @@ auto parsed(const fs::path& file, Parse parse) {
   }
 }
 
+// Without what would make transformers build another tokenizer than tokenizer.json describes.
+Json passed_on(Json settings) {
+  for (const char* key :
+       {"add_bos_token", "add_eos_token", "add_prefix_space", "added_tokens_decoder", "auto_map",
+        "backend", "chat_template", "from_slow", "is_local", "legacy", "local_files_only",
+        "merges_file", "name_or_path", "pad_token", "sp_model_kwargs", "special_tokens_map_file",
+        "tokenizer_file", "vocab_file", kExportField})
+    settings.erase(key);
+  return settings;
+}
+
+Json object_in(const std::string& text) {
+  return text.empty() ? Json::object() : Json::parse(text);
+}
+
 // The files around a tokenizer. Each may be absent, and with an empty `folder` all are.
 class Surroundings {
  public:
-  explicit Surroundings(fs::path folder)
+  Surroundings(fs::path folder, fs::path base)
       : folder_(std::move(folder)),
+        base_(std::move(base)),
         settings_(read(kSettingsFile)),
         special_tokens_(read("special_tokens_map.json")) {}
 
@@ -96,7 +112,13 @@ class Surroundings {
     std::optional<Token> begin = codec.automatic_bos;
     if (!begin) begin = named("bos_token", codec);
     if (!begin) begin = begins.empty() ? codec.declared_bos : begins.front();
-    return {begin.value_or(*end), *end, named("pad_token", codec), stops, chat_template()};
+    return {begin.value_or(*end),
+            *end,
+            named("pad_token", codec),
+            stops,
+            chat_template(),
+            passed_on(settings_).dump(),
+            read(kGenerationFile).dump()};
   }
 
  private:
@@ -104,9 +126,11 @@ class Surroundings {
     return !folder_.empty() && fs::exists(folder_ / name);
   }
 
-  [[nodiscard]] Json read(const char* name) const {
-    if (!has(name)) return Json::object();
-    return parsed(folder_ / name, [](const std::string& text) {
+  [[nodiscard]] Json read(const std::string& name) const {
+    const bool is_of_model = name == kGenerationFile || name == "config.json";
+    const fs::path& folder = is_of_model && !has(name.c_str()) ? base_ : folder_;
+    if (folder.empty() || !fs::exists(folder / name)) return Json::object();
+    return parsed(folder / name, [](const std::string& text) {
       Json fields = parse_json(text);
       if (!fields.is_object()) throw std::invalid_argument("is not a JSON object");
       return fields;
@@ -157,6 +181,7 @@ class Surroundings {
   }
 
   fs::path folder_;
+  fs::path base_;
   Json settings_;
   Json special_tokens_;
 };
@@ -164,7 +189,7 @@ class Surroundings {
 fs::path main_file_in(const fs::path& folder, const Surroundings& around) {
   const fs::path json = folder / kTokenizerJsonFile;
   const fs::path sentencepiece = folder / kSentencePieceFile;
-  if (!fs::exists(json) && !fs::exists(sentencepiece)) {
+  if (!Tokenizer::lies_in(folder)) {
     throw std::invalid_argument(fmt::format(
         "{}: has neither {} nor {}; write one with save_pretrained of transformers' tokenizer",
         folder.string(), kTokenizerJsonFile, kSentencePieceFile));
@@ -176,12 +201,16 @@ fs::path main_file_in(const fs::path& folder, const Surroundings& around) {
 
 }  // namespace
 
-Tokenizer Tokenizer::load(const fs::path& file_or_folder) {
+bool Tokenizer::lies_in(const fs::path& folder) {
+  return fs::exists(folder / kTokenizerJsonFile) || fs::exists(folder / kSentencePieceFile);
+}
+
+Tokenizer Tokenizer::load(const fs::path& file_or_folder, const fs::path& base) {
   const bool is_folder = fs::is_directory(file_or_folder);
   fs::path folder = is_folder ? file_or_folder : "";
   if (file_or_folder.filename() == kTokenizerJsonFile)
     folder = fs::absolute(file_or_folder).parent_path();
-  const Surroundings around(folder);
+  const Surroundings around(folder, base);
   const fs::path file = is_folder ? main_file_in(folder, around) : file_or_folder;
   const std::shared_ptr<const Codec> codec = parsed(file, [&](std::string content) {
     if (file.extension() == ".json") return json_codec(std::move(content), around.listed_tokens());
@@ -197,15 +226,18 @@ void Tokenizer::save(const fs::path& folder) const {
   const std::map<std::string, std::string> files = codec_->files();
   for (const auto& [name, content] : files) write_atomically(folder / name, content);
 
+  Json settings = object_in(conventions_.other_settings);
+  // A model without a BOS, such as Qwen's, says so by a null.
+  if (settings.value("bos_token", Json("")) != Json())
+    settings["bos_token"] = name_of(conventions_.begin);
   // This class takes tokenizer.json as it is; the others rebuild parts of it. AutoTokenizer obeys
   // the name for every model type that we save but qwen2.
-  Json settings{{"tokenizer_class", "PreTrainedTokenizerFast"},
-                {"model_input_names", {"input_ids", "attention_mask"}},
-                {"clean_up_tokenization_spaces", false},
-                // Without it, transformers warns of Mistral's pattern for any large vocabulary.
-                {"fix_mistral_regex", false},
-                {"bos_token", name_of(conventions_.begin)},
-                {"eos_token", name_of(conventions_.end)}};
+  settings.update({{"tokenizer_class", "PreTrainedTokenizerFast"},
+                   {"model_input_names", {"input_ids", "attention_mask"}},
+                   {"clean_up_tokenization_spaces", false},
+                   // Without it, transformers warns of Mistral's pattern for any large vocabulary.
+                   {"fix_mistral_regex", false},
+                   {"eos_token", name_of(conventions_.end)}});
   if (conventions_.padding) settings["pad_token"] = name_of(*conventions_.padding);
   if (!conventions_.chat_template.empty()) settings["chat_template"] = conventions_.chat_template;
   if (files.contains(kSentencePieceFile)) {
@@ -215,11 +247,11 @@ void Tokenizer::save(const fs::path& folder) const {
   write_atomically(folder / kSettingsFile, to_json_text(settings));
 
   const std::vector<Token>& stops = conventions_.stops;
-  write_atomically(
-      folder / kGenerationFile,
-      to_json_text({{"bos_token_id", conventions_.begin},
-                    {"eos_token_id", stops.size() == 1 ? Json(stops[0]) : Json(stops)},
-                    {"pad_token_id", conventions_.padding.value_or(conventions_.end)}}));
+  Json generation = object_in(conventions_.other_generation_settings);
+  generation.update({{"bos_token_id", conventions_.begin},
+                     {"eos_token_id", stops.size() == 1 ? Json(stops[0]) : Json(stops)},
+                     {"pad_token_id", conventions_.padding.value_or(conventions_.end)}});
+  write_atomically(folder / kGenerationFile, to_json_text(generation));
 }
 
 }  // namespace trainyard::data

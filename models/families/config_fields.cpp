@@ -21,9 +21,9 @@ ConfigFields::ConfigFields(std::filesystem::path file) : file_(std::move(file)) 
   if (!fields_.is_object()) refuse("is not a JSON object; copy the model folder again");
 }
 
-ConfigFields ConfigFields::of(nlohmann::json fields) {
+ConfigFields ConfigFields::of(nlohmann::json fields, std::filesystem::path file) {
   ConfigFields config;
-  config.file_ = "[model]";
+  config.file_ = std::move(file);
   config.fields_ = std::move(fields);
   return config;
 }

@@ -14,8 +14,8 @@ namespace trainyard::models {
 class ConfigFields {
  public:
   explicit ConfigFields(std::filesystem::path file);
-  // Of a model that has no file yet.
-  static ConfigFields of(nlohmann::json fields);
+  // Of a file that has been read already, or by default of a model that has none yet.
+  static ConfigFields of(nlohmann::json fields, std::filesystem::path file = "[model]");
 
   // Adds those of the object's fields whose keys are missing. A null stays.
   void add_defaults(const nlohmann::json& defaults);

@@ -33,6 +33,18 @@ ModelShape read_shape(const ConfigFields& config, const Family& family) {
   return shape;
 }
 
+// Which tensors are quantized shows in the files.
+void check_quantization(const ConfigFields& config) {
+  if (!config.has("quantization_config")) return;
+  const std::string type = "quantization_config/bnb_4bit_quant_type";
+  if (config.flag("quantization_config/load_in_4bit", false) && config.has(type) &&
+      config.text(type) == "nf4")
+    return;
+  config.refuse(
+      "of all that quantization_config can describe, only bitsandbytes' 4-bit NF4 is supported; "
+      "use the model that this one was made from");
+}
+
 ModelSpec complete(const ModelShape& shape, const ConfigFields& config) {
   ModelSpec spec{shape, std::vector<BlockSpec>(shape.layers)};
   family_of(shape).read(config, spec);
@@ -89,8 +101,7 @@ ModelSpec read_spec(ConfigFields config) {
     config.refuse(fmt::format("the model type \"{}\" is not one of {}", config.text("model_type"),
                               fmt::join(model_types(), ", ")));
   }
-  if (config.has("quantization_config"))
-    config.refuse("quantization_config is not supported; use the model that it was made from");
+  check_quantization(config);
   config.require("is_causal", {true});
   config.forbid("per_layer_config");
   config.add_defaults(family->defaults);

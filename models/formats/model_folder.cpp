@@ -1,132 +1,99 @@
 #include "models/formats/model_folder.h"
 
-#include <fmt/format.h>
+#include <ATen/ATen.h>
 
-#include <cerrno>
-#include <deque>
-#include <fstream>
-#include <nlohmann/json.hpp>
-#include <system_error>
+#include <array>
 
+#include "data/storage/stored_json.h"
 #include "models/families/specs.h"
-#include "models/formats/safetensors.h"
+#include "models/formats/model_weights.h"
 
 namespace trainyard::models {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Old files hold masks and frequencies, which are computed and not learned.
-bool is_derived(const std::string& name) {
-  return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
-         name.ends_with("rotary_emb.inv_freq");
+void write_config(const fs::path& folder, const ModelSpec& spec, const SpecialIds& special,
+                  Storage type) {
+  using Json = nlohmann::json;
+  constexpr std::array kTorchTypes{"float32", "bfloat16", "float16"};  // in the order of Storage
+  Json config = write_spec(spec);
+  config.update(
+      {{"bos_token_id", special.begin},
+       {"eos_token_id", special.ends.size() == 1 ? Json(special.ends[0]) : Json(special.ends)},
+       {"dtype", kTorchTypes.at(static_cast<std::size_t>(type))}});
+  data::write_atomically(folder / kConfigFile, data::to_json_text(config));
 }
 
-// A folder's tensors, matched to a model's parameters. It allocates nothing for them, so that a
-// wrong config.json cannot ask for more than the files hold.
-class StoredWeights {
- public:
-  StoredWeights(fs::path folder, const ModelSpec& spec) : folder_(std::move(folder)) {
-    for (const std::string& name : weight_files(folder_)) {
-      SafetensorsReader& file = files_.emplace_back(folder_ / name);
-      for (const std::string& tensor : file.names()) {
-        if (!is_derived(tensor) && !unclaimed_.emplace(tensor, &file).second)
-          refuse(fmt::format("{} is in two of its files", tensor));
-      }
-    }
-    const ParameterLayout layout = LanguageModel::layout_of(spec);
-    for (const Parameter& parameter : layout.parameters()) claim(parameter, spec);
-    if (!unclaimed_.empty()) {
-      refuse(fmt::format("its weights hold {}, for which the model in config.json has no place",
-                         unclaimed_.begin()->first));
-    }
+NamedTensors trainable_tensors(const LanguageModel& model, const at::Tensor& weights,
+                               std::string_view prefix = "") {
+  NamedTensors tensors;
+  for (const Parameter& parameter : model.layout().parameters()) {
+    if (parameter.trainable)
+      tensors.emplace_back(std::string(prefix) + parameter.name, parameter.as_stored(weights));
   }
+  return tensors;
+}
 
-  void read_into(LanguageModel& model) {
-    const at::NoGradGuard no_gradients;
-    for (const auto& parameter : model.named_parameters()) {
-      const std::vector<Stored>& copies = claimed_.at(parameter.key());
-      const at::Tensor values = copies[0].second->read(copies[0].first);
-      for (const auto& [name, file] : std::span(copies).subspan(1)) {
-        if (file->read(name).to(values.dtype()).equal(values)) continue;
-        refuse(
-            fmt::format("{} and {} differ, but config.json ties them; set tie_word_embeddings "
-                        "to false there",
-                        copies[0].first, name));
-      }
-      parameter.value().copy_(values);
-    }
-    model.store().refresh_working_copy();
+void read_into(const ModelWeights& weights, LanguageModel& model, std::uint64_t seed) {
+  const at::NoGradGuard no_gradients;
+  ParameterStore& store = model.store();
+  const bool continues = weights.stored().continues_in(model.spec());
+  for (const Parameter& parameter : model.layout().parameters()) {
+    if (continues || parameter.role != ParameterRole::kAdapter)
+      weights.read_into(model.spec(), parameter, store.values_of(parameter));
   }
-
- private:
-  using Stored = std::pair<std::string, SafetensorsReader*>;
-
-  // Files saved from the headless model lack the prefix, and tied weights go by either name.
-  void claim(const Parameter& parameter, const ModelSpec& spec) {
-    const std::string prefix = spec.names.decoder + ".";
-    std::vector<std::string> names{parameter.name};
-    if (parameter.name.starts_with(prefix) && !unclaimed_.contains(parameter.name))
-      names.push_back(parameter.name.substr(prefix.size()));
-    if (spec.tie_embeddings && parameter.offset == 0) names.push_back(spec.names.head + ".weight");
-    std::vector<std::int64_t> shape = parameter.shape;
-    if (parameter.stored_transposed) std::ranges::reverse(shape);
-    for (const std::string& name : names) {
-      const auto found = unclaimed_.extract(name);
-      if (!found) continue;
-      found.mapped()->expect(name, shape);
-      claimed_[parameter.name].emplace_back(name, found.mapped());
-    }
-    if (!claimed_.contains(parameter.name))
-      refuse(fmt::format("has no tensor {}, which config.json implies", parameter.name));
-  }
-
-  [[noreturn]] void refuse(const std::string& problem) const {
-    throw std::invalid_argument(folder_.string() + ": " + problem);
-  }
-
-  fs::path folder_;
-  std::deque<SafetensorsReader> files_;
-  std::map<std::string, SafetensorsReader*> unclaimed_;
-  std::map<std::string, std::vector<Stored>> claimed_;  // by parameter
-};
+  if (!continues) store.initialize_adapters(seed);
+  store.refresh_working_copy();
+}
 
 }  // namespace
 
 void write_model_folder(const fs::path& folder, const LanguageModel& model,
-                        const at::Tensor& weights, const SpecialIds& special) {
-  using Json = nlohmann::json;
-  Json config = write_spec(model.spec());
-  config.update(
-      {{"bos_token_id", special.begin},
-       {"eos_token_id", special.ends.size() == 1 ? Json(special.ends[0]) : Json(special.ends)},
-       {"dtype", "float32"}});
-  const fs::path config_file = folder / kConfigFile;
-  if (!(std::ofstream(config_file) << config.dump(2) << '\n' << std::flush)) {
-    throw std::system_error(errno, std::generic_category(), "cannot write " + config_file.string());
+                        const at::Tensor& weights, const SpecialIds& special, Storage type) {
+  write_config(folder, model.spec(), special, type);
+  write_safetensors(folder / kWeightsFile, trainable_tensors(model, weights), type);
+}
+
+void write_adapter_folder(const fs::path& folder, const LanguageModel& model,
+                          const at::Tensor& weights, const AdapterBase& base, Storage type) {
+  const ModelSpec& spec = model.spec();
+  write_adapter_config(folder, spec, base);
+  NamedTensors tensors = trainable_tensors(model, weights, kPeftPrefix);
+  // With both copies, a peft that does not know ensure_weight_tying gives the same logits.
+  if (const Parameter& embedding = model.layout().parameter(spec.embedding_name());
+      spec.tie_embeddings && embedding.trainable)
+    tensors.emplace_back(std::string(kPeftPrefix) + spec.head_name(), embedding.in(weights));
+  write_safetensors(folder / kAdapterWeightsFile, tensors, type);
+}
+
+void write_merged_folder(const fs::path& folder, const ModelFiles& files, const SpecialIds& special,
+                         Storage type) {
+  const ModelWeights weights(files);
+  const ModelSpec& spec = weights.stored().merged;
+  const ParameterLayout layout = LanguageModel::layout_of(spec);
+  std::vector<LazyTensor> tensors;
+  for (const Parameter& parameter : layout.parameters()) {
+    tensors.push_back({parameter.name, parameter.stored_shape(), [&] {
+                         const at::Tensor values = at::empty(parameter.shape, type_of(type));
+                         weights.read_into(spec, parameter, values);
+                         return parameter.stored_transposed ? values.t() : values;
+                       }});
   }
-
-  NamedTensors tensors;
-  for (const Parameter& parameter : model.layout().parameters()) {
-    tensors.emplace_back(parameter.name, parameter.as_stored(weights));
-  }
-  write_safetensors(folder / kWeightsFile, tensors);
+  write_config(folder, spec, special, type);
+  write_safetensors(folder / kWeightsFile, tensors, type);
 }
 
-void check_weights(const fs::path& folder) {
-  const StoredWeights checked(folder, read_model_spec(folder));
+void read_weights(const ModelFiles& files, LanguageModel& model, std::uint64_t seed) {
+  read_into(ModelWeights(files), model, seed);
 }
 
-void read_weights(const fs::path& folder, LanguageModel& model) {
-  StoredWeights(folder, model.spec()).read_into(model);
-}
-
-std::unique_ptr<LanguageModel> load_for_inference(const fs::path& folder,
+std::unique_ptr<LanguageModel> load_for_inference(const ModelFiles& files,
                                                   const Placement& placement) {
-  const ModelSpec spec = read_model_spec(folder);
-  StoredWeights stored(folder, spec);
-  auto model = std::make_unique<LanguageModel>(spec, placement, Purpose::kInference);
-  stored.read_into(*model);
+  const ModelWeights weights(files);
+  auto model = std::make_unique<LanguageModel>(weights.stored().for_inference(), placement,
+                                               Purpose::kInference);
+  read_into(weights, *model, 0);
   return model;
 }
 

@@ -1,13 +1,18 @@
 #include "models/formats/safetensors.h"
 
 #include <ATen/ATen.h>
+#include <ATen/Parallel.h>
 #include <fmt/format.h>
 
+#include <array>
 #include <bit>
 #include <cerrno>
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <system_error>
+
+#include "models/parameters/parameter.h"
 
 namespace trainyard::models {
 namespace {
@@ -17,20 +22,17 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;
 constexpr std::int64_t kMostHeaderValues = 2'000'000;
 
-std::optional<at::ScalarType> float_type(const std::string& name) {
-  if (name == "F32") return at::kFloat;
-  if (name == "BF16") return at::kBFloat16;
-  if (name == "F16") return at::kHalf;
-  return std::nullopt;
-}
+constexpr std::array kTypeNames{"F32", "BF16", "F16"};  // in the order of Storage
 
-std::string header_for(const NamedTensors& tensors) {
+std::string header_for(const std::vector<LazyTensor>& tensors, Storage type) {
   nlohmann::json header = {{"__metadata__", {{"format", "pt"}}}};
   std::uint64_t offset = 0;
-  for (const auto& [name, tensor] : tensors) {
-    const std::uint64_t end = offset + (tensor.numel() * sizeof(float));
-    header[name] = {
-        {"dtype", "F32"}, {"shape", tensor.sizes().vec()}, {"data_offsets", {offset, end}}};
+  for (const auto& [name, shape, make] : tensors) {
+    const std::uint64_t end =
+        offset + (c10::multiply_integers(shape) * at::elementSize(type_of(type)));
+    header[name] = {{"dtype", kTypeNames.at(static_cast<std::size_t>(type))},
+                    {"shape", shape},
+                    {"data_offsets", {offset, end}}};
     offset = end;
   }
   std::string text = header.dump();
@@ -38,9 +40,16 @@ std::string header_for(const NamedTensors& tensors) {
   return text;
 }
 
+// Opening a pipe would wait for ever.
+data::File open_regular(const std::filesystem::path& path) {
+  if (std::filesystem::is_regular_file(path)) return data::File::for_reading(path);
+  throw std::invalid_argument(path.string() + ": cannot be read");
+}
+
 }  // namespace
 
-void write_safetensors(const std::filesystem::path& file, const NamedTensors& tensors) {
+void write_safetensors(const std::filesystem::path& file, const std::vector<LazyTensor>& tensors,
+                       Storage type) {
   std::ofstream stream(file, std::ios::binary);
   const auto write = [&](const void* bytes, std::size_t count) {
     if (!stream.write(static_cast<const char*>(bytes), static_cast<std::streamsize>(count))
@@ -48,19 +57,28 @@ void write_safetensors(const std::filesystem::path& file, const NamedTensors& te
       throw std::system_error(errno, std::generic_category(), "cannot write " + file.string());
     }
   };
-  const std::string header = header_for(tensors);
+  const std::string header = header_for(tensors, type);
   const std::uint64_t header_bytes = header.size();
   write(&header_bytes, sizeof(header_bytes));
   write(header.data(), header.size());
-  for (const auto& [name, tensor] : tensors) {
-    const at::Tensor dense = tensor.to(at::kFloat).contiguous().cpu();
+  for (const auto& [name, shape, make] : tensors) {
+    const at::Tensor dense = make().to(type_of(type)).contiguous().cpu();
+    if (type == Storage::kFloat16 && dense.isinf().any().item<bool>())
+      throw std::invalid_argument(name + " holds values too large for fp16; choose bf16 or fp32");
     write(dense.const_data_ptr(), dense.nbytes());
   }
 }
 
+void write_safetensors(const std::filesystem::path& file, const NamedTensors& tensors,
+                       Storage type) {
+  std::vector<LazyTensor> lazy;
+  for (const auto& named : tensors)
+    lazy.push_back({named.first, named.second.sizes().vec(), [&named] { return named.second; }});
+  write_safetensors(file, lazy, type);
+}
+
 SafetensorsReader::SafetensorsReader(std::filesystem::path file)
-    : file_(std::move(file)), stream_(file_, std::ios::binary) {
-  if (!stream_ || !std::filesystem::is_regular_file(file_)) refuse("cannot be read");
+    : path_(std::move(file)), file_(open_regular(path_)) {
   try {
     read_header();
   } catch (const nlohmann::json::exception&) {
@@ -69,15 +87,15 @@ SafetensorsReader::SafetensorsReader(std::filesystem::path file)
 }
 
 void SafetensorsReader::read_header() {
-  const std::uint64_t file_bytes = std::filesystem::file_size(file_);
+  const std::uint64_t file_bytes = std::filesystem::file_size(path_);
   std::uint64_t header_bytes = 0;
-  stream_.read(reinterpret_cast<char*>(&header_bytes), sizeof(header_bytes));
+  if (file_bytes >= sizeof(header_bytes))
+    file_.read_at(0, std::as_writable_bytes(std::span(&header_bytes, 1)));
   const std::uint64_t data_begin = sizeof(header_bytes) + header_bytes;
-  if (!stream_ || header_bytes > kMaxHeaderBytes || data_begin > file_bytes) {
+  if (header_bytes > kMaxHeaderBytes || data_begin > file_bytes)
     refuse("is cut short, or is no safetensors file");
-  }
   std::string text(header_bytes, '\0');
-  stream_.read(text.data(), static_cast<std::streamsize>(text.size()));
+  file_.read_at(sizeof(header_bytes), std::as_writable_bytes(std::span(text)));
   // Parsed, each of these marks costs a hundred times its byte.
   const auto is_mark = [](char byte) { return byte == ',' || byte == '[' || byte == '{'; };
   if (std::ranges::count_if(text, is_mark) > kMostHeaderValues) refuse("its header is damaged");
@@ -117,40 +135,66 @@ std::vector<std::string> SafetensorsReader::names() const {
   return names;
 }
 
+const SafetensorsReader::Entry& SafetensorsReader::entry(const std::string& name) const {
+  if (!has(name)) refuse("has no tensor " + name);
+  return entries_.at(name);
+}
+
+Storage SafetensorsReader::type(const std::string& name) const {
+  const std::string& stored = entry(name).type;
+  const auto* found = std::ranges::find(kTypeNames, stored);
+  if (found == kTypeNames.end())
+    refuse(fmt::format("{} is {}, not F32, BF16 or F16", name, stored));
+  return static_cast<Storage>(found - kTypeNames.begin());
+}
+
 void SafetensorsReader::expect(const std::string& name, at::IntArrayRef shape) const {
-  if (!entries_.contains(name)) refuse("has no tensor " + name);
-  const Entry& entry = entries_.at(name);
-  if (entry.shape != shape) {
+  const Entry& stored = entry(name);
+  if (stored.shape != shape) {
     refuse(fmt::format("{} has shape [{}], but config.json implies [{}]", name,
-                       fmt::join(entry.shape, ", "), fmt::join(shape, ", ")));
+                       fmt::join(stored.shape, ", "), fmt::join(shape, ", ")));
   }
-  const std::optional<at::ScalarType> type = float_type(entry.type);
-  if (!type) refuse(fmt::format("{} is {}, not F32, BF16 or F16", name, entry.type));
-  double bytes = static_cast<double>(at::elementSize(*type));  // a hostile shape overflows integers
+  // A hostile shape overflows integers.
+  auto bytes = static_cast<double>(at::elementSize(type_of(type(name))));
   for (const std::int64_t size : shape) bytes *= static_cast<double>(size);
-  if (static_cast<double>(entry.bytes) != bytes) {
+  if (static_cast<double>(stored.bytes) != bytes)
     refuse("the bytes of " + name + " do not fit its shape");
-  }
 }
 
-void SafetensorsReader::read_into(const std::string& name, const at::Tensor& destination) {
+// One core copies from the page cache at a fraction of the speed of a GPU's link.
+void SafetensorsReader::fill(const at::Tensor& dense, std::uint64_t offset) const {
+  constexpr std::int64_t kWorthAThread = 1 << 20;
+  const std::span bytes(static_cast<std::byte*>(dense.data_ptr()), dense.nbytes());
+  at::parallel_for(0, std::ssize(bytes), kWorthAThread, [&](std::int64_t first, std::int64_t end) {
+    file_.read_at(offset + first, bytes.subspan(first, end - first));
+  });
+}
+
+void SafetensorsReader::read_into(const std::string& name, const at::Tensor& destination) const {
+  constexpr std::int64_t kValuesAtOnce = 1 << 23;
   expect(name, destination.sizes());
-  destination.copy_(read(name));
+  const at::TensorOptions stored = at::dtype(type_of(type(name)));
+  const at::Tensor all = at::atleast_1d(destination);
+  std::uint64_t offset = entry(name).begin;
+  for (const at::Tensor& rows : all.split(1 + (kValuesAtOnce * all.size(0) / all.numel()))) {
+    const bool fits = rows.is_cpu() && rows.is_contiguous() && rows.dtype() == stored.dtype();
+    const at::Tensor buffer =
+        fits ? rows : at::empty(rows.sizes(), stored.pinned_memory(rows.is_cuda()));
+    fill(buffer, offset);
+    // A GPU converts faster than the host.
+    if (!fits) rows.copy_(buffer.to(rows.device(), /*non_blocking=*/true));
+    offset += buffer.nbytes();
+  }
 }
 
-at::Tensor SafetensorsReader::read(const std::string& name) {
-  const Entry& entry = entries_.at(name);
-  at::Tensor stored = at::empty(entry.shape, at::TensorOptions().dtype(float_type(entry.type)));
-  stream_.seekg(static_cast<std::streamoff>(entry.begin));
-  if (!stream_.read(static_cast<char*>(stored.data_ptr()),
-                    static_cast<std::streamsize>(entry.bytes))) {
-    refuse("cannot be read at " + name);
-  }
-  return stored;
+at::Tensor SafetensorsReader::read_bytes(const std::string& name) const {
+  at::Tensor bytes = at::empty({static_cast<std::int64_t>(entry(name).bytes)}, at::kByte);
+  fill(bytes, entry(name).begin);
+  return bytes;
 }
 
 void SafetensorsReader::refuse(const std::string& problem) const {
-  throw std::invalid_argument(file_.string() + ": " + problem);
+  throw std::invalid_argument(path_.string() + ": " + problem);
 }
 
 }  // namespace trainyard::models

@@ -3,18 +3,32 @@
 #include <ATen/core/Tensor.h>
 
 #include <filesystem>
-#include <fstream>
+#include <functional>
 #include <map>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "data/storage/files.h"
+#include "models/parameters/storage.h"
+
 namespace trainyard::models {
 
 using NamedTensors = std::vector<std::pair<std::string, at::Tensor>>;
 
-// As fp32. The tensors may be views on any device; one at a time passes through host memory.
-void write_safetensors(const std::filesystem::path& file, const NamedTensors& tensors);
+// A tensor that is made only when its turn comes.
+struct LazyTensor {
+  std::string name;
+  std::vector<std::int64_t> shape;
+  std::function<at::Tensor()> make;
+};
+
+// In a floating type. The tensors may be views on any device; one at a time passes through host
+// memory. A value too large for fp16 throws std::invalid_argument.
+void write_safetensors(const std::filesystem::path& file, const std::vector<LazyTensor>& tensors,
+                       Storage type);
+void write_safetensors(const std::filesystem::path& file, const NamedTensors& tensors,
+                       Storage type = Storage::kFloat32);
 
 // A damaged or inconsistent file throws std::invalid_argument.
 class SafetensorsReader {
@@ -22,11 +36,21 @@ class SafetensorsReader {
   explicit SafetensorsReader(std::filesystem::path file);
 
   [[nodiscard]] std::vector<std::string> names() const;
+  [[nodiscard]] bool has(const std::string& name) const { return entries_.contains(name); }
+  [[nodiscard]] const std::vector<std::int64_t>& shape(const std::string& name) const {
+    return entry(name).shape;
+  }
+  [[nodiscard]] std::uint64_t bytes(const std::string& name) const { return entry(name).bytes; }
+  // Refuses all but fp32, bf16 and fp16.
+  [[nodiscard]] Storage type(const std::string& name) const;
   void expect(const std::string& name, at::IntArrayRef shape) const;
-  // On the CPU and in its stored type, once expect() has passed.
-  at::Tensor read(const std::string& name);
-  // Converts from fp32, bf16 or fp16 to the destination's type and device.
-  void read_into(const std::string& name, const at::Tensor& destination);
+
+  // Converts to the destination's type and device, a few rows at a time.
+  void read_into(const std::string& name, const at::Tensor& destination) const;
+  // As uint8 on the CPU, whatever its type.
+  [[nodiscard]] at::Tensor read_bytes(const std::string& name) const;
+
+  [[noreturn]] void refuse(const std::string& problem) const;
 
  private:
   struct Entry {
@@ -38,10 +62,11 @@ class SafetensorsReader {
 
   void read_header();
   void check_coverage(std::uint64_t data_begin, std::uint64_t file_bytes) const;
-  [[noreturn]] void refuse(const std::string& problem) const;
+  [[nodiscard]] const Entry& entry(const std::string& name) const;
+  void fill(const at::Tensor& dense, std::uint64_t offset) const;
 
-  std::filesystem::path file_;
-  std::ifstream stream_;
+  std::filesystem::path path_;
+  data::File file_;
   std::map<std::string, Entry> entries_;
 };
 

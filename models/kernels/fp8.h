@@ -17,12 +17,14 @@ struct alignas(16) Fp8Scale {
 };
 
 // Where a kernel puts a matrix that GEMMs will read: in the working type, or with a scale in
-// FP8. Hopper's FP8 GEMMs read both factors along the depth, so they need the transpose too.
+// FP8. Hopper's FP8 GEMMs read both factors along the depth, so a weight's gradient needs the
+// transpose too.
 struct Output {
   void* values = nullptr;
-  void* transposed = nullptr;  // [columns, rows padded with zeros to kFp8Multiple]
+  void* transposed = nullptr;  // [columns, rows padded with zeros to kFp8Multiple]; optional
   Fp8Scale* scale = nullptr;
   bool is_gradient = false;  // e5m2, for its range; all else is e4m3
+  void* uncast = nullptr;    // beside FP8, the same in bf16; optional
 };
 
 void cast(Launch launch, Extent extent, const void* x, Output out, ColumnSum sum);

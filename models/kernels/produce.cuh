@@ -143,8 +143,11 @@ __global__ void __launch_bounds__(kSquares* kSquares, 2)
         squares[part][r] = to_fp8(parts.of[part], factor, out.is_gradient);
         const std::int64_t at = ((first + r) * Body::kParts + part) * extent.columns + column;
         static_cast<uint2*>(out.values)[at / kSquare] = squares[part][r];
+        if (out.uncast != nullptr)
+          store(static_cast<__nv_bfloat16*>(out.uncast) + at, parts.of[part]);
       }
     }
+    if (out.transposed == nullptr) continue;
 #pragma unroll
     for (int part = 0; part < Body::kParts; ++part) {
       auto* corner =

@@ -9,6 +9,7 @@
 #include "models/kernels/embedding.h"
 #include "models/kernels/heads.h"
 #include "models/kernels/hopper/gemm.h"
+#include "models/kernels/materialize.h"
 #include "models/kernels/matmul.h"
 #include "models/kernels/norm.h"
 #include "models/kernels/qk_norm.h"
@@ -31,9 +32,11 @@ void column_sum(Launch, Extent, const void*, ColumnSum) { absent(); }
 void cross_entropy(Launch, Extent, std::int64_t, void*, const std::int32_t*, const float*, float*) {
   absent();
 }
+void dequantize(Launch, Extent, Nf4Matrix, LowRankUpdate, void*) { absent(); }
 void dropout(Launch, Extent, DropoutMask, const void*, const void*, void*) { absent(); }
 void embedding_forward(Launch, Extent, Lookup, const void*, const void*, void*) { absent(); }
 void embedding_backward(Launch, Extent, Lookup, const void*, float*, float*) { absent(); }
+void fold(Launch, Extent, const void*, LowRankUpdate, void*) { absent(); }
 void glu_forward(Launch, Extent, Gate, const void*, Output) { absent(); }
 void glu_backward(Launch, Extent, Gate, const void*, const void*, Output) { absent(); }
 void join_heads_backward(Launch, HeadLayout, Rotation, const void*, const void*, const void*,

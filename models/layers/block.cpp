@@ -26,10 +26,10 @@ at::Tensor Block::forward(const at::Tensor& x, const Pass& pass) const {
 
 at::Tensor Block::Branch::add_to(const at::Tensor& x, const Pass& pass) const {
   const ops::Backend backend = pass.backend;
-  const auto [input, residual] = norm_before
-                                     ? ops::pre_norm(backend, x, norm_before->weights(),
-                                                     pass.use(sublayer->first_projection()).weight)
-                                     : ops::Branch{{x}, x};
+  const auto [input, residual] =
+      norm_before ? ops::pre_norm(backend, x, norm_before->weights(),
+                                  pass.use(sublayer->first_projection()).fp8_forms())
+                  : ops::Branch{{x}, x};
   // Without dropout, the branch's last kernel adds the residual itself.
   const bool drops = pass.dropout.rate > 0;
   const at::Tensor addend = drops ? at::Tensor() : residual;

@@ -61,6 +61,7 @@ at::Tensor Decoder::forward(ops::Backend backend, const Inputs& inputs, KvCache*
   };
 
   at::Tensor x = ops::embedding(backend, inputs.tokens, inputs.positions, embedding_);
+  if (training && !x.requires_grad()) x.requires_grad_();  // the embedding is frozen
   for (const auto& [block, rope] : stages_) {
     pass.rope = rope ? rope->at(inputs.positions, inputs.segments) : ops::Rope{};
     const auto run = [block, pass](const at::Tensor& input) { return block->forward(input, pass); };

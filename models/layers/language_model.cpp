@@ -101,14 +101,15 @@ bool LanguageModel::can_capture_ragged_batches() const {
   return ops::has_flash_attention(placement().backend, query.requires_grad_());
 }
 
-// Forward takes two operations for each weight of a GEMM, and backward four. Attention is two GEMMs
-// with the keys in place of weights.
+// Forward takes two operations for each weight of a GEMM, and backward four, or two if it is
+// frozen. Attention is two GEMMs with the keys in place of weights.
 double training_flops_per_token(const ModelSpec& spec) {
-  auto multiplied = static_cast<double>(spec.vocabulary * spec.width);
   const ParameterLayout layout = LanguageModel::layout_of(spec);
+  const std::string head = spec.tie_embeddings ? spec.embedding_name() : spec.head_name();
+  double multiplied = 0;
   for (const Parameter& parameter : layout.parameters()) {
-    if (parameter.role == ParameterRole::kBlockMatrix)
-      multiplied += static_cast<double>(parameter.size());
+    if (parameter.is_matrix_in_block() || parameter.name == head)
+      multiplied += static_cast<double>(parameter.size()) * (parameter.trainable ? 1 : 2.0 / 3);
   }
   for (const BlockSpec& block : spec.blocks) {
     multiplied += 2 * static_cast<double>(spec.query_width()) *

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "data/storage/content_hash.h"
 #include "models/ops/cross_entropy.h"
 
 namespace trainyard::models {
@@ -30,9 +31,15 @@ ops::Weight Layer::declare(const Scope& scope, std::vector<Parameter> parts,
       register_nested(*this, part.name, (*store)->as_module_parameter(scope.prefix + part.name));
     return (*store)->weight(scope.prefix + parts.front().name);
   }
+  const ModelSpec& spec = scope.spec;
   for (Parameter& part : parts) {
     part.name = scope.prefix + part.name;
     part.layer = scope.layer;
+    const auto frozen = spec.frozen_matrices.find(part.name);
+    if (frozen != spec.frozen_matrices.end()) part.storage = frozen->second;
+    part.trainable = frozen == spec.frozen_matrices.end() &&
+                     (!spec.lora || part.role == ParameterRole::kAdapter ||
+                      spec.lora->also_trained.contains(part.name));
   }
   std::get<ParameterLayout*>(scope.parameters)->add(std::move(parts), row_multiple);
   return {};
@@ -54,7 +61,31 @@ ops::Projection Layer::declare_projection(const Scope& scope, std::int64_t in, O
                        scope.spec.names.matrices_are_transposed});
     biases.push_back({names[part] + ".bias", {widths[part]}, ParameterRole::kBias});
   }
-  return {declare(scope, weights), has_bias ? declare(scope, biases) : ops::Weight{}};
+  return {declare(scope, weights), has_bias ? declare(scope, biases) : ops::Weight{},
+          declare_adapter(scope, in, outputs)};
+}
+
+// As in peft, A starts like the weight of an nn.Linear, and B as zeros.
+ops::Adapter Layer::declare_adapter(const Scope& scope, std::int64_t in, const Outputs& outputs) {
+  if (!scope.spec.lora) return {};
+  const LoraSpec& lora = *scope.spec.lora;
+  ops::Adapter adapter{.a = {}, .scale = lora.scale(), .dropout = {lora.dropout, {}, {}}};
+  std::vector<Parameter> as;
+  std::int64_t row = 0;
+  for (std::size_t part = 0; part < outputs.names.size(); row += outputs.widths[part++]) {
+    const std::string& name = outputs.names[part];
+    if (!lora.matrices.contains(scope.prefix + name + ".weight")) continue;
+    as.push_back({name + ".lora_A.weight",
+                  {lora.rank, in},
+                  ParameterRole::kAdapter,
+                  {0, 1 / std::sqrt(3 * in), /*is_uniform=*/true}});
+    const Parameter b{
+        name + ".lora_B.weight", {outputs.widths[part], lora.rank}, ParameterRole::kAdapter};
+    const auto site = static_cast<std::int64_t>(data::hash_to_number(scope.prefix + name) >> 33U);
+    adapter.parts.push_back({row, declare(scope, {b}), site});
+  }
+  if (!as.empty()) adapter.a = declare(scope, as);
+  return adapter;
 }
 
 ops::Projection Layer::declare_output_projection(const Scope& scope, std::int64_t in,

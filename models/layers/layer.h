@@ -54,6 +54,10 @@ class Layer : public torch::nn::Module {
                                             const std::string& name, bool has_bias);
   // A [vocabulary, width] matrix, padded in memory.
   ops::Weight declare_vocabulary(const Scope& scope, const std::string& name, ParameterRole role);
+
+ private:
+  // For those of the layers that the spec adapts.
+  ops::Adapter declare_adapter(const Scope& scope, std::int64_t in, const Outputs& outputs);
 };
 
 }  // namespace trainyard::models

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "models/ops/activation_kind.h"
 #include "models/ops/rope_spec.h"
+#include "models/parameters/storage.h"
 
 // All that the one decoder is assembled from. The defaults are Llama's.
 namespace trainyard::models {
@@ -96,6 +99,20 @@ struct ModelShape {
   [[nodiscard]] std::int64_t positions() const { return std::max(own_positions, context); }
 };
 
+// Low-rank adapters. With them, all other parameters are frozen but for those also trained.
+struct LoraSpec {
+  std::int64_t rank = 0;
+  double alpha = 0;
+  double dropout = 0;
+  std::set<std::string> matrices;  // by the names of parameters, as is the next
+  std::set<std::string> also_trained;
+
+  [[nodiscard]] double scale() const { return alpha / static_cast<double>(rank); }
+  [[nodiscard]] bool has_shape_of(const LoraSpec& other) const {
+    return rank == other.rank && matrices == other.matrices && also_trained == other.also_trained;
+  }
+};
+
 struct ModelSpec : ModelShape {
   std::vector<BlockSpec> blocks;  // one for each layer
   TensorNames names;
@@ -103,6 +120,14 @@ struct ModelSpec : ModelShape {
   double embedding_scale = 1;
   double dropout = 0;
   std::optional<std::int64_t> padding_token;  // only passed on to a saved config.json
+  std::optional<LoraSpec> lora;
+  std::map<std::string, Storage> frozen_matrices;  // by name, with how each is kept
+  Storage stored_type = Storage::kFloat32;         // of the embedding, in a pretrained base's files
+
+  [[nodiscard]] std::string embedding_name() const {
+    return names.decoder + "." + names.token_embedding + ".weight";
+  }
+  [[nodiscard]] std::string head_name() const { return names.head + ".weight"; }
 
   // The same weights, for sequences of at most this length.
   [[nodiscard]] ModelSpec for_at_most(std::int64_t length) const {

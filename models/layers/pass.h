@@ -2,6 +2,7 @@
 
 #include "models/layers/kv_cache.h"
 #include "models/ops/dropout.h"
+#include "models/ops/materialize.h"
 #include "models/ops/rope.h"
 
 namespace trainyard::models {
@@ -15,9 +16,14 @@ struct Pass {
   ops::Dropout dropout;      // of both branches, only in training
   bool trains = false;
 
-  // FP8 is for training alone.
-  [[nodiscard]] ops::Projection use(const ops::Projection& projection) const {
-    return trains ? projection : projection.without_fp8();
+  // FP8, dropout and folding are for training alone. Scores are those of the exact adapter.
+  [[nodiscard]] ops::Projection use(ops::Projection projection) const {
+    ops::Adapter& adapter = projection.adapter;
+    if (!trains) projection.weight.fp8_scales = at::Tensor();
+    const bool drops = trains && dropout.keys.defined();
+    adapter.dropout = {drops ? adapter.dropout.rate : 0, dropout.keys, dropout.positions};
+    adapter.folds = trains && ops::can_fold(projection);
+    return projection;
   }
 };
 

@@ -9,6 +9,7 @@
 #include "models/ops/gemm.h"
 #include "models/ops/hopper_gemm.h"
 #include "models/ops/kernel_arguments.h"
+#include "models/ops/materialize.h"
 #include "models/ops/span.h"
 
 namespace trainyard::ops {
@@ -42,7 +43,7 @@ void take_losses(const at::Tensor& logits, const Chunk& chunk, const Head& head,
                          pointer<float>(chunk.losses));
 }
 
-void fused_chunk(const Chunk& chunk, const Head& head, const LinearGemms& gemms,
+void fused_chunk(const Chunk& chunk, const Head& head, LinearGemms& gemms,
                  const at::Tensor& scale) {
   const auto [padded, width] = extent_of(head.weight.value);
   if (scale.defined() && fits_hopper_gemm(head.weight, padded, width)) {
@@ -77,6 +78,8 @@ std::int64_t logits_per_chunk(Backend backend, at::Device device, std::int64_t v
 }
 
 at::Tensor head_logits(const at::Tensor& hidden, const Head& head) {
+  if (head.weight.is_compressed())
+    return compressed_gemm(hidden, head.weight).narrow(-1, 0, head.vocabulary).to(at::kFloat);
   return reference_gemm(hidden, head.weight.tracked().narrow(0, 0, head.vocabulary)).to(at::kFloat);
 }
 
@@ -89,6 +92,8 @@ TokenLosses head_cross_entropy(Backend backend, const at::Tensor& hidden, const 
               "head_cross_entropy: each row needs one int32 target");
   TORCH_CHECK(head.weight.value.size(1) == width && padded % kVocabularyMultiple == 0,
               "head_cross_entropy: input ", hidden.sizes(), ", weight ", head.weight.value.sizes());
+  // The fused GEMM would need the whole head in the working type.
+  if (head.weight.is_compressed()) backend = Backend::kReference;
   if (chunk_rows == 0) {
     const std::int64_t most = logits_per_chunk(backend, hidden.device(), padded) / padded;
     chunk_rows = even_chunk_rows(rows, std::max<std::int64_t>(most, 1));
@@ -98,7 +103,7 @@ TokenLosses head_cross_entropy(Backend backend, const at::Tensor& hidden, const 
   const at::Tensor all_targets = targets.contiguous().view(rows);
   const at::Tensor losses = at::empty({rows}, hidden.options().dtype(at::kFloat));
   const at::Tensor gradient = scale.defined() ? at::empty_like(all_hidden) : at::Tensor();
-  const LinearGemms gemms(head.weight);
+  LinearGemms gemms({head.weight, {}});
   for (std::int64_t first = 0; first < rows; first += chunk_rows) {
     const auto part = [&](const at::Tensor& all) {
       return all.defined() ? all.slice(0, first, first + chunk_rows) : all;

@@ -32,7 +32,8 @@ at::Tensor reference(const at::Tensor& x, const at::Tensor& residual, const Drop
                                  .add(dropout.positions.unsqueeze(1), x.size(1));
   const at::Tensor bits = scramble(scramble((indexes + std::int64_t{mask.salt}) & kLow32Bits) ^
                                    dropout.keys.unsqueeze(1));
-  return residual.add(x * bits.ge(std::int64_t{mask.threshold}), mask.scale);
+  const at::Tensor kept = x * bits.ge(std::int64_t{mask.threshold});
+  return residual.defined() ? residual.add(kept, mask.scale) : kept * mask.scale;
 }
 
 at::Tensor fused(const at::Tensor& x, const at::Tensor& residual, const Dropout& dropout,
@@ -46,16 +47,18 @@ at::Tensor fused(const at::Tensor& x, const at::Tensor& residual, const Dropout&
 }
 
 struct FusedDropout : torch::autograd::Function<FusedDropout> {
-  static at::Tensor forward(Context* context, const at::Tensor& x, const at::Tensor& residual,
-                            const Dropout& dropout, std::int64_t site) {
-    stash(context, std::pair(dropout, site));
-    return fused(x, residual, dropout, site);
+  static at::Tensor forward(Context* context, const at::Tensor& x,
+                            const std::optional<at::Tensor>& residual, const Dropout& dropout,
+                            std::int64_t site) {
+    stash(context, std::tuple(dropout, site, residual.has_value()));
+    return fused(x, residual.value_or(at::Tensor()), dropout, site);
   }
 
   static Tensors backward(Context* context, const Tensors& gradients) {
     const at::Tensor dy = gradients[0].contiguous();
-    const auto [dropout, site] = unstash<std::pair<Dropout, std::int64_t>>(context);
-    return {fused(dy, {}, dropout, site), dy, {}, {}};
+    const auto [dropout, site, has_residual] =
+        unstash<std::tuple<Dropout, std::int64_t, bool>>(context);
+    return {fused(dy, {}, dropout, site), has_residual ? dy : at::Tensor(), {}, {}};
   }
 };
 
@@ -63,10 +66,11 @@ struct FusedDropout : torch::autograd::Function<FusedDropout> {
 
 at::Tensor add_dropped(Backend backend, const at::Tensor& x, const at::Tensor& residual,
                        const Dropout& dropout, std::int64_t site) {
-  TORCH_CHECK(x.dim() == 2 && x.sizes() == residual.sizes() && dropout.keys.numel() == x.size(0),
+  TORCH_CHECK(x.dim() == 2 && (!residual.defined() || x.sizes() == residual.sizes()) &&
+                  dropout.keys.numel() == x.size(0),
               "add_dropped: input ", x.sizes(), ", keys ", dropout.keys.sizes());
   if (backend == Backend::kReference) return reference(x, residual, dropout, site);
-  return FusedDropout::apply(x.contiguous(), residual.contiguous(), dropout, site);
+  return FusedDropout::apply(x.contiguous(), dense_if_defined(residual), dropout, site);
 }
 
 }  // namespace trainyard::ops

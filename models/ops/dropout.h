@@ -10,8 +10,9 @@ struct Dropout {
   at::Tensor positions;  // int32 [tokens]
 };
 
-// residual + dropout(x), for x [tokens, width]. What is dropped depends on the sequence's
-// key, the site, the position and the column alone: not on the batch, its length or the device.
+// dropout(x) + residual, which may be undefined, for x [tokens, width]. What is dropped depends on
+// the sequence's key, the site, the position and the column alone: not on the batch, its length or
+// the device.
 at::Tensor add_dropped(Backend backend, const at::Tensor& x, const at::Tensor& residual,
                        const Dropout& dropout, std::int64_t site);
 

@@ -10,7 +10,11 @@ namespace {
 
 at::Tensor reference(const at::Tensor& tokens, const at::Tensor& positions,
                      const EmbeddingTables& tables) {
-  at::Tensor x = at::embedding(tables.tokens.tracked(), tokens);
+  const Weight& table = tables.tokens;
+  at::Tensor x = table.is_compressed()
+                     ? at::embedding(std::get<at::Tensor>(table.compressed.front()), tokens)
+                           .to(table.value.scalar_type())
+                     : at::embedding(table.tracked(), tokens);
   if (tables.scale != 1) x = x * tables.scale;
   if (!tables.positions.defined()) return x;
   return x + at::embedding(tables.positions.tracked(), positions);
@@ -19,7 +23,7 @@ at::Tensor reference(const at::Tensor& tokens, const at::Tensor& positions,
 // Slower than our kernel, whose atomics add in an order that changes from run to run.
 void add_gradient_in_order(const Weight& table, const at::Tensor& indexes, const at::Tensor& dy,
                            double scale) {
-  if (!table.defined()) return;
+  if (!table.gradient.defined()) return;
   table.gradient.add_(at::embedding_dense_backward(dy.to(at::kFloat), indexes, table.value.size(0),
                                                    /*padding_idx=*/-1,
                                                    /*scale_grad_by_freq=*/false),
@@ -38,11 +42,12 @@ struct FusedEmbedding : torch::autograd::Function<FusedEmbedding> {
     }
   };
 
-  // The table's value is an input only so that the output, and all that follows, has a gradient.
-  static at::Tensor forward(Context* context, const at::Tensor& table_value, const Kept& kept) {
-    at::Tensor y = table_value.new_empty({kept.tokens.numel(), table_value.size(1)});
+  // `trained` is an input only so that the output, and all that follows, has a gradient.
+  static at::Tensor forward(Context* context, const at::Tensor& trained, const Kept& kept) {
+    at::Tensor y = trained.new_empty({kept.tokens.numel(), trained.size(1)});
     const Span span("embedding", {y, y});  // as much is read as written
-    kernels::embedding_forward(launch_for(y), extent_of(y), kept.lookup(), pointer(table_value),
+    kernels::embedding_forward(launch_for(y), extent_of(y), kept.lookup(),
+                               pointer(kept.tables.tokens.value),
                                pointer(kept.tables.positions.value), pointer(y));
     stash(context, kept);
     return y;
@@ -53,7 +58,7 @@ struct FusedEmbedding : torch::autograd::Function<FusedEmbedding> {
     const auto kept = unstash<Kept>(context);
     const EmbeddingTables& tables = kept.tables;
     const Span span("embedding gradient", {dy});
-    if (at::globalContext().deterministicAlgorithms()) {
+    if (at::globalContext().deterministicAlgorithms() || !tables.tokens.gradient.defined()) {
       add_gradient_in_order(tables.tokens, kept.tokens, dy, tables.scale);
       add_gradient_in_order(tables.positions, kept.positions, dy, 1);
     } else {
@@ -72,9 +77,10 @@ at::Tensor embedding(Backend backend, const at::Tensor& tokens, const at::Tensor
   TORCH_CHECK(
       tokens.dim() == 1 && tokens.scalar_type() == at::kInt && positions.sizes() == tokens.sizes(),
       "embedding: tokens and positions must be int32 [count]");
-  if (backend == Backend::kReference) return reference(tokens, positions, tables);
+  if (backend == Backend::kReference || tables.tokens.is_compressed())
+    return reference(tokens, positions, tables);
   return FusedEmbedding::apply(
-      tables.tokens.value,
+      (tables.positions.gradient.defined() ? tables.positions : tables.tokens).value,
       FusedEmbedding::Kept{tokens.contiguous(), positions.contiguous(), tables});
 }
 

@@ -27,13 +27,14 @@ struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
 
   static bool fuses_activation(const FeedForward& layer) {
     const Weight& down = layer.down.weight;
-    return !gemm_adds_bias(layer) && fits_hopper_gemm(down, down.value.size(1), down.value.size(0));
+    return !gemm_adds_bias(layer) && layer.up.is_one_matrix() && layer.down.is_one_matrix() &&
+           fits_hopper_gemm(down, down.value.size(1), down.value.size(0));
   }
 
   static at::Tensor forward(Context* context, const at::Tensor& x, const Operand& cast,
                             const std::optional<at::Tensor>& residual, const FeedForward& layer) {
-    const LinearGemms up(layer.up.weight);
-    const LinearGemms down(layer.down.weight);
+    LinearGemms up(layer.up);
+    LinearGemms down(layer.down);
     const Operand input = up.input(x, cast);
     Operand after = down.empty_input(x);
     at::Tensor before;
@@ -59,7 +60,7 @@ struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
       Operand gradient = kept.up.empty_gradient(before);
       if (!after.values.defined()) after = kept.down.empty_input(before);
       back_through_activation(output_gradient, layer, before, gradient.values, after.values);
-      kept.down.add_weight_gradient(after, dy);
+      kept.down.add_weight_gradients(after, dy);
       return gradient;
     }
     const at::Tensor upstream = kept.down.backward(std::exchange(after, {}), dy);
@@ -97,7 +98,7 @@ at::Tensor feed_forward(Backend backend, const LayerInput& input, const FeedForw
     return FusedFeedForward::apply(x.contiguous(), cast, dense_if_defined(residual), layer);
   }
   const at::Tensor before =
-      linear(backend, input, {layer.up.weight, gated ? layer.up.bias : Weight{}});
+      linear(backend, input, {layer.up.weight, gated ? layer.up.bias : Weight{}, layer.up.adapter});
   return linear(backend, {reference_activation(layer.activation, before, layer.up.bias)},
                 layer.down, residual);
 }

@@ -10,13 +10,16 @@ namespace trainyard::ops {
 
 using kernels::Fp8Scale;
 
+constexpr float kLargestE4m3 = 448;
+constexpr double kNothing = 0x1p-60;
+
 // e4m3 ends at 448 and e5m2 at 57,344. The room above an amax is for what the next step may bring:
 // little for weights, which move slowly, and much for gradients, whose format has range to spare.
 Fp8Scales::Fp8Scales(std::int64_t weights, at::Device device)
     : all_(at::zeros({weights, 3, sizeof(Fp8Scale) / sizeof(float)},
                      at::dtype(at::kFloat).device(device))),
       guesses_(at::tensor({32.0F, 1.0F, 0x1p-6F}).to(device)),
-      targets_(at::tensor({448.0F / 2, 448.0F / 1.25F, 57344.0F / 16}).to(device)) {
+      targets_(at::tensor({kLargestE4m3 / 2, kLargestE4m3 / 1.25F, 57344.0F / 16}).to(device)) {
   reset();
 }
 
@@ -45,9 +48,21 @@ void Fp8Scales::forget_if(const at::Tensor& skipped) const {
 
 // Powers of two, so that scaling itself rounds nothing.
 void Fp8Scales::rescale() const {
-  constexpr double kNothing = 0x1p-60;
   const at::Tensor expected = at::where(amax() > kNothing, amax(), guesses_);
   field(offsetof(Fp8Scale, unit)).copy_((expected / targets_).log2_().ceil_().exp2_());
+}
+
+Operand empty_frozen_cast(const at::Tensor& matrix) {
+  Operand cast =
+      Operand::empty(matrix, matrix.size(1), {Fp8Scales(1, matrix.device()).of(0)}, Role::kWeight);
+  cast.cast_from(matrix);
+  return cast;
+}
+
+void cast_frozen(const at::Tensor& matrix, const Operand& cast) {
+  const at::Tensor amax = matrix.abs().max().to(at::kFloat).clamp_min(kNothing);
+  cast.scale[offsetof(Fp8Scale, unit) / sizeof(float)].copy_(amax / kLargestE4m3);
+  cast.cast_from(matrix);
 }
 
 }  // namespace trainyard::ops

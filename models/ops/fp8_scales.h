@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "models/ops/operand.h"
+
 namespace trainyard::ops {
 
 // The scales of all FP8 matrices: a kernels::Fp8Scale for each ops::Role of each weight.
@@ -30,5 +32,9 @@ class Fp8Scales {
   at::Tensor guesses_;  // by role, as are the next
   at::Tensor targets_;  // the most that an amax is stored as
 };
+
+// A frozen matrix is cast once, by a scale of its own. The first makes room, and the second casts.
+Operand empty_frozen_cast(const at::Tensor& matrix);
+void cast_frozen(const at::Tensor& matrix, const Operand& cast);
 
 }  // namespace trainyard::ops

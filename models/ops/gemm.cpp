@@ -3,7 +3,8 @@
 #include <ATen/ATen.h>
 
 #include "models/ops/kernel_arguments.h"
-#include "models/ops/span.h"
+#include "models/ops/materialize.h"
+#include "models/ops/matmul.h"
 
 namespace trainyard::ops {
 namespace {
@@ -28,23 +29,35 @@ at::Tensor reference_gemm(const at::Tensor& x, const at::Tensor& weight, const a
   return at::conv2d(image, weight.view({-1, in, 1, 1}), bias).permute({0, 2, 3, 1}).reshape(shape);
 }
 
-LinearGemms::LinearGemms(const Weight& weight)
-    : weight_(weight), operand_(Operand::of(weight.value, weight.fp8_scales, Role::kWeight)) {}
+LinearGemms::LinearGemms(const Projection& projection) : projection_(projection) {
+  const Weight& weight = projection.weight;
+  if (weight.fp8_scales.defined()) {
+    in_fp8_ = weight.in_fp8 ? *weight.in_fp8
+                            : Operand::of(weight.value, {weight.fp8_scales}, Role::kWeight);
+  }
+  if (projection.adapter.defined()) adapter_.emplace(projection);
+}
+
+Operand LinearGemms::matrix() const {
+  return in_fp8_.is_fp8() ? in_fp8_ : Operand{materialize(projection_), {}, {}, Role::kWeight};
+}
 
 Operand LinearGemms::input(const at::Tensor& x, const Operand& cast) const {
-  return cast.is_fp8() ? cast : Operand::of(x, weight_.fp8_scales, Role::kInput);
+  return cast.is_fp8() ? cast : Operand::of(x, projection_.fp8_forms(), Role::kInput);
 }
 
 Operand LinearGemms::gradient(const at::Tensor& dy, const at::Tensor& dbias) const {
-  return Operand::of(dy, weight_.fp8_scales, Role::kGradient, dbias);
+  return Operand::of(dy, projection_.fp8_forms(), Role::kGradient, dbias);
 }
 
 Operand LinearGemms::empty_input(const at::Tensor& like) const {
-  return Operand::empty(like, weight_.value.size(1), weight_.fp8_scales, Role::kInput);
+  return Operand::empty(like, projection_.weight.value.size(1), projection_.fp8_forms(),
+                        Role::kInput);
 }
 
 Operand LinearGemms::empty_gradient(const at::Tensor& like) const {
-  return Operand::empty(like, weight_.value.size(0), weight_.fp8_scales, Role::kGradient);
+  return Operand::empty(like, projection_.weight.value.size(0), projection_.fp8_forms(),
+                        Role::kGradient);
 }
 
 void LinearGemms::multiply(const char* name, const Operand& a, const Operand& b,
@@ -52,64 +65,70 @@ void LinearGemms::multiply(const char* name, const Operand& a, const Operand& b,
   gemm.a_scale = a.output().scale;
   gemm.b_scale = b.output().scale;
   gemm.a_is_gradient = a.role == Role::kGradient;
-  const Span span(name, gemm.rows, gemm.columns, gemm.depth);
-  const at::Tensor workspace =
-      at::empty({kernels::kMatmulWorkspaceBytes}, weight_.value.options().dtype(at::kByte));
-  kernels::matmul(launch_for(weight_.value), gemm, workspace.data_ptr(), weight_.autotuner);
+  run_matmul(name, projection_.weight.value, gemm, projection_.weight.autotuner);
 }
 
 at::Tensor LinearGemms::forward(const Operand& x, const at::Tensor& bias,
-                                const at::Tensor& residual) const {
-  at::Tensor y = empty_rows(x.values, weight_.value.size(0), weight_.value.scalar_type());
-  multiply("product", x, operand_,
+                                const at::Tensor& residual) {
+  const at::Tensor& weight = projection_.weight.value;
+  const bool is_apart = adapter_ && !projection_.adapter.folds;
+  at::Tensor y = is_apart ? adapter_->forward(x.in_working_type(), residual)
+                          : empty_rows(x.values, weight.size(0), weight.scalar_type());
+  const Operand w = matrix();
+  multiply("product", x, w,
            {.rows = extent_of(y).rows,
             .columns = y.size(-1),
-            .depth = weight_.value.size(1),
+            .depth = weight.size(1),
             .a = pointer(x.values),
-            .b = pointer(operand_.values),
+            .b = pointer(w.values),
             .b_transposed = true,
             .bias = pointer(bias),
-            .addend = pointer(residual),
+            .addend = pointer(is_apart ? y : residual),
             .out = pointer(y)});
   return y;
 }
 
-void LinearGemms::add_weight_gradient(const Operand& x, const Operand& dy) const {
+void LinearGemms::add_weight_gradients(const Operand& x, const Operand& dy) {
+  if (adapter_) adapter_->add_gradients(x.in_working_type(), dy.in_working_type());
+  const at::Tensor& gradient = projection_.weight.gradient;
+  if (!gradient.defined()) return;
   const bool fp8 = dy.is_fp8();
   multiply("weight gradient", dy, x,
-           {.rows = weight_.value.size(0),
-            .columns = weight_.value.size(1),
+           {.rows = gradient.size(0),
+            .columns = gradient.size(1),
             .depth = fp8 ? dy.transposed.size(1) : extent_of(dy.values).rows,
             .a = pointer(fp8 ? dy.transposed : dy.values),
             .a_transposed = !fp8,
             .b = pointer(fp8 ? x.transposed : x.values),
             .b_transposed = fp8,
-            .addend = pointer(weight_.gradient),
-            .out = pointer(weight_.gradient),
+            .addend = pointer(gradient),
+            .out = pointer(gradient),
             .fp32_out = true});
 }
 
-at::Tensor LinearGemms::input_gradient(const Operand& dy, at::Tensor dx) const {
-  if (!dx.defined()) dx = empty_rows(dy.values, weight_.value.size(1), weight_.value.scalar_type());
-  multiply("input gradient", dy, operand_,
+at::Tensor LinearGemms::backward(const Operand& x, const Operand& dy, at::Tensor dx) {
+  add_weight_gradients(x, dy);
+  const at::Tensor& weight = projection_.weight.value;
+  const at::Tensor addend =
+      adapter_ && !projection_.adapter.folds ? adapter_->input_gradient() : at::Tensor();
+  if (!dx.defined())
+    dx = addend.defined() ? addend : empty_rows(dy.values, weight.size(1), weight.scalar_type());
+  const Operand w = matrix();
+  multiply("input gradient", dy, w,
            {.rows = extent_of(dx).rows,
             .columns = dx.size(-1),
-            .depth = weight_.value.size(0),
+            .depth = weight.size(0),
             .a = pointer(dy.values),
-            .b = pointer(dy.is_fp8() ? operand_.transposed : operand_.values),
+            .b = pointer(dy.is_fp8() ? w.transposed : w.values),
             .b_transposed = dy.is_fp8(),
+            .addend = pointer(addend),
             .out = pointer(dx)});
   return dx;
 }
 
-at::Tensor LinearGemms::backward(const Operand& x, const Operand& dy, at::Tensor dx) const {
-  add_weight_gradient(x, dy);
-  return input_gradient(dy, std::move(dx));
-}
-
 LinearGemms LinearGemms::for_backward() const {
   LinearGemms kept = *this;
-  kept.operand_ = operand_.for_backward();
+  kept.in_fp8_ = in_fp8_.for_backward();
   return kept;
 }
 

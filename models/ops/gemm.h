@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
+
 #include "models/kernels/matmul.h"
+#include "models/ops/adapter.h"
 #include "models/ops/operand.h"
-#include "models/ops/weight.h"
 
 // The GEMMs of a linear layer. x is [..., in], weight [out, in] and dy [..., out].
 namespace trainyard::ops {
@@ -14,7 +16,7 @@ at::Tensor reference_gemm(const at::Tensor& x, const at::Tensor& weight,
 // The fused path's, in FP8 if the weight has scales. They take dense tensors, outside autograd.
 class LinearGemms {
  public:
-  explicit LinearGemms(const Weight& weight);
+  explicit LinearGemms(const Projection& projection);
 
   // `cast` serves instead if it is in FP8; see LayerInput.
   [[nodiscard]] Operand input(const at::Tensor& x, const Operand& cast = {}) const;
@@ -24,15 +26,14 @@ class LinearGemms {
   [[nodiscard]] Operand empty_input(const at::Tensor& like) const;
   [[nodiscard]] Operand empty_gradient(const at::Tensor& like) const;
 
-  // x weight' + bias + residual. The last two may be undefined.
+  // x weight' + bias + the adapter's output + residual. `bias` and `residual` may be undefined.
   [[nodiscard]] at::Tensor forward(const Operand& x, const at::Tensor& bias = {},
-                                   const at::Tensor& residual = {}) const;
-  // Adds dy' x to the weight's fp32 gradient.
-  void add_weight_gradient(const Operand& x, const Operand& dy) const;
-  // dy weight, in `dx` if that is given.
-  at::Tensor input_gradient(const Operand& dy, at::Tensor dx = {}) const;
-  // Both, the input's last so that the next kernel finds it in the cache.
-  at::Tensor backward(const Operand& x, const Operand& dy, at::Tensor dx = {}) const;
+                                   const at::Tensor& residual = {});
+  // Adds to the fp32 gradients of the weight, unless it is frozen, and of the adapter.
+  void add_weight_gradients(const Operand& x, const Operand& dy);
+  // Those, and then x's gradient, which the next kernel finds in the cache. It goes into `dx` if
+  // that is given.
+  at::Tensor backward(const Operand& x, const Operand& dy, at::Tensor dx = {});
 
   // Without what only forward reads.
   [[nodiscard]] LinearGemms for_backward() const;
@@ -40,8 +41,11 @@ class LinearGemms {
  private:
   void multiply(const char* name, const Operand& a, const Operand& b, kernels::Matmul gemm) const;
 
-  Weight weight_;
-  Operand operand_;
+  [[nodiscard]] Operand matrix() const;
+
+  Projection projection_;
+  Operand in_fp8_;  // the weight
+  std::optional<AdapterGemms> adapter_;
 };
 
 }  // namespace trainyard::ops

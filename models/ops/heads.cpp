@@ -66,7 +66,7 @@ struct FusedHeads : torch::autograd::Function<FusedHeads> {
 
   static Tensors forward(Context* context, const at::Tensor& x, const Operand& cast,
                          const QkvLayer& layer, const Rope& rope) {
-    const LinearGemms gemms(layer.projection.weight);
+    LinearGemms gemms(layer.projection);
     const Operand input = gemms.input(x, cast);
     const at::Tensor qkv = gemms.forward(input, layer.projection.bias.value);
     const kernels::HeadLayout layout = layout_of(layer, x.size(0));
@@ -106,8 +106,8 @@ struct FusedHeads : torch::autograd::Function<FusedHeads> {
     kernels::qk_norm_rope_backward(launch_for(dq), layout, qk_norm_of(layer), kept.rope.argument(),
                                    pointer(kept.qkv),
                                    {pointer(dq), pointer(dk), pointer(dv), pointer(dqkv),
-                                    SumInto(layer.query_norm.weight.gradient, lines).argument(),
-                                    SumInto(layer.key_norm.weight.gradient, lines).argument()});
+                                    SumInto(layer.query_norm.weight, lines).argument(),
+                                    SumInto(layer.key_norm.weight, lines).argument()});
     return dqkv;
   }
 
@@ -121,7 +121,7 @@ struct FusedHeads : torch::autograd::Function<FusedHeads> {
   }
 
   static Tensors backward(Context* context, const Tensors& gradients) {
-    const Kept kept = unstash<Kept>(context);
+    Kept kept = unstash<Kept>(context);
     return {kept.gemms.backward(kept.x, joined(kept, gradients)), {}, {}, {}};
   }
 };

@@ -8,6 +8,7 @@
 #include "models/kernels/transpose.h"
 #include "models/ops/activation.h"
 #include "models/ops/kernel_arguments.h"
+#include "models/ops/materialize.h"
 #include "models/ops/operand.h"
 #include "models/ops/span.h"
 
@@ -42,7 +43,7 @@ bool fits_hopper_gemm(const Weight& weight, std::int64_t columns, std::int64_t d
 
 at::Tensor project_and_activate(const at::Tensor& x, const FeedForward& layer,
                                 const at::Tensor& after) {
-  const at::Tensor& weight = layer.up.weight.value;
+  const at::Tensor weight = materialize(layer.up);
   const bool gated = is_gated(layer.activation);
   at::Tensor before = empty_rows(x, weight.size(0), x.scalar_type());
   const hopper::Gemm gemm = gemm_of(x, weight, after.size(-1));
@@ -61,7 +62,7 @@ at::Tensor project_and_activate(const at::Tensor& x, const FeedForward& layer,
 void back_through_activation(const at::Tensor& dy, const FeedForward& layer,
                              const at::Tensor& before, const at::Tensor& gradient,
                              const at::Tensor& after) {
-  const at::Tensor weight = transposed(layer.down.weight.value);
+  const at::Tensor weight = transposed(materialize(layer.down));
   const bool gated = is_gated(layer.activation);
   const hopper::Gemm gemm = gemm_of(dy, weight, weight.size(0));
   const Span span(label("input gradient", layer.activation).c_str(), gemm.rows, gemm.columns,
@@ -72,7 +73,7 @@ void back_through_activation(const at::Tensor& dy, const FeedForward& layer,
   } else {
     hopper::gelu_gradient_gemm(
         launch_for(dy), gemm, pointer(before), pointer(gradient),
-        SumInto(layer.up.bias.gradient, hopper::sums_per_column(gemm.rows)).argument());
+        SumInto(layer.up.bias, hopper::sums_per_column(gemm.rows)).argument());
   }
 }
 

@@ -25,6 +25,11 @@ SumInto::SumInto(const at::Tensor& total, std::int64_t partial_sums) : total_(to
   if (total.defined()) scratch_ = total.new_empty({partial_sums, total.numel()});
 }
 
+SumInto::SumInto(const Weight& weight, std::int64_t partial_sums) : total_(weight.gradient) {
+  if (weight.defined())
+    scratch_ = weight.value.new_empty({partial_sums, weight.value.numel()}, at::kFloat);
+}
+
 kernels::ColumnSum SumInto::argument() const {
   return {pointer<float>(total_), pointer<float>(scratch_)};
 }

@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include "models/kernels/launch.h"
+#include "models/ops/weight.h"
 
 // From tensors to the pointers, sizes and stream that kernels take.
 namespace trainyard::ops {
@@ -31,6 +32,8 @@ T* pointer(const at::Tensor& tensor) {
 class SumInto {
  public:
   explicit SumInto(const at::Tensor& total, std::int64_t partial_sums = kernels::kMaxPartialSums);
+  // Into the weight's gradient, for a kernel that writes its partial sums even if that is frozen.
+  explicit SumInto(const Weight& weight, std::int64_t partial_sums = kernels::kMaxPartialSums);
   [[nodiscard]] kernels::ColumnSum argument() const;
 
  private:

@@ -1,15 +1,21 @@
 #include "models/ops/linear.h"
 
+#include "models/ops/adapter.h"
 #include "models/ops/function.h"
 #include "models/ops/gemm.h"
 #include "models/ops/kernel_arguments.h"
+#include "models/ops/materialize.h"
 
 namespace trainyard::ops {
 namespace {
 
 at::Tensor reference(const at::Tensor& x, const Projection& projection,
                      const at::Tensor& residual) {
-  const at::Tensor y = reference_gemm(x, projection.weight.tracked(), projection.bias.tracked());
+  const auto& [weight, bias, adapter] = projection;
+  at::Tensor y = weight.is_compressed() ? compressed_gemm(x, weight)
+                                        : reference_gemm(x, weight.tracked(), bias.tracked());
+  if (weight.is_compressed() && bias.defined()) y = y + bias.tracked();
+  if (adapter.defined()) y = add_adapter(y, x, adapter);
   return residual.defined() ? residual + y : y;
 }
 
@@ -24,15 +30,16 @@ struct FusedLinear : torch::autograd::Function<FusedLinear> {
   static at::Tensor forward(Context* context, const at::Tensor& x, const Operand& cast,
                             const std::optional<at::Tensor>& residual,
                             const Projection& projection) {
-    const LinearGemms gemms(projection.weight);
+    LinearGemms gemms(projection);
     const Operand input = gemms.input(x, cast);
+    at::Tensor y = gemms.forward(input, projection.bias.value, residual.value_or(at::Tensor()));
     stash(context, Kept{gemms.for_backward(), input.for_backward(), projection.bias.gradient,
                         residual.has_value()});
-    return gemms.forward(input, projection.bias.value, residual.value_or(at::Tensor()));
+    return y;
   }
 
   static Tensors backward(Context* context, const Tensors& gradients) {
-    const auto [gemms, x, dbias, has_residual] = unstash<Kept>(context);
+    auto [gemms, x, dbias, has_residual] = unstash<Kept>(context);
     const at::Tensor dy = gradients[0].contiguous();
     return {gemms.backward(x, gemms.gradient(dy, dbias)), {}, has_residual ? dy : at::Tensor(), {}};
   }

@@ -62,8 +62,8 @@ struct FusedNorm : torch::autograd::Function<FusedNorm> {
     kernels::norm_backward(launch_for(x), extent_of(x), pointer(x),
                            pointer(normalization.weight.value), normalization.options(),
                            pointer<float>(saved[1]), pointer(dy), pointer(dbypass), pointer(dx),
-                           SumInto(normalization.weight.gradient).argument(),
-                           SumInto(normalization.bias.gradient).argument());
+                           SumInto(normalization.weight).argument(),
+                           SumInto(normalization.bias).argument());
     return {dx, has_residual ? dy : at::Tensor(), {}, {}};
   }
 };
@@ -80,11 +80,10 @@ at::Tensor norm(Backend backend, const at::Tensor& x, const Normalization& norma
 }
 
 Branch pre_norm(Backend backend, const at::Tensor& x, const Normalization& normalization,
-                const Weight& next) {
+                const Fp8Forms& next) {
   if (!uses_kernel(backend, x, normalization)) return {{reference(x, normalization)}, x};
-  const Operand cast = next.fp8_scales.defined()
-                           ? Operand::empty(x, x.size(-1), next.fp8_scales, Role::kInput)
-                           : Operand();
+  const Operand cast =
+      next.scales.defined() ? Operand::empty(x, x.size(-1), next, Role::kInput) : Operand();
   const Tensors outputs =
       FusedNorm::apply(x.contiguous(), std::optional<at::Tensor>(), normalization, cast);
   return {{outputs[0], cast}, outputs[1]};

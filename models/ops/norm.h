@@ -31,6 +31,6 @@ struct Branch {
 // The norm where a branch leaves the residual stream. The result is in FP8 if the weight that will
 // multiply it is.
 Branch pre_norm(Backend backend, const at::Tensor& x, const Normalization& normalization,
-                const Weight& next = {});
+                const Fp8Forms& next = {});
 
 }  // namespace trainyard::ops

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <vector>
 
 #include "models/parameters/parameter.h"
@@ -18,30 +19,38 @@ struct Range {
   [[nodiscard]] at::Tensor of(const at::Tensor& flat) const;
 };
 
-// Where each parameter lies in the flat buffers. It holds no tensors, so planning can ask it about
-// a model of any size.
+// A model's parameters, and where the trainable ones lie in the flat buffers. It holds no tensors,
+// so planning can ask it about a model of any size.
 class ParameterLayout {
  public:
   // Stacks the parts along their first dimension, as Q, K and V are for one GEMM, and pads the
-  // stack's rows with zeros.
+  // stack's rows with zeros. One frozen part freezes them all.
   void add(std::vector<Parameter> parts, std::int64_t row_multiple = 1);
 
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
   [[nodiscard]] const Parameter& parameter(const std::string& name) const;
   // Each is like its first part, but for its rows. They start on whole kernels::kParameterTile.
   [[nodiscard]] const std::vector<Parameter>& stacks() const { return stacks_; }
+  [[nodiscard]] std::span<const Parameter> parts_of(std::size_t stack) const;
   // The embeddings, then each block, then the last norm and the head. The gradients of a bucket
-  // become final together.
+  // become final together. A bucket whose parameters are all frozen is empty.
   [[nodiscard]] const std::vector<Range>& buckets() const { return buckets_; }
   // So many ranges of about one size that cover everything and split no stack. Some may be empty.
   [[nodiscard]] std::vector<Range> shards(int count) const;
-  [[nodiscard]] std::int64_t size() const { return size_; }
-  [[nodiscard]] std::int64_t count() const;  // without padding
+  [[nodiscard]] std::int64_t size() const { return size_; }  // of the flat buffers
+  // Both without padding. The first leaves out adapters, which merging takes away.
+  [[nodiscard]] std::int64_t count() const;
+  [[nodiscard]] std::int64_t trainable_count() const;
+  [[nodiscard]] double frozen_bytes(at::ScalarType working) const;
+  // The size of the largest frozen stack in a block that is written out for each GEMM, because it
+  // is compressed or because an adapter is folded into it.
+  [[nodiscard]] std::int64_t largest_expanded_matrix(at::ScalarType working, bool folds) const;
 
  private:
   std::vector<Parameter> parameters_;
   std::map<std::string, std::size_t> index_by_name_;
   std::vector<Parameter> stacks_;
+  std::vector<std::size_t> first_parts_{0};  // by stack, and then the end
   std::vector<Range> buckets_;
   std::int64_t size_ = 0;
 };

@@ -13,7 +13,7 @@ at::Tensor tile_rules(const ParameterLayout& layout, Range owned, bool muon) {
   for (const Parameter& stack : layout.stacks()) {
     if (!owned.holds(stack)) continue;
     Rule rule = stack.decays() ? Rule::kAdamWithDecay : Rule::kAdam;
-    if (muon && stack.role == ParameterRole::kBlockMatrix) rule = Rule::kMuon;
+    if (muon && stack.is_matrix_in_block()) rule = Rule::kMuon;
     rules
         .narrow(0, (stack.offset - owned.offset) / kParameterTile,
                 (stack.size() + kParameterTile - 1) / kParameterTile)
@@ -26,7 +26,7 @@ at::Tensor tile_rules(const ParameterLayout& layout, Range owned, bool muon) {
 std::vector<ops::MatrixSeries> muon_matrices(const ParameterLayout& layout, Range owned) {
   std::vector<ops::MatrixSeries> all;
   for (const Parameter& matrix : layout.parameters()) {
-    if (matrix.role != ParameterRole::kBlockMatrix || !owned.holds(matrix)) continue;
+    if (!matrix.is_matrix_in_block() || !owned.holds(matrix)) continue;
     const std::int64_t offset = matrix.offset - owned.offset;
     const auto begun = std::ranges::find_if(all, [&](const ops::MatrixSeries& series) {
       return series.offset + (series.count * series.stride) == offset &&

@@ -18,8 +18,9 @@ struct Shard {
   int count = 1;
 };
 
-// The flat buffers of a layout: the working weights that the ops read, and for training the fp32
-// master weights and gradients. All start as zeros.
+// The tensors of a layout, which all start as zeros. The trainable parameters lie in flat buffers:
+// the working weights that the ops read, and for training the fp32 master weights and gradients.
+// A frozen one exists once, as its storage says.
 class ParameterStore {
  public:
   ParameterStore(ParameterLayout layout, const Placement& placement, Purpose purpose,
@@ -35,9 +36,12 @@ class ParameterStore {
   // gradient as its grad(), and shaped as files hold it.
   [[nodiscard]] at::Tensor as_module_parameter(const std::string& name) const;
 
+  // Where to write a parameter: the master weights if this rank has them, else what the ops read.
+  [[nodiscard]] ops::StoredRows values_of(const Parameter& parameter) const;
   // The values depend on the seed and the names alone, not on the device or the thread count.
   void initialize(std::uint64_t seed);
-  // After the master weights have been written from outside.
+  void initialize_adapters(std::uint64_t seed);
+  // After weights have been written from outside.
   void refresh_working_copy();
 
   [[nodiscard]] const ParameterLayout& layout() const { return layout_; }
@@ -51,8 +55,8 @@ class ParameterStore {
   [[nodiscard]] kernels::GemmAutotuner& autotuner() { return autotuner_; }
 
  private:
-  // In the master weights if this rank has them, else in the working copy.
-  [[nodiscard]] at::Tensor values_of(const Parameter& parameter) const;
+  ops::Weight allocate_frozen(const Parameter& stack, std::span<const Parameter> parts);
+  void initialize(const Parameter& parameter, std::uint64_t seed);
 
   ParameterLayout layout_;
   Placement placement_;
@@ -63,6 +67,7 @@ class ParameterStore {
   std::optional<ops::Fp8Scales> fp8_scales_;
   kernels::GemmAutotuner autotuner_;
   std::map<std::string, ops::Weight> weights_;
+  std::map<std::string, ops::StoredRows> frozen_;  // by parameter
 };
 
 }  // namespace trainyard::models

@@ -8,29 +8,24 @@
 #include "pipeline/config/sources.h"
 
 namespace trainyard {
-namespace {
 
 void write_model(const std::filesystem::path& folder, const models::LanguageModel& model,
-                 const at::Tensor& weights, const data::Tokenizer& tokenizer) {
-  models::write_model_folder(folder, model, weights,
-                             {tokenizer.conventions().begin, tokenizer.conventions().stops});
-  tokenizer.save(folder);
-}
-
-}  // namespace
-
-void export_model(const std::filesystem::path& folder, const models::LanguageModel& model,
-                  const at::Tensor& weights, const data::Tokenizer& tokenizer) {
-  data::StagedFolder staged(folder);
-  write_model(staged.path(), model, weights, tokenizer);
-  staged.commit();
+                 const at::Tensor& weights, const Companions& companions, models::Storage type) {
+  const data::Conventions& conventions = companions.tokenizer.conventions();
+  if (companions.base) {
+    models::write_adapter_folder(folder, model, weights, *companions.base, type);
+  } else {
+    models::write_model_folder(folder, model, weights, {conventions.begin, conventions.stops},
+                               type);
+  }
+  companions.tokenizer.save(folder);
 }
 
 void save_checkpoint(const std::filesystem::path& folder, const models::LanguageModel& model,
-                     const TrainingState& state, const data::Tokenizer& tokenizer,
+                     const TrainingState& state, const Companions& companions,
                      CheckpointRecord record) {
   data::StagedFolder staged(folder);
-  write_model(staged.path(), model, state.weights, tokenizer);
+  write_model(staged.path(), model, state.weights, companions, models::Storage::kFloat32);
   write_optimizer_state(staged.path(), model.layout(), state);
   record.write(staged.path());
   // A reader of the folder that this replaces gets time to finish, but cannot hold the run up.
@@ -39,10 +34,10 @@ void save_checkpoint(const std::filesystem::path& folder, const models::Language
   }
 }
 
-void load_checkpoint(const std::filesystem::path& folder, models::LanguageModel& model,
+void load_checkpoint(const models::ModelFiles& files, models::LanguageModel& model,
                      const TrainingState& state) {
-  models::read_weights(folder, model);
-  read_optimizer_state(folder, model.layout(), state, model.store().owned());
+  models::read_weights(files, model);
+  read_optimizer_state(files.top(), model.layout(), state, model.store().owned());
 }
 
 }  // namespace trainyard

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "data/tokenizer/tokenizer.h"
+#include "models/formats/adapter_config.h"
 #include "models/layers/language_model.h"
 #include "pipeline/checkpoint/record.h"
 #include "pipeline/checkpoint/training_state.h"
@@ -8,17 +9,23 @@
 // The writers take only names and shapes from `model`, so they may run while it trains on.
 namespace trainyard {
 
-// A Hugging Face folder with the tokenizer. It appears whole or not at all, as do checkpoints.
-void export_model(const std::filesystem::path& folder, const models::LanguageModel& model,
-                  const at::Tensor& weights, const data::Tokenizer& tokenizer);
+// What a saved model has beside its weights.
+struct Companions {
+  const data::Tokenizer& tokenizer;
+  std::optional<models::AdapterBase> base;  // if it is an adapter
+};
 
-// The same, plus the optimizer's state and the record.
+// Fills a Hugging Face or PEFT folder, with the tokenizer.
+void write_model(const std::filesystem::path& folder, const models::LanguageModel& model,
+                 const at::Tensor& weights, const Companions& companions, models::Storage type);
+
+// The same in fp32, plus the optimizer's state and the record. It appears whole or not at all.
 void save_checkpoint(const std::filesystem::path& folder, const models::LanguageModel& model,
-                     const TrainingState& state, const data::Tokenizer& tokenizer,
+                     const TrainingState& state, const Companions& companions,
                      CheckpointRecord record);
 
 // Each rank reads its own part, however the state was divided when it was saved.
-void load_checkpoint(const std::filesystem::path& folder, models::LanguageModel& model,
+void load_checkpoint(const models::ModelFiles& files, models::LanguageModel& model,
                      const TrainingState& state);
 
 }  // namespace trainyard

@@ -1,5 +1,8 @@
 #include "pipeline/checkpoint/record.h"
 
+#include <future>
+#include <map>
+
 #include "data/storage/content_hash.h"
 #include "data/storage/stored_json.h"
 
@@ -19,10 +22,11 @@ constexpr data::StoredFormat kCheckpointFormat{"trainyard-checkpoint", 1};
 }  // namespace
 
 void CheckpointRecord::write(const fs::path& folder) {
+  std::map<std::string, std::future<std::string>> hashes;
+  for (const fs::directory_entry& file : fs::directory_iterator(folder))
+    hashes[file.path().filename()] = std::async(std::launch::async, data::hash_file, file.path());
   checksums = nlohmann::json::object();
-  for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
-    checksums[file.path().filename().string()] = data::hash_file(file.path());
-  }
+  for (auto& [name, hash] : hashes) checksums[name] = hash.get();
   nlohmann::json fields = *this;
   fields["progress_checksum"] = data::hash_text(fields["progress"].dump());
   data::write_stored_json(folder / kRecordFile, kCheckpointFormat, fields);

@@ -1,6 +1,5 @@
 #include "pipeline/checkpoint/training_state.h"
 
-#include <algorithm>
 #include <cstddef>
 
 #include "models/formats/safetensors.h"
@@ -43,11 +42,10 @@ void write_optimizer_state(const std::filesystem::path& folder,
 void read_optimizer_state(const std::filesystem::path& folder,
                           const models::ParameterLayout& layout, const TrainingState& state,
                           models::Range owned) {
-  models::SafetensorsReader file(folder / kOptimizerFile);
+  const models::SafetensorsReader file(folder / kOptimizerFile);
   for (const auto& [name, tensor] : stored_state(layout, state, owned))
     file.read_into(name, tensor);
-  if (state.fp8_amax.defined() && std::ranges::count(file.names(), kFp8Amax) > 0)
-    file.read_into(kFp8Amax, state.fp8_amax);
+  if (state.fp8_amax.defined() && file.has(kFp8Amax)) file.read_into(kFp8Amax, state.fp8_amax);
 }
 
 }  // namespace trainyard

@@ -46,6 +46,7 @@ Config::Config(const std::vector<Source>& sources) {
   }
   for (TaskSettings& task : tasks) task.check();
   check_fine_tuning();
+  check_lora();
   if (const std::size_t entries = data.train.value_or({}).size();
       data.weights.has_value() && data.weights.value.size() != entries)
     data.weights.refuse(
@@ -187,7 +188,7 @@ void Config::defer_to_pretrained() {
     }
     setting->clear();
   }
-  if (!optimizer.lr.given()) optimizer.lr.value = 5e-5;
+  if (!optimizer.lr.given()) optimizer.lr.value = *lora.rank > 0 ? 2e-4 : 5e-5;
   if (train.steps.has_value() && !train.steps.given()) {
     train.steps.clear();
     train.epochs.value = 1.0;
@@ -207,6 +208,19 @@ void Config::check_fine_tuning() const {
     data.chat_template.refuse("is for chat records; set data.messages_field too");
   if (fine_tunes_on_examples() && train.tokens.has_value())
     train.tokens.refuse("examples differ in length; use train.epochs or train.steps");
+}
+
+void Config::check_lora() const {
+  if (*lora.rank > 0 && !model.pretrained.has_value())
+    lora.rank.refuse("adapters need a model to adapt; set model.pretrained, or remove [lora]");
+  // A sweep may compare a rank of 0 with others, so only a rank that nobody has set is an
+  // oversight.
+  for (const AnySetting* setting : all_) {
+    if (setting->key.starts_with("lora.") && setting->given() && !lora.rank.given())
+      setting->refuse("has no effect without a rank; set lora.rank too, such as to 16");
+  }
+  if (*model.quantize != "none" && *lora.rank == 0)
+    model.quantize.refuse("quantized weights cannot be trained; set lora.rank, such as to 16");
 }
 
 void Config::check_sweep_metric() const {

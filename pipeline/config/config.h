@@ -41,6 +41,7 @@ class Config {
   DataSettings data{all_};
   TokenizerSettings tokenizer{all_};
   ModelSettings model{all_};
+  LoraSettings lora{all_};
   TrainSettings train{all_};
   OptimizerSettings optimizer{all_};
   CheckpointSettings checkpoint{all_};
@@ -61,6 +62,7 @@ class Config {
   [[nodiscard]] models::NewModelOptions model_options() const;
   void defer_to_pretrained();
   void check_fine_tuning() const;
+  void check_lora() const;
   void check_sweep_metric() const;
 
   Paths files_;

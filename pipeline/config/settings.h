@@ -12,6 +12,7 @@ using Whole = Setting<std::int64_t>;
 using WholeOrAuto = Setting<std::optional<std::int64_t>>;
 using Number = Setting<double>;
 using Text = Setting<std::string>;
+using Texts = Setting<std::vector<std::string>>;
 using Path = Setting<std::filesystem::path>;
 
 // The context of a pretrained model that has more positions, unless model.context is set.
@@ -97,7 +98,9 @@ struct ModelSettings {
   SettingList& all;
   Path pretrained{all, "model.pretrained", kInput, types::model(), nullptr,
       "A MODEL to start from. It brings shape, weights and tokenizer, and the defaults become one "
-      "epoch at lr 5e-5."};
+      "epoch at lr 5e-5, or 2e-4 with LoRA."};
+  Text quantize{all, "model.quantize", kResult, types::one_of({"none", "nf4"}), "none",
+      "With LoRA, nf4 keeps the blocks' frozen matrices in 4 bits (QLoRA)."};
   Text architecture{all, "model.architecture", kResult, types::one_of(models::model_types()),
       "llama", "The model family, by its model_type in transformers."};
   Text size{all, "model.size", kResult, types::one_of({"tiny", "small", "medium", "large"}), "tiny",
@@ -127,6 +130,20 @@ struct ModelSettings {
       "of gemma3_text (512)."};
   Number dropout{all, "model.dropout", kResult, types::below_one(), 0.0,
       "The share of each block's two outputs that training drops before the residual."};
+};
+
+struct LoraSettings {
+  SettingList& all;
+  Whole rank{all, "lora.rank", kResult, types::whole(0, 4096), 0,
+      "The rank of the adapters that are trained on model.pretrained. 0 trains all weights."};
+  Number alpha{all, "lora.alpha", kResult, types::positive(), nullptr,
+      "An adapter's output is scaled by alpha / rank. By default twice the rank."};
+  Number dropout{all, "lora.dropout", kResult, types::below_one(), 0.0,
+      "The share of each adapter's input that training drops."};
+  Texts targets{all, "lora.targets", kResult, types::texts(/*least=*/1), nullptr,
+      "The modules that get an adapter, as in peft's target_modules. By default every matrix of the blocks."};
+  Texts also_train{all, "lora.also_train", kResult, types::texts(/*least=*/0), nullptr,
+      "Embeddings, head or norms to train in full, as in peft's modules_to_save."};
 };
 
 struct TrainSettings {
@@ -210,6 +227,8 @@ struct CheckpointSettings {
   Text best{all, "checkpoint.best", kPlacement,
       types::one_of({"validation.loss", "validation.perplexity", "validation.bits_per_byte"}),
       nullptr, "Also keep best/, the checkpoint at which this was lowest."};
+  Text model_dtype{all, "checkpoint.model_dtype", kPlacement, types::one_of({"fp32", "bf16", "fp16"}),
+      "fp32", "The type of the weights in model/. Checkpoints are always in fp32."};
 };
 
 struct EvaluateSettings {

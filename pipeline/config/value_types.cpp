@@ -189,6 +189,16 @@ ValueType<Json> text_or_texts() {
           }};
 }
 
+ValueType<std::vector<std::string>> texts(std::size_t least) {
+  return {least == 0 ? "a list of strings" : "a list of strings that is not empty",
+          [least](const Json& value) -> std::optional<std::vector<std::string>> {
+            if (value.is_null() || value.is_object() || value.size() < least ||
+                !std::ranges::all_of(value, &Json::is_string))
+              return std::nullopt;
+            return std::vector<std::string>(value.begin(), value.end());
+          }};
+}
+
 ValueType<std::string> one_of(std::vector<std::string> choices) {
   std::string expected =
       fmt::format("{}\"{}\"", choices.size() > 1 ? "one of " : "", fmt::join(choices, "\", \""));

@@ -46,6 +46,8 @@ ValueType<std::string> url();
 ValueType<CronSchedule> cron();
 ValueType<std::string> field_template();
 ValueType<Json> text_or_texts();
+// A lone string counts as a list of one.
+ValueType<std::vector<std::string>> texts(std::size_t least);
 ValueType<std::string> one_of(std::vector<std::string> choices);
 ValueType<Seconds> duration();
 ValueType<Interval> interval();

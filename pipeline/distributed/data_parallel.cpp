@@ -22,6 +22,7 @@ void DistributedDataParallel::reduce_down_to(std::size_t bucket) {
   if (group_.size() == 1) return;
   while (first_started_ > bucket) {
     const models::Range range = store_.layout().buckets()[--first_started_];
+    if (range.size == 0) continue;
     if (!sharded()) {
       std::vector<at::Tensor> gradient{range.of(store_.gradient())};
       under_way_.push_back(group_.backend().allreduce(gradient));

@@ -7,7 +7,7 @@ namespace trainyard {
 
 // What rank 0 has found out, and all ranks need.
 struct ScoringRequest {
-  std::string model;
+  models::ModelFiles model;
   std::string validation;  // a folder of shards; empty for none
   std::int64_t validation_context = 0;
 };

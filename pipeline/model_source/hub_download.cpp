@@ -6,15 +6,17 @@
 
 #include "data/hub/repository.h"
 #include "data/tokenizer/tokenizer.h"
-#include "models/formats/model_config.h"
+#include "models/formats/adapter_config.h"
 #include "pipeline/run/console.h"
 
 namespace trainyard {
 namespace {
 
 void fetch_weights(hub::Repository& repository) {
-  const bool found =
-      repository.fetch(models::kWeightsFile) || repository.fetch(models::kWeightsIndexFile);
+  const bool found = repository.fetch(models::kWeightsFile) ||
+                     repository.fetch(models::kWeightsIndexFile) ||
+                     (repository.fetch(models::kAdapterConfigFile) &&
+                      repository.fetch(models::kAdapterWeightsFile));
   if (!found && repository.is_offline())
     throw std::invalid_argument("its weights are not in the cache, and the hub is out of reach");
   for (const std::string& file : models::weight_files(repository.folder())) {
@@ -37,15 +39,17 @@ std::filesystem::path fetch(const std::string& name, ModelParts parts) {
         bar->update(static_cast<double>(done), short_count(static_cast<double>(done)) + "B");
       });
   // What is not supported shows before the long download.
-  repository.fetch(models::kConfigFile);
-  if (parts == ModelParts::kAll) models::read_model_spec(repository.folder());
+  const bool is_whole = repository.fetch(models::kConfigFile);
+  if (is_whole && parts == ModelParts::kAll) models::read_model_spec(repository.folder());
+  if (!is_whole) repository.fetch(models::kAdapterConfigFile);
   for (const char* file : {data::kTokenizerJsonFile, "tokenizer_config.json",
                            "special_tokens_map.json", "added_tokens.json", "generation_config.json",
                            "chat_template.jinja", data::kSentencePieceFile}) {
     repository.fetch(file);
   }
-  data::Tokenizer::load(repository.folder());
+  if (is_whole) data::Tokenizer::load(repository.folder());
   if (parts == ModelParts::kAll) fetch_weights(repository);
+  if (models::is_adapter_folder(repository.folder())) repository.fetch(models::kAdapterBaseFile);
   repository.remember();
   return repository.folder();
 }

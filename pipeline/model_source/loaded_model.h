@@ -1,9 +1,9 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 
 #include "data/tokenizer/tokenizer.h"
+#include "models/formats/model_config.h"
 #include "pipeline/distributed/machine.h"
 
 namespace trainyard {
@@ -12,14 +12,24 @@ namespace models {
 class LanguageModel;
 }
 
+// Without adapters.
 std::int64_t parameter_count(const models::ModelSpec& spec);
+// The fields "parameters" and "trainable_parameters".
+Json parameter_counts(const models::ModelSpec& spec);
 
-// A model folder, ready for scoring and generation.
+// What one process's tensors take at least for scoring one sequence of this length, in GiB.
+// Refuses a model whose weights alone do not fit.
+double forecast_scoring(const models::ModelSpec& spec, const distributed::Machine& machine,
+                        const Text& precision, std::int64_t length);
+// The same for generating it.
+double forecast_generation(const models::ModelSpec& spec, const distributed::Machine& machine,
+                           const Text& precision, std::int64_t length);
+
+// A model ready for scoring and generation. Its matrices stay in their stored type.
 struct LoadedModel {
-  LoadedModel(const std::filesystem::path& folder, const distributed::Machine& machine,
-              const Text& precision);
+  LoadedModel(models::ModelFiles from, const distributed::Machine& machine, const Text& precision);
 
-  std::filesystem::path folder;
+  models::ModelFiles files;
   data::Tokenizer tokenizer;
   std::shared_ptr<const models::LanguageModel> model;
 };

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "data/storage/stored_json.h"
+#include "models/formats/model_config.h"
 #include "pipeline/checkpoint/folders.h"
 #include "pipeline/config/sources.h"
 #include "pipeline/report/ranking.h"
@@ -42,8 +43,10 @@ fs::path model_in(const fs::path& named) {
   if (SweepFolder(named).holds_sweep()) return model_in(best_trial_of(named));
   const RunFolder run(named);
   if (run.holds_run()) return fs::exists(run.model()) ? run.model() : checkpoint_in(named);
-  if (!fs::exists(named / "config.json")) {
-    refuse(named, "is no model; name a run folder, a checkpoint, or a folder with config.json");
+  if (!models::is_model_folder(named)) {
+    refuse(named,
+           "is no model; name a run folder, a checkpoint, or a folder with config.json or "
+           "adapter_config.json");
   }
   return named;
 }

@@ -10,7 +10,7 @@ namespace trainyard {
 
 // For both, a sweep stands for its best trial.
 
-// A run's model/, else its newest checkpoint; a checkpoint or a Hugging Face folder as it is.
+// A run's model/, else its newest checkpoint; a checkpoint, Hugging Face or PEFT folder as it is.
 // `named` comes from resolve_model(), so it is relative only for a model on the hub.
 HeldFolder find_model(const std::filesystem::path& named, ModelParts parts = ModelParts::kAll);
 

@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "data/storage/content_hash.h"
-#include "models/formats/model_config.h"
+#include "models/layers/freezing.h"
+#include "pipeline/model_source/base_lookup.h"
+#include "pipeline/model_source/fingerprints.h"
 #include "pipeline/model_source/model_lookup.h"
 
 namespace trainyard {
@@ -21,30 +22,63 @@ HeldFolder find_pretrained(const Config& config) {
   }
 }
 
+using Select = std::set<std::string> (*)(const models::ModelSpec&, const std::vector<std::string>&);
+
+std::set<std::string> selected_by(const Texts& setting, Select select,
+                                  const models::ModelSpec& spec) {
+  try {
+    return select(spec, setting.value_or({}));
+  } catch (const std::invalid_argument& error) {
+    setting.refuse(error.what());
+  }
+}
+
+models::ModelSpec trained_spec(const Config& config, const models::StoredModel& stored) {
+  models::ModelSpec spec = stored.merged;
+  const LoraSettings& settings = config.lora;
+  if (*settings.rank == 0) {
+    spec.frozen_matrices.clear();
+    return spec;
+  }
+  const models::LoraSpec lora{
+      *settings.rank, settings.alpha.value_or(2 * static_cast<double>(*settings.rank)),
+      *settings.dropout, selected_by(settings.targets, models::adapted_matrices, spec),
+      selected_by(settings.also_train, models::also_trained, spec)};
+  spec.lora = lora;
+  if (stored.continues_in(spec)) spec.frozen_matrices = stored.apart.frozen_matrices;
+  for (const std::string& name : lora.also_trained) spec.frozen_matrices.erase(name);
+  if (*config.model.quantize == "nf4") models::quantize_blocks(spec);
+  return spec;
+}
+
+void check_tokenizer_fits(const std::filesystem::path& folder, std::int64_t vocabulary,
+                          const data::Tokenizer& tokenizer) {
+  const data::Conventions& conventions = tokenizer.conventions();
+  if (tokenizer.size_without_added_tokens() <= vocabulary &&
+      std::max(conventions.begin, conventions.end) < vocabulary)
+    return;
+  throw std::invalid_argument(fmt::format(
+      "{}: the tokenizer has {} tokens, but the model only {}; they do not belong together",
+      shown(folder), tokenizer.size(), vocabulary));
+}
+
 }  // namespace
 
 Pretrained::Pretrained(const Config& config)
-    : held_(find_pretrained(config)), tokenizer_(data::Tokenizer::load(folder())) {
-  spec_for_tokenizer(folder(), tokenizer_);
-  pretrained_spec(config, folder());
-  models::check_weights(folder());
+    : held_(find_pretrained(config)),
+      files_(find_files(held_.path())),
+      tokenizer_(load_tokenizer(files_)) {
+  inspect_with_tokenizer(files_, tokenizer_);
+  pretrained_spec(config, files_);
 }
 
 const std::string& Pretrained::fingerprint() {
-  if (fingerprint_.empty()) fingerprint_ = model_fingerprint(folder(), tokenizer_);
+  if (fingerprint_.empty()) fingerprint_ = model_fingerprint(files_, tokenizer_);
   return fingerprint_;
 }
 
-std::string model_fingerprint(const std::filesystem::path& folder,
-                              const data::Tokenizer& tokenizer) {
-  std::string parts = tokenizer.fingerprint() + data::hash_file(folder / models::kConfigFile);
-  for (const std::string& file : models::weight_files(folder))
-    parts += data::hash_file(folder / file);
-  return data::hash_text(parts);
-}
-
-models::ModelSpec pretrained_spec(const Config& config, const std::filesystem::path& folder) {
-  const models::ModelSpec whole = models::read_model_spec(folder);
+models::ModelSpec pretrained_spec(const Config& config, const models::ModelFiles& files) {
+  const models::ModelSpec whole = trained_spec(config, models::inspect_model(files));
   const Whole& context = config.model.context;
   if (context.value_or(0) > whole.positions()) {
     context.refuse(
@@ -59,23 +93,21 @@ models::ModelSpec pretrained_spec(const Config& config, const std::filesystem::p
 
 models::ModelSpec spec_from_config(const Config& config) {
   if (config.model.pretrained.has_value())
-    return pretrained_spec(config, find_pretrained(config).path());
+    return pretrained_spec(config, find_files(find_pretrained(config).path()));
   const TokenizerSettings& tokenizer = config.tokenizer;
   return config.model_spec(tokenizer.path.has_value()
                                ? data::Tokenizer::load(*tokenizer.path).size()
                                : *tokenizer.vocab_size);
 }
 
-models::ModelSpec spec_for_tokenizer(const std::filesystem::path& folder,
-                                     const data::Tokenizer& tokenizer) {
-  models::ModelSpec spec = models::read_model_spec(folder);
-  const data::Conventions& conventions = tokenizer.conventions();
-  if (tokenizer.size_without_added_tokens() <= spec.vocabulary &&
-      std::max(conventions.begin, conventions.end) < spec.vocabulary)
-    return spec;
-  throw std::invalid_argument(fmt::format(
-      "{}: the tokenizer has {} tokens, but the model only {}; they do not belong together",
-      shown(folder), tokenizer.size(), spec.vocabulary));
+models::StoredModel inspect_with_tokenizer(const models::ModelFiles& files,
+                                           const data::Tokenizer& tokenizer) {
+  // First where it can be, since it explains more than a tensor's wrong shape does.
+  if (files.adapters.empty())
+    check_tokenizer_fits(files.base, models::read_model_spec(files.base).vocabulary, tokenizer);
+  models::StoredModel stored = models::inspect_model(files);
+  check_tokenizer_fits(files.top(), stored.merged.vocabulary, tokenizer);
+  return stored;
 }
 
 void require_embeddings(const data::TokenStream& stream, const data::Tokenizer& tokenizer,

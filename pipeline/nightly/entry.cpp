@@ -5,6 +5,8 @@
 
 #include "data/storage/content_hash.h"
 #include "pipeline/hardware/errors.h"
+#include "pipeline/model_source/base_lookup.h"
+#include "pipeline/model_source/fingerprints.h"
 #include "pipeline/model_source/model_lookup.h"
 #include "pipeline/run/stored_config.h"
 #include "pipeline/run/subcommand.h"
@@ -144,10 +146,11 @@ void Entry::score(const fs::path& named, const NightlyFolder& folder, Record& re
   const HeldFolder model = find_whole_model(named);
   if (named.is_absolute()) record.source = shown(model.path());
   if (!invocation_.data) own_config_.emplace(own_sources());
-  const data::Tokenizer tokenizer = data::Tokenizer::load(model.path());
+  const models::ModelFiles files = find_files(model.path());
+  const data::Tokenizer tokenizer = load_tokenizer(files);
   record.data = invocation_.data ? *invocation_.data : evaluation_fingerprints(scoring_config());
   record.tokenizer = tokenizer.fingerprint();
-  record.weights = model_fingerprint(model.path(), tokenizer);
+  record.weights = model_fingerprint(files, tokenizer);
   record.scores = short_hash({record.night, name_, record.weights, record.data,
                               *scoring_config().evaluate.precision, program_hash()});
 

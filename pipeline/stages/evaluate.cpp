@@ -7,10 +7,11 @@
 
 #include "data/storage/stored_json.h"
 #include "data/text/regex.h"
-#include "models/formats/model_folder.h"
+#include "models/layers/language_model.h"
 #include "pipeline/distributed/rpc.h"
 #include "pipeline/evaluate/model_scores.h"
 #include "pipeline/generate/generation.h"
+#include "pipeline/model_source/base_lookup.h"
 #include "pipeline/model_source/model_lookup.h"
 #include "pipeline/stages/identity.h"
 #include "pipeline/stages/plan.h"
@@ -100,7 +101,7 @@ Summary evaluate_run(Experiment& experiment, const distributed::Machine& machine
       "evaluate: reading {} tokens, as {}", data.validation.size(),
       summary.evaluation.is_null() ? "this model has no scores yet" : "[evaluate] has changed");
   const Json identity = evaluation_identity(config);
-  const fs::path model = experiment.folder().model();
+  const models::ModelFiles model = experiment.files_of(experiment.folder().model());
   add_evaluation(
       summary, experiment.folder().path(), config,
       LoadedModel(model, machine, config.evaluate.precision),
@@ -132,11 +133,21 @@ fs::path ModelEvaluation::name_in_manifest() const {
   return named_.is_relative() ? named_ : named_.lexically_relative(out_);
 }
 
-Json ModelEvaluation::describe_plan() {
+// A model is compared with what is fine-tuned from it on the same windows.
+std::int64_t ModelEvaluation::validation_context(const models::ModelSpec& spec) const {
+  return config_.model.pretrained.has_value() || config_.model.context.given()
+             ? config_.model.context.value_or(kPretrainedContext)
+             : spec.context;
+}
+
+Json ModelEvaluation::describe_plan(const distributed::Machine& machine) {
+  const models::ModelFiles files = find_files(model_.path());
   const models::ModelSpec spec =
-      spec_for_tokenizer(model_.path(), data::Tokenizer::load(model_.path()));
-  models::check_weights(model_.path());
+      inspect_with_tokenizer(files, load_tokenizer(files)).for_inference();
   Json plan{{"model", model_.path()}, {"out", out_}, {"parameters", parameter_count(spec)}};
+  plan["memory"]["scoring_gib"] =
+      forecast_scoring(spec, machine, config_.evaluate.precision,
+                       config_.evaluate.context.value_or(validation_context(spec)));
   if (preparation_)
     plan["data"]["validation"]["bytes"] =
         preparation_->corpus().text_bytes(data::Split::kValidation);
@@ -146,13 +157,9 @@ Json ModelEvaluation::describe_plan() {
 }
 
 Summary ModelEvaluation::run(const distributed::Machine& machine) {
-  const LoadedModel loaded(model_.path(), machine, config_.evaluate.precision);
-  // A model is compared with what is fine-tuned from it on the same windows.
-  ScoringRequest request{
-      .model = loaded.folder,
-      .validation_context = config_.model.pretrained.has_value() || config_.model.context.given()
-                                ? config_.model.context.value_or(kPretrainedContext)
-                                : loaded.model->spec().context};
+  const LoadedModel loaded(find_files(model_.path()), machine, config_.evaluate.precision);
+  ScoringRequest request{.model = loaded.files,
+                         .validation_context = validation_context(loaded.model->spec())};
   Json manifest{{"model", name_in_manifest()}, {"launch", machine.describe()}};
   if (preparation_) {
     const data::TokenStream validation =
@@ -162,8 +169,8 @@ Summary ModelEvaluation::run(const distributed::Machine& machine) {
     manifest["token_hash"] = validation.facts().hash;
   }
   Summary summary{.status = Status::kFinished, .evaluation = identity_};
-  if (is_checkpoint(loaded.folder))
-    summary.step = CheckpointRecord::read(loaded.folder).progress.step;
+  if (is_checkpoint(model_.path()))
+    summary.step = CheckpointRecord::read(model_.path()).progress.step;
   fs::create_directories(out_);
   data::write_stored_json(out_ / "manifest.json", kEvaluationFormat, manifest);
   fs::remove(out_ / "summary.json");  // it may be another model's

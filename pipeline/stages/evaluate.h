@@ -20,11 +20,12 @@ class ModelEvaluation {
                   const std::optional<std::filesystem::path>& out);
 
   [[nodiscard]] const std::filesystem::path& out() const { return out_; }
-  Json describe_plan();
+  Json describe_plan(const distributed::Machine& machine);
   Summary run(const distributed::Machine& machine);
 
  private:
   [[nodiscard]] std::filesystem::path name_in_manifest() const;
+  [[nodiscard]] std::int64_t validation_context(const models::ModelSpec& spec) const;
 
   const Config& config_;
   std::filesystem::path named_;

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "models/formats/model_config.h"
+#include "pipeline/model_source/base_lookup.h"
 #include "pipeline/model_source/model_lookup.h"
 #include "pipeline/report/formats.h"
 #include "pipeline/run/console.h"
@@ -51,7 +52,7 @@ bool Experiment::is_earlier_source(const fs::path& now, const std::string& earli
 
 std::optional<fs::path> Experiment::own_weights() const {
   if (!manifest_) return std::nullopt;
-  if (fs::exists(folder_.model() / models::kConfigFile)) return folder_.model();
+  if (models::is_model_folder(folder_.model())) return folder_.model();
   return CheckpointFolders(folder_.checkpoints()).newest();
 }
 
@@ -63,15 +64,21 @@ Json Experiment::pretrained_fingerprint() {
              : Json(preparation_.pretrained().fingerprint());
 }
 
+models::ModelFiles Experiment::files_of(const fs::path& own) const {
+  return find_files(own, config_.model.pretrained.value_or({}));
+}
+
 models::ModelSpec Experiment::model_spec(std::int64_t vocabulary) {
   if (!config_.model.pretrained.has_value()) return config_.model_spec(vocabulary);
   const std::optional<fs::path> own = own_weights();
   try {
-    if (own) return pretrained_spec(config_, *own);
+    if (own) return pretrained_spec(config_, files_of(*own));
+  } catch (const MissingBase&) {
+    throw;
   } catch (const std::invalid_argument& damage) {
     spdlog::debug("taking the shape from model.pretrained, as {}", damage.what());
   }
-  return pretrained_spec(config_, preparation_.pretrained().folder());
+  return pretrained_spec(config_, preparation_.pretrained().files());
 }
 
 Json Experiment::source_fingerprint() const {
@@ -80,7 +87,9 @@ Json Experiment::source_fingerprint() const {
   if (manifest_ && is_earlier_source(*from, manifest_->from)) {
     return manifest_->identity.value(from.key, Json());
   }
-  return CheckpointRecord::read(source_checkpoint()).checksums.value("model.safetensors", Json());
+  const Json checksums = CheckpointRecord::read(source_checkpoint()).checksums;
+  return checksums.value(models::kWeightsFile,
+                         checksums.value(models::kAdapterWeightsFile, Json()));
 }
 
 fs::path Experiment::source_checkpoint() const {

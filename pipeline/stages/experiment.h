@@ -34,6 +34,8 @@ class Experiment {
   // Where train.from starts this run; checked against the config, and held until it is released.
   [[nodiscard]] std::filesystem::path source_checkpoint() const;
   void release_source();
+  // Of one of the run's checkpoints or its model/, with the base if it is an adapter.
+  [[nodiscard]] models::ModelFiles files_of(const std::filesystem::path& own) const;
   // What is trained, for a tokenizer of that size.
   [[nodiscard]] models::ModelSpec model_spec(std::int64_t vocabulary);
   // "auto" until training has first started.

@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include "data/storage/stored_json.h"
-#include "models/formats/model_folder.h"
+#include "models/formats/safetensors.h"
+#include "models/layers/freezing.h"
 #include "pipeline/evaluate/scoring.h"
 #include "pipeline/evaluate/tasks/task.h"
 #include "pipeline/model_source/loaded_model.h"
@@ -47,14 +48,22 @@ std::optional<fs::path> own_checkpoint(const Experiment& experiment) {
                               : std::nullopt;
 }
 
-// A copy that was cut short counts as missing, where the last checkpoint can make a new one.
+// Where the last checkpoint can make a new one, a copy that was cut short counts as missing, and so
+// does one of another type than checkpoint.model_dtype.
 bool has_whole_model(const Experiment& experiment) {
-  std::error_code missing;
-  const std::uintmax_t bytes =
-      fs::file_size(experiment.folder().model() / models::kWeightsFile, missing);
-  if (missing) return false;
+  const Config& config = experiment.config();
+  const char* name = *config.lora.rank > 0 ? models::kAdapterWeightsFile : models::kWeightsFile;
+  if (!fs::exists(experiment.folder().model() / name)) return false;
   const std::optional<fs::path> last = own_checkpoint(experiment);
-  return !last || fs::file_size(*last / models::kWeightsFile, missing) <= bytes || missing;
+  if (!last || !fs::exists(*last / name)) return true;
+  try {
+    const models::SafetensorsReader file(experiment.folder().model() / name);
+    return std::ranges::all_of(file.names(), [&](const std::string& tensor) {
+      return file.type(tensor) == models::type_named(*config.checkpoint.model_dtype);
+    });
+  } catch (const std::invalid_argument&) {
+    return false;
+  }
 }
 
 // Empty without train.from, and once the run has a checkpoint of its own.
@@ -182,6 +191,14 @@ void check_training_can_start(Experiment& experiment, const distributed::Machine
   if (schedule) check_ends_after(*schedule, *source, config);
 }
 
+double forecast_final_scores(Experiment& experiment, const distributed::Machine& machine) {
+  const Config& config = experiment.config();
+  models::ModelSpec spec = spec_of(experiment);
+  if (!spec.lora) models::freeze_matrices(spec, models::type_named(*config.checkpoint.model_dtype));
+  return forecast_scoring(spec, machine, config.evaluate.precision,
+                          config.evaluate.context.value_or(spec.context));
+}
+
 Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,
                    const distributed::Machine* machine) {
   const Config& config = experiment.config();
@@ -204,12 +221,15 @@ Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,
     check_training_can_start(experiment, *machine);
     plan["memory"] = forecast_memory(experiment, *machine);
   }
+  if (plan["stages"].value("evaluate", "up to date") != "up to date")
+    plan["memory"]["scoring_gib"] = forecast_final_scores(experiment, *machine);
+  plan.update(parameter_counts(spec_of(experiment)));
   const std::optional<Schedule> schedule =
       known_schedule(experiment, source_position(experiment).value_or(Position{}));
   const std::optional<double> epochs = planned_epochs(experiment);
   plan.update({{"device", machine->device_name()},
                {"precision", training_precision(experiment, *machine)},
-               {"parameters", parameter_count(spec_of(experiment))},
+
                {"steps", schedule ? Json(schedule->total_steps()) : Json()},
                {"epochs", epochs ? Json(*epochs) : Json()},
                {"tokens", schedule && !config.fine_tunes_on_examples()

@@ -23,6 +23,9 @@ bool overflows_fp16(Experiment& experiment);
 // Refuses, before any data is prepared, what the machine or train.from rules out.
 void check_training_can_start(Experiment& experiment, const distributed::Machine& machine);
 
+// In GiB for each process. Refuses a model that could be trained here but not scored.
+double forecast_final_scores(Experiment& experiment, const distributed::Machine& machine);
+
 // What --dry-run prints. It reads all inputs, so it finds what is wrong with them.
 // `machine` is null where the stages need none.
 Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,

@@ -2,7 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
+#include "models/layers/freezing.h"
 #include "pipeline/distributed/rpc.h"
+#include "pipeline/model_source/base_lookup.h"
 #include "pipeline/run/console.h"
 #include "pipeline/stages/plan.h"
 #include "pipeline/train/learner.h"
@@ -68,6 +70,39 @@ void warn_of_family(const ModelSettings& model) {
   if (!warning.empty()) spdlog::warn("{}", warning);
 }
 
+std::string describe_adapters(const models::LanguageModel& model) {
+  const models::ModelSpec& spec = model.spec();
+  if (!spec.lora) return "";
+  return fmt::format(", frozen{}, and {} trainable ones for LoRA of rank {},",
+                     models::is_quantized(spec) ? " in NF4" : "",
+                     short_count(static_cast<double>(model.layout().trainable_count())),
+                     spec.lora->rank);
+}
+
+// Says what becomes of a pretrained adapter, and returns the base of the run's own, if it has one.
+std::optional<models::AdapterBase> settle_base(const Config& config, const TrainingRequest& request,
+                                               const models::ModelSpec& spec) {
+  const models::ModelFiles& start = request.start;
+  const bool continues = !start.adapters.empty() && models::inspect_model(start).continues_in(spec);
+  if (!request.resumes && !start.adapters.empty()) {
+    spdlog::info("train: {} the adapter {}, as {}", continues ? "continuing" : "first merging",
+                 shown(start.top()),
+                 !spec.lora  ? "all weights are trained"
+                 : continues ? "[lora] has its shape"
+                             : "[lora] has another rank or other modules");
+  }
+  if (!spec.lora) return std::nullopt;
+  const models::ModelFiles base = continues ? start.without_top() : start;
+  if (is_checkpoint(base.top())) {
+    spdlog::warn(
+        "the adapter will always need its base {}, a checkpoint that its run may delete or "
+        "replace; "
+        "`trainyard export` makes a copy to train on",
+        shown(base.top()));
+  }
+  return describe_base(base, *config.model.quantize == "nf4");
+}
+
 void announce(Experiment& experiment, const distributed::Machine& machine,
               const std::string& precision, const Learner& learner) {
   const Config& config = experiment.config();
@@ -77,9 +112,10 @@ void announce(Experiment& experiment, const distributed::Machine& machine,
   launch["placement"]["cuda_graphs"] = learner.stepper.uses_graphs();
   experiment.record_launch(precision, launch);
   spdlog::info(
-      "train: {} with {} parameters {}on {}, in {} with {} kernels; batches of {}, {}",
+      "train: {} with {} parameters{} {}on {}, in {} with {} kernels; batches of {}, {}",
       learner.model.spec().architecture,
       short_count(static_cast<double>(learner.model.layout().count())),
+      describe_adapters(learner.model),
       machine.processes() == 1 ? "" : fmt::format("in {} processes, each ", machine.processes()),
       machine.device_name(), precision, machine.fused() ? "fused" : "reference",
       *config.train.batch_size, plan.describe());
@@ -98,24 +134,28 @@ Summary lead_training(Experiment& experiment, const PreparedData& data,
     warn_of_many_epochs(config, planned_epochs(experiment).value_or(0));
     warn_of_family(config.model);
   }
-  const bool needs_pretrained = start.empty() && config.model.pretrained.has_value();
-  const TrainingRequest request{
-      choose_precision(experiment, machine),
-      data.tokenizer.size(),
-      data.train.folder(),
-      data.validation.folder(),
-      start,
-      needs_pretrained ? experiment.preparation().pretrained().folder() : ""};
+  TrainingRequest request{choose_precision(experiment, machine),
+                          data.tokenizer.size(),
+                          data.train.folder(),
+                          data.validation.folder(),
+                          {},
+                          !start.empty()};
+  if (request.resumes) {
+    request.start = experiment.files_of(start);
+  } else if (config.model.pretrained.has_value()) {
+    request.start = experiment.preparation().pretrained().files();
+  }
   distributed::call_workers(machine.group(), distributed::Procedure::kTrain, request);
   std::optional<Recorder> recorder;
-  return execute(request, config, machine,
-                 [&](const Learner& learner, const Progress& progress) -> Recorder& {
-                   experiment.release_source();
-                   announce(experiment, machine, request.precision, learner);
-                   Summary{.status = Status::kRunning, .step = progress.step}.write(folder.path());
-                   return recorder.emplace(config, folder, experiment.identity(), data.tokenizer,
-                                           progress.step);
-                 });
+  return execute(
+      request, config, machine, [&](const Learner& learner, const Progress& progress) -> Recorder& {
+        const Companions companions{data.tokenizer,
+                                    settle_base(config, request, learner.model.spec())};
+        experiment.release_source();
+        announce(experiment, machine, request.precision, learner);
+        Summary{.status = Status::kRunning, .step = progress.step}.write(folder.path());
+        return recorder.emplace(config, folder, experiment.identity(), companions, progress.step);
+      });
 }
 
 void record_early_end(const RunFolder& folder, const distributed::Verdict& verdict) {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "data/sample_order.h"
+#include "models/formats/model_folder.h"
 #include "pipeline/model_source/loaded_model.h"
 #include "pipeline/model_source/pretrained.h"
 #include "pipeline/run/stop_request.h"
@@ -85,13 +86,13 @@ Json benchmark(const Config& config, const distributed::Machine& machine,
   const models::ModelSpec spec = spec_from_config(config);
   const std::string precision = machine.precision(config.train.precision);
   const models::Placement placement = machine.placement(precision);
-  const std::int64_t parameters = parameter_count(spec);
+
   const std::int64_t tokens = *config.train.batch_size * spec.context;
   Json result{{"device", machine.device_name()},
               {"precision", precision},
               {"kernels", machine.fused() ? "fused" : "reference"},
-              {"parameters", parameters},
               {"tokens_per_step", tokens}};
+  result.update(parameter_counts(spec));
   if (options.dry_run) {
     result["memory"] =
         MemoryPlanner(config, spec, placement, machine.processes(), machine.memory()).forecast();
@@ -100,7 +101,11 @@ Json benchmark(const Config& config, const distributed::Machine& machine,
 
   distributed::Group& group = machine.group();
   const auto learner = fit_learner(config, spec, placement, machine.memory(), group);
-  learner->model.store().initialize(*config.run.seed);
+  if (spec.lora) {
+    models::read_weights(Pretrained(config).files(), learner->model, *config.run.seed);
+  } else {
+    learner->model.store().initialize(*config.run.seed);
+  }
   const data::Batch batch = random_batch(spec, group.share_of(*config.train.batch_size).count,
                                          *config.run.seed + group.rank());
   time_steps(learner->stepper, batch, 1);
@@ -110,15 +115,15 @@ Json benchmark(const Config& config, const distributed::Machine& machine,
   const double tokens_per_s = static_cast<double>(tokens) / seconds;
   const MemoryPlan& plan = learner->stepper.plan();
   result.update(plan.json());
-  result.update(
-      {{"processes", group.size()},
-       {"sent_bytes_per_step", std::llround(distributed::bytes_sent_per_step(
-                                   parameters, placement.precision, group.size(), plan.shard))},
-       {"ms_per_step", seconds * 1e3},
-       {"tokens_per_s", std::llround(tokens_per_s)},
-       {"tflops", models::training_flops_per_token(spec) * tokens_per_s / 1e12},
-       {"peak_gib", machine.gpu() ? in_gib(hardware::peak_tensor_bytes()) : Json()},
-       {"process_gib", machine.gpu() ? in_gib(hardware::process_gpu_bytes()) : Json()}});
+  result.update({{"processes", group.size()},
+                 {"sent_bytes_per_step", std::llround(distributed::bytes_sent_per_step(
+                                             learner->model.layout().trainable_count(),
+                                             placement.precision, group.size(), plan.shard))},
+                 {"ms_per_step", seconds * 1e3},
+                 {"tokens_per_s", std::llround(tokens_per_s)},
+                 {"tflops", models::training_flops_per_token(spec) * tokens_per_s / 1e12},
+                 {"peak_gib", machine.gpu() ? in_gib(hardware::peak_tensor_bytes()) : Json()},
+                 {"process_gib", machine.gpu() ? in_gib(hardware::process_gpu_bytes()) : Json()}});
   if (options.profile) {
     result["profile"] = profile_steps(learner->stepper, batch, machine, options.trace);
     result["trace"] = options.trace.string();

@@ -38,7 +38,7 @@ TrainingState Learner::state() const {
           scalars.state(), fp8.amax()};
 }
 
-void Learner::load(const std::filesystem::path& checkpoint) {
+void Learner::load(const models::ModelFiles& checkpoint) {
   load_checkpoint(checkpoint, model, state());
   scalars.adopt_loaded_state();
   fp8.adopt_loaded_state();

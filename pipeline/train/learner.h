@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "models/formats/model_config.h"
 #include "pipeline/checkpoint/training_state.h"
 #include "pipeline/train/stepper.h"
 
@@ -15,7 +16,7 @@ struct Learner {
 
   // This rank's part, in place. The counters hold the outcome of the latest step.
   [[nodiscard]] TrainingState state() const;
-  void load(const std::filesystem::path& checkpoint);
+  void load(const models::ModelFiles& checkpoint);
 
   // How many tokens validation scores at once.
   [[nodiscard]] std::int64_t scoring_tokens() const;

@@ -43,9 +43,18 @@ Summary TrainingLoop::run() {
     if (is_due && !divergence_) finish_steps(0);
     if ((is_due || checkpointer_.is_new_best(validation_loss_)) && !divergence_) save(is_due);
   }
+  if (!divergence_ && tracker_.progress().step >= schedule_.total_steps()) save_model();
   checkpointer_.wait();
   group_.barrier();
   return conclude(stop_cause);
+}
+
+void TrainingLoop::save_model() {
+  const distributed::Scope unhurried = group_.during(distributed::Activity::kUnhurried);
+  learner_.parallel.with_gathered(learner_.model.store().master(), [&](const at::Tensor& weights) {
+    if (job_.recorder != nullptr)
+      job_.recorder->save_model(learner_.model, weights, [&] { checkpointer_.wait(); });
+  });
 }
 
 void TrainingLoop::submit_next_step() {

@@ -16,7 +16,8 @@ class TrainingLoop {
  public:
   TrainingLoop(const TrainingJob& job, Learner& learner, const Progress& start);
 
-  // Until the end, a request to stop, or divergence. The summary has the train.* metrics.
+  // Until the end, where it saves the model, or until a request to stop or divergence. The summary
+  // has the train.* metrics.
   Summary run();
 
  private:
@@ -32,6 +33,7 @@ class TrainingLoop {
   void finish_steps(std::size_t in_flight);
   void log(const StepResult& result);
   void save(bool numbered);
+  void save_model();
   [[nodiscard]] Vote vote() const;
   [[nodiscard]] Score validate() const;
   [[nodiscard]] bool validates_at(std::int64_t step) const;

@@ -11,6 +11,9 @@ MemoryEstimate::MemoryEstimate(models::ModelSpec spec, const models::Placement& 
       element_bytes_(static_cast<double>(at::elementSize(placement.precision))) {
   const models::ParameterLayout layout = models::LanguageModel::layout_of(spec_);
   parameters_ = static_cast<double>(layout.size());
+  frozen_bytes_ = layout.frozen_bytes(placement.precision);
+  expanded_bytes_ = element_bytes_ * static_cast<double>(layout.largest_expanded_matrix(
+                                         placement.precision, folds_adapters()));
   for (const models::BlockSpec& block : spec_.blocks) {
     in_all_blocks_ += values_per_token(block);
     in_largest_block_ = std::max(in_largest_block_, values_per_token(block));
@@ -19,9 +22,13 @@ MemoryEstimate::MemoryEstimate(models::ModelSpec spec, const models::Placement& 
     largest_shard_ = std::max(largest_shard_, static_cast<double>(shard.size));
   }
   for (const models::Parameter& parameter : layout.parameters()) {
-    if (parameter.role != models::ParameterRole::kBlockMatrix) continue;
+    if (!parameter.is_matrix_in_block()) continue;
     const auto size = static_cast<double>(parameter.size());
-    in_block_matrices_ += size;
+    if (!parameter.trainable) {
+      if (placement.fp8) frozen_bytes_ += 2 * size;  // the cast, and its transpose
+      continue;
+    }
+    if (parameter.role == models::ParameterRole::kBlockMatrix) in_block_matrices_ += size;
     // Muon holds about four versions of one parameter of all blocks.
     const double bytes = placement.precision == at::kBFloat16 ? 2 : 4;
     if (muon)
@@ -29,9 +36,14 @@ MemoryEstimate::MemoryEstimate(models::ModelSpec spec, const models::Placement& 
   }
 }
 
+bool MemoryEstimate::folds_adapters() const {
+  return spec_.lora && placement_.backend == ops::Backend::kFused && !placement_.fp8 &&
+         spec_.lora->dropout == 0 && spec_.lora->rank <= kernels::kMostFoldedRank;
+}
+
 double MemoryEstimate::state_bytes(bool sharded) const {
   const double master_and_moments = placement_.precision == at::kFloat ? 8 : 12;
-  return (parameters_ * (element_bytes_ + 4)) +
+  return frozen_bytes_ + (parameters_ * (element_bytes_ + 4)) +
          ((sharded ? largest_shard_ : parameters_) * master_and_moments);
 }
 
@@ -42,10 +54,10 @@ double MemoryEstimate::pass_bytes(std::int64_t at_once, bool recompute) const {
   const double in_blocks = recompute ? (layers * width) + in_largest_block_ : in_all_blocks_;
   const double around_head = 3 * width;
   const double in_backward = (3 * static_cast<double>(spec_.ffn_width)) + (4 * width);
-  return std::max(update_bytes_,
-                  activation_bytes(tokens * (in_blocks + around_head)) +
-                      fp8_weight_bytes(recompute) +
-                      std::max(logit_bytes(at_once), activation_bytes(tokens * in_backward)));
+  return std::max(
+      update_bytes_,
+      activation_bytes(tokens * (in_blocks + around_head)) + fp8_weight_bytes(recompute) +
+          std::max(logit_bytes(at_once), activation_bytes(tokens * in_backward) + expanded_bytes_));
 }
 
 // Backward keeps their transposes.
@@ -56,25 +68,26 @@ double MemoryEstimate::fp8_weight_bytes(bool recompute) const {
 
 double MemoryEstimate::scoring_bytes() const {
   return activation_bytes(static_cast<double>(spec_.context) * in_largest_block_) +
-         logit_bytes(spec_.context);
+         std::max(logit_bytes(spec_.context), expanded_bytes_);
 }
 
 // What a block keeps for backward: the input of each norm, the queries, keys and values, the
 // attention's output, the MLP before its activation, and the inputs of the GEMMs. In FP8 those are
-// half the size, and the attention's output is there twice.
+// half the size, and the attention's output is there twice, unless they are kept for adapters.
 double MemoryEstimate::values_per_token(const models::BlockSpec& block) const {
   const bool gated = ops::is_gated(block.mlp.activation);
   // Hopper's GEMMs can make a gated activation's result again.
   const bool makes_again = gated && !block.mlp.bias && placement_.has_hopper_gemm &&
-                           !placement_.fp8 && placement_.precision == at::kBFloat16;
+                           !placement_.fp8 && placement_.precision == at::kBFloat16 &&
+                           (!spec_.lora || folds_adapters());
   const std::int64_t inputs = (2 * spec_.width) + (makes_again ? 0 : spec_.ffn_width);
   const std::int64_t norms = block.norm_place == models::NormPlace::kBeforeAndAfter ? 4 : 2;
   const std::int64_t before_qk_norms =
       block.attention.qk_norm == models::QkNorm::kNone ? 0 : spec_.query_width() + spec_.kv_width();
-  return static_cast<double>((norms * spec_.width) + before_qk_norms +
-                             (2 * (spec_.query_width() + spec_.kv_width())) +
-                             ((gated ? 2 : 1) * spec_.ffn_width) +
-                             (placement_.fp8 ? (inputs + spec_.query_width()) / 2 : inputs));
+  return static_cast<double>(
+      (norms * spec_.width) + before_qk_norms + (2 * (spec_.query_width() + spec_.kv_width())) +
+      ((gated ? 2 : 1) * spec_.ffn_width) +
+      (placement_.fp8 && !spec_.lora ? (inputs + spec_.query_width()) / 2 : inputs));
 }
 
 // The reference keeps about as many intermediate results again.

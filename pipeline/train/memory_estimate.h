@@ -18,6 +18,7 @@ class MemoryEstimate {
   [[nodiscard]] double scoring_bytes() const;
 
  private:
+  [[nodiscard]] bool folds_adapters() const;
   [[nodiscard]] double values_per_token(const models::BlockSpec& block) const;
   [[nodiscard]] double activation_bytes(double values) const;
   [[nodiscard]] double fp8_weight_bytes(bool recompute) const;
@@ -26,10 +27,12 @@ class MemoryEstimate {
   models::ModelSpec spec_;
   models::Placement placement_;
   double element_bytes_;
-  double parameters_ = 0;
+  double parameters_ = 0;  // that are trained
   double largest_shard_ = 0;
-  double in_block_matrices_ = 0;
-  double in_all_blocks_ = 0;  // activations for each token, as is the next
+  double frozen_bytes_ = 0;
+  double expanded_bytes_ = 0;     // of a frozen matrix, while a GEMM reads it
+  double in_block_matrices_ = 0;  // that are trained
+  double in_all_blocks_ = 0;      // activations for each token, as is the next
   double in_largest_block_ = 0;
   double update_bytes_ = 0;  // the update uses the memory of the passes
 };

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "models/kernels/fp8.h"
+#include "models/layers/freezing.h"
 
 namespace trainyard {
 namespace {
@@ -49,7 +50,11 @@ std::vector<MemoryPlan> plans_by_speed(const TrainSettings& train, const Workloa
   return plans;
 }
 
-void check_fp8_widths(const Text& precision, const models::ModelSpec& spec) {
+void check_fits_fp8(const Text& precision, const models::ModelSpec& spec) {
+  if (models::is_quantized(spec))
+    precision.refuse(
+        "fp8 would need more memory than NF4 saves; use \"bf16\", or a model that is not "
+        "quantized");
   std::vector<std::int64_t> widths{spec.width, spec.ffn_width, spec.head_width()};
   for (const models::BlockSpec& block : spec.blocks) {
     if (block.attention.rope)
@@ -66,11 +71,14 @@ void check_fp8_widths(const Text& precision, const models::ModelSpec& spec) {
 }
 
 std::string ways_to_fit(const Config& config, bool on_gpu) {
-  std::string ways = "lower model.size, model.layers, model.width or model.context";
+  std::string ways = config.model.pretrained.has_value()
+                         ? "choose a smaller model or model.context"
+                         : "lower model.size, model.layers, model.width or model.context";
   if (*config.train.recompute == "none") ways += ", or set train.recompute = \"auto\"";
   if (*config.train.shard == "none") ways += ", or set train.shard = \"auto\"";
   if (on_gpu && config.run.max_gpu_memory.has_value()) ways += ", or raise run.max_gpu_memory";
-  if (on_gpu) ways += ", or use more GPUs, which divide the optimizer's state";
+  if (on_gpu && *config.lora.rank == 0)
+    ways += ", or use more GPUs, which divide the optimizer's state";
   return ways;
 }
 
@@ -100,7 +108,8 @@ MemoryPlanner::MemoryPlanner(const Config& config, const models::ModelSpec& spec
       workload_({*config.train.batch_size, processes, spec.context, *config.train.micro_batch_size},
                 rows),
       plans_(plans_by_speed(config.train, workload_, processes, on_gpu_)) {
-  if (placement.fp8) check_fp8_widths(config.train.precision, spec);
+  if (placement.fp8) check_fits_fp8(config.train.precision, spec);
+  if (config.model.pretrained.has_value()) to_suggest_for_ = {spec, placement};
 }
 
 MemoryPlan MemoryPlanner::first() const {
@@ -158,14 +167,42 @@ double MemoryPlanner::needed_bytes(const MemoryPlan& plan) const {
   return (kWithGaps * peak_bytes(plan)) + estimate_.scoring_bytes();
 }
 
+MemoryPlan MemoryPlanner::smallest() const {
+  return std::ranges::min(plans_, {}, [&](const MemoryPlan& plan) { return needed_bytes(plan); });
+}
+
+double MemoryPlanner::least_gib() const {
+  return (needed_bytes(smallest()) + budget_.other_bytes) / kGiB;
+}
+
+std::string MemoryPlanner::suggest_adapters() const {
+  if (!to_suggest_for_) return "";
+  models::ModelSpec spec = to_suggest_for_->first;
+  models::Placement placement = to_suggest_for_->second;
+  placement.fp8 = false;
+  const auto need = [&] {
+    MemoryPlanner other = *this;
+    other.estimate_ = MemoryEstimate(spec, placement, processes_, /*muon=*/false);
+    return other.least_gib();
+  };
+  std::string advice;
+  if (!spec.lora) {
+    models::freeze_matrices(spec, spec.stored_type);
+    spec.lora = {.rank = 16, .matrices = models::adapted_matrices(spec, {}), .also_trained = {}};
+    advice = fmt::format(". With LoRA (lora.rank = 16) it needs {:.1f} GiB", need());
+  }
+  if (models::is_quantized(spec)) return advice;
+  models::quantize_blocks(spec);
+  return advice +
+         fmt::format(". With LoRA and model.quantize = \"nf4\" it needs {:.1f} GiB", need());
+}
+
 std::string MemoryPlanner::explain_need() const {
-  const MemoryPlan least =
-      std::ranges::min(plans_, {}, [&](const MemoryPlan& plan) { return needed_bytes(plan); });
   return fmt::format(
       "each process needs at least {:.1f} GiB, of which {:.1f} GiB are weights, gradients and "
-      "optimizer state, but {} {:.1f} GiB; {}",
-      (needed_bytes(least) + budget_.other_bytes) / kGiB, estimate_.state_bytes(least.shard) / kGiB,
-      budget_.limit, (budget_.tensor_bytes + budget_.other_bytes) / kGiB, ways_to_fit_);
+      "optimizer state, but {} {:.1f} GiB; {}{}",
+      least_gib(), estimate_.state_bytes(smallest().shard) / kGiB, budget_.limit,
+      (budget_.tensor_bytes + budget_.other_bytes) / kGiB, ways_to_fit_, suggest_adapters());
 }
 
 }  // namespace trainyard

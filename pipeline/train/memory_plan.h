@@ -39,6 +39,9 @@ class MemoryPlanner {
   [[nodiscard]] double pass_bytes(const MemoryPlan& plan) const;
   [[nodiscard]] double peak_bytes(const MemoryPlan& plan) const;
   [[nodiscard]] double needed_bytes(const MemoryPlan& plan) const;
+  [[nodiscard]] MemoryPlan smallest() const;
+  [[nodiscard]] double least_gib() const;
+  [[nodiscard]] std::string suggest_adapters() const;
   [[nodiscard]] std::string explain_need() const;
 
   MemoryEstimate estimate_;
@@ -49,6 +52,7 @@ class MemoryPlanner {
   hardware::MemoryBudget budget_;
   Workload workload_;
   std::vector<MemoryPlan> plans_;  // the fastest first
+  std::optional<std::pair<models::ModelSpec, models::Placement>> to_suggest_for_;  // if pretrained
 };
 
 }  // namespace trainyard

@@ -10,11 +10,11 @@
 namespace trainyard {
 
 Recorder::Recorder(const Config& config, const RunFolder& run, const Json& identity,
-                   const data::Tokenizer& tokenizer, std::int64_t step)
+                   Companions companions, std::int64_t step)
     : config_(config),
       run_(run),
       identity_(identity),
-      tokenizer_(tokenizer),
+      companions_(std::move(companions)),
       metrics_(run.path(), step) {}
 
 void Recorder::save(const models::LanguageModel& model, const TrainingState& state,
@@ -22,7 +22,7 @@ void Recorder::save(const models::LanguageModel& model, const TrainingState& sta
   record.identity = identity_;
   const Progress& progress = record.progress;
   const auto save_in = [&](const std::filesystem::path& folder) {
-    save_checkpoint(folder, model, state, tokenizer_, record);
+    save_checkpoint(folder, model, state, companions_, record);
     spdlog::debug("step {}: saved {}", progress.step, shown(folder));
   };
   metrics_.sync();
@@ -37,8 +37,17 @@ void Recorder::save(const models::LanguageModel& model, const TrainingState& sta
   }
 }
 
-void Recorder::save_model(const models::LanguageModel& model, const at::Tensor& weights) const {
-  export_model(run_.model(), model, weights, tokenizer_);
+void Recorder::save_model(const models::LanguageModel& model, const at::Tensor& weights,
+                          const std::function<void()>& wait_for_checkpoint) const {
+  constexpr int kCopies = 8;  // three each in checkpoints/ and best/, this one, and one to spare
+  std::error_code unknown;
+  if (std::filesystem::space(run_.path(), unknown).available < kCopies * weights.nbytes())
+    wait_for_checkpoint();
+  data::StagedFolder staged(run_.model());
+  write_model(staged.path(), model, weights, companions_,
+              models::type_named(*config_.checkpoint.model_dtype));
+  wait_for_checkpoint();
+  staged.commit();
 }
 
 double Recorder::best_loss() const {

@@ -18,14 +18,17 @@ struct Destinations {
 class Recorder {
  public:
   // Training starts after `step`.
-  Recorder(const Config& config, const RunFolder& run, const Json& identity,
-           const data::Tokenizer& tokenizer, std::int64_t step);
+  Recorder(const Config& config, const RunFolder& run, const Json& identity, Companions companions,
+           std::int64_t step);
 
   void log(std::int64_t step, const Json& metrics) { metrics_.write(step, metrics); }
   // It may run on another thread than log().
   void save(const models::LanguageModel& model, const TrainingState& state, CheckpointRecord record,
             const Destinations& destinations);
-  void save_model(const models::LanguageModel& model, const at::Tensor& weights) const;
+  // Writes model/ while the last checkpoint is still being written. That must be whole before
+  // model/ appears, and is the first to get the disk's space.
+  void save_model(const models::LanguageModel& model, const at::Tensor& weights,
+                  const std::function<void()>& wait_for_checkpoint) const;
   // Of best/; infinite if there is none.
   [[nodiscard]] double best_loss() const;
 
@@ -33,7 +36,7 @@ class Recorder {
   const Config& config_;
   const RunFolder& run_;
   const Json& identity_;
-  const data::Tokenizer& tokenizer_;
+  Companions companions_;
   MetricsLog metrics_;
 };
 

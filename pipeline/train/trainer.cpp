@@ -12,8 +12,7 @@ namespace {
 
 models::ModelSpec spec_for(const TrainingRequest& request, const Config& config) {
   if (!config.model.pretrained.has_value()) return config.model_spec(request.vocabulary);
-  return pretrained_spec(config,
-                         request.checkpoint.empty() ? request.pretrained : request.checkpoint);
+  return pretrained_spec(config, request.start);
 }
 
 void warn_of_truncation(const char* split, const data::Dataset& rows, std::int64_t context) {
@@ -25,25 +24,16 @@ void warn_of_truncation(const char* split, const data::Dataset& rows, std::int64
 }
 
 Progress restore(const TrainingRequest& request, const Config& config, Learner& learner) {
-  if (!request.pretrained.empty()) {
-    models::read_weights(request.pretrained, learner.model);
-    return {};
+  if (request.resumes) {
+    learner.load(request.start);
+    return CheckpointRecord::read(request.start.top()).progress;
   }
-  if (request.checkpoint.empty()) {
+  if (config.model.pretrained.has_value()) {
+    models::read_weights(request.start, learner.model, *config.run.seed);
+  } else {
     learner.model.store().initialize(*config.run.seed);
-    return {};
   }
-  learner.load(request.checkpoint);
-  return CheckpointRecord::read(request.checkpoint).progress;
-}
-
-void finish(const TrainingJob& job, Learner& learner, Summary& summary) {
-  learner.parallel.with_gathered(learner.model.store().master(), [&](const at::Tensor& weights) {
-    if (job.recorder != nullptr) job.recorder->save_model(learner.model, weights);
-  });
-  summary.metrics.update(score_dataset(learner.model, job.validation, learner.scoring_tokens(),
-                                       learner.parallel.group())
-                             .metrics("validation"));
+  return {};
 }
 
 }  // namespace
@@ -76,7 +66,9 @@ Summary execute(const TrainingRequest& request, const Config& config,
                           energy,     begin_record ? &begin_record(*learner, progress) : nullptr};
     Summary summary = TrainingLoop(job, *learner, progress).run();
     if (summary.status == Status::kFinished) {
-      finish(job, *learner, summary);
+      summary.metrics.update(
+          score_dataset(learner->model, validation, learner->scoring_tokens(), group)
+              .metrics("validation"));
     } else {
       stop.grant();
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "models/formats/model_config.h"
 #include "pipeline/distributed/machine.h"
 #include "pipeline/run/summary.h"
 
@@ -15,11 +16,11 @@ struct TrainingRequest {
   std::int64_t vocabulary = 0;
   std::string train;  // folders of shards
   std::string validation;
-  std::string checkpoint;  // empty at the start
-  std::string pretrained;  // its folder, at the start
+  models::ModelFiles start;  // a checkpoint or the pretrained model; empty for random weights
+  bool resumes = false;      // it is a checkpoint
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainingRequest, precision, vocabulary, train, validation,
-                                   checkpoint, pretrained)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainingRequest, precision, vocabulary, train, validation, start,
+                                   resumes)
 
 // Rank 0's part, called once all ranks have their weights.
 using BeginRecord = std::function<Recorder&(const Learner&, const Progress&)>;

@@ -10,7 +10,7 @@ import pytest
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 pytest.register_assert_rewrite("support", "published", "replica", "pages", "deployed")
-from support import ROOT, TRAINYARD, Project  # noqa: E402
+from support import ROOT, TRAINYARD, Project, train_sentencepiece  # noqa: E402
 from sweeps import HOSTILE, write_sweep  # noqa: E402
 
 
@@ -63,6 +63,16 @@ def published(tmp_path_factory):
     from published import save_model
 
     return functools.cache(lambda kind: save_model(kind, tmp_path_factory.mktemp(kind)))
+
+
+@pytest.fixture(scope="session")
+def folder_of(tmp_path_factory):
+    """From a name in families.FAMILIES to the folder of such a model. Tests only read it."""
+    from families import save_family
+
+    tokenizer = tmp_path_factory.mktemp("tokenizer") / "500.model"
+    train_sentencepiece(tokenizer, 500)
+    return functools.cache(lambda name: save_family(name, tokenizer, tmp_path_factory.mktemp(name)))
 
 
 @pytest.fixture

@@ -71,7 +71,7 @@ WITH_WINDOW = {"mistral", "phi3", "gemma3_text"}
 
 
 def save_family(name, sentencepiece_model, folder):
-    model_type, options = FAMILIES[name]
+    model_type, options = (FAMILIES | {"gpt2": ("gpt2", {"n_inner": 77})})[name]
     torch.manual_seed(1)
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **SHAPE | options))
     for parameter in model.parameters():  # so that norms and biases count

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import warnings
 from pathlib import Path
 
 import torch
@@ -119,6 +120,8 @@ def save_model(kind, folder):
 
 
 def load(folder):
+    if (folder / "adapter_config.json").exists():
+        return load_adapter(folder)
     model, report = AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, output_loading_info=True
     )
@@ -126,9 +129,28 @@ def load(folder):
     return model
 
 
+def base_of(adapter):
+    return Path(json.loads((adapter / "adapter_config.json").read_text())["base_model_name_or_path"])
+
+
+def load_adapter(folder, base=None):
+    """Trainable, but without dropout. peft only warns of tensors or keys that do not fit."""
+    from peft import PeftModel
+
+    base = base or load(base_of(folder))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Found missing adapter keys|Unexpected keyword")
+        return PeftModel.from_pretrained(base, folder, is_trainable=True, torch_device="cpu").eval()
+
+
+def folders_beneath(folder):
+    is_adapter = (folder / "adapter_config.json").exists()
+    return [*folders_beneath(base_of(folder)), folder] if is_adapter else [folder]
+
+
 def assert_same_logits(folder, model=None):
     tokens = [(37 * index + 11) % 400 for index in range(30)]
-    printer = [Path(TRAINYARD).with_name("print_logits"), folder]
+    printer = [Path(TRAINYARD).with_name("print_logits"), *folders_beneath(folder)]
     printed = json.loads(subprocess.check_output(printer, input=json.dumps(tokens).encode()))
     model = model or load(folder)
     # Prefix by prefix, since LongRoPE's angles depend on the length.

@@ -1,6 +1,7 @@
 """Repeats a run of ours in transformers and torch.optim, batch for batch."""
 
 import math
+import re
 
 import pytest
 import torch
@@ -55,6 +56,12 @@ def backward(model, tokens, step):
     return (loss / targets).item()
 
 
+def trained_parameters(model):
+    """By our names, which lack what peft adds."""
+    added = r"^base_model\.model\.|(modules_to_save\.)?default\."
+    return {re.sub(added, "", name): p for name, p in model.named_parameters() if p.requires_grad}
+
+
 def relative_error(found, expected):
     return ((found - expected).double().norm() / expected.double().norm()).item()
 
@@ -93,9 +100,11 @@ def assert_same_first_gradients(setup, tolerance):
     backward(theirs, setup.train, 0)
 
     moments = load_file(checkpoint(setup.start, 1) / "optimizer.safetensors")
-    norm = torch.cat([one.grad.flatten() for one in theirs.parameters()]).double().norm()
+    trained = trained_parameters(theirs)
+    assert sum(name.endswith(".exp_avg") for name in moments) == len(trained)
+    norm = torch.cat([one.grad.flatten() for one in trained.values()]).double().norm()
     errors = {}
-    for name, parameter in theirs.named_parameters():
+    for name, parameter in trained.items():
         found = moments[f"{name}.exp_avg"] / (1 - BETA1)
         # A key bias without RoPE changes no score, so its gradient is 0 but for rounding.
         is_zero = parameter.grad.norm() < 1e-7 * norm
@@ -125,7 +134,7 @@ def assert_same_twenty_steps(setup, least_gain=1):
     found = [line["train.loss"] for line in logged(ours)]
     print(f"worst loss {max(abs(a - b) for a, b in zip(found, losses, strict=True)):.1e}")
     assert found == pytest.approx(losses, abs=1e-4)
-    assert losses[-1] < losses[0] - least_gain
+    assert least_gain is None or losses[-1] < losses[0] - least_gain
 
     windows = range(math.ceil(len(setup.validation) / CONTEXT))
     nats = summed_loss(theirs, setup.validation, windows)[0].item()

@@ -152,7 +152,8 @@ def logged_results(run_dir):
 
 
 def weights(run_dir):
-    return (run_dir / "model" / "model.safetensors").read_bytes()
+    (file,) = (run_dir / "model").glob("*.safetensors")
+    return file.read_bytes()
 
 
 def losses(run_dir):

@@ -7,22 +7,14 @@ import shutil
 
 import pytest
 import torch
-from families import FAMILIES, WITH_WINDOW, save_family
+from families import FAMILIES, WITH_WINDOW
 from published import assert_same_logits, edit_json, load
 from replica import Setup, assert_same_first_gradients, assert_same_twenty_steps
-from support import assert_same_run, logged, losses, rewind, sets, train_sentencepiece
+from support import assert_same_run, logged, losses, rewind, sets
 
 MODEL_TYPES = list(dict.fromkeys(model_type for model_type, _ in FAMILIES.values()))
 GPU = pytest.mark.gpu
 DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
-
-
-@pytest.fixture(scope="module")
-def folder_of(tmp_path_factory):
-    """From a name in FAMILIES to the folder of such a model. Tests only read it."""
-    tokenizer = tmp_path_factory.mktemp("tokenizer") / "500.model"
-    train_sentencepiece(tokenizer, 500)
-    return functools.cache(lambda name: save_family(name, tokenizer, tmp_path_factory.mktemp(name)))
 
 
 def changed_copy(project, folder, remove=(), **fields):

@@ -2,11 +2,14 @@
 
 import contextlib
 import hashlib
+import json
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 import pytest
+from adapters import save_adapter
 from huggingface_hub import hf_hub_download, scan_cache_dir
 from support import finish, summary
 
@@ -179,3 +182,19 @@ def test_a_name_serves_as_pretrained_and_for_evaluate(hub, project):
     project.run("evaluate", "runs/a", "--model=org/tiny", env=hub.env)
     before, after = (summary(project.path / "runs" / name) for name in ("a-eval/org--tiny", "a"))
     assert after["metrics"]["validation.loss"] < before["metrics"]["validation.loss"]
+
+
+def test_an_adapter_names_its_base_on_the_hub(hub):
+    hub.project.run("train", "a.toml", "--steps=2", "--set=model.pretrained=org/tiny", "--set=lora.rank=2", env=hub.env)
+    config = json.loads((hub.project.run_dir / "model/adapter_config.json").read_text())
+    assert (config["base_model_name_or_path"], config["revision"]) == ("org/tiny", COMMIT)
+    expected = hub.generate("runs/a").stdout
+    shutil.rmtree(hub.cache)
+    assert hub.generate("runs/a").stdout == expected
+
+
+def test_an_adapter_on_the_hub(hub):
+    adapter = save_adapter(hub.folder, hub.project.path / "adapter")
+    expected, hub.folder = hub.generate(adapter).stdout, adapter
+    assert hub.generate().stdout == expected
+    assert hub.generate(HF_HUB_OFFLINE="1").stdout == expected

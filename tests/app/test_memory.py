@@ -1,11 +1,17 @@
 """Memory plans against what is measured."""
 
+import json
 import re
+import shutil
+import struct
 import subprocess
 
 import pytest
+import torch
 from jobs import ENDLESS, processes, training
+from published import edit_json
 from support import ROOT, finish, losses, sets, train_sentencepiece
+from transformers import AutoConfig, AutoModelForCausalLM
 
 GPT2 = ROOT / "configs/bench/gpt2-124m.toml"
 
@@ -14,6 +20,7 @@ def test_a_dry_run_prints_the_plan(project):
     plan = project.json("run", "a.toml", "--dry-run", processes(2), "--set=train.shard=optimizer")
     assert plan["tokens"] == 60 * 12 * 32
     assert plan["memory"].pop("peak_gib") * 2**30 > 12 * plan["parameters"]
+    assert plan["memory"].pop("scoring_gib") * 2**30 > 4 * plan["parameters"]
     assert plan["memory"] == {
         "processes": 2,
         "micro_batch_size": 6,
@@ -26,6 +33,37 @@ def test_a_dry_run_prints_the_plan(project):
 def test_what_cannot_fit_is_refused_before_any_work(project):
     stderr = project.refused("run", "a.toml", *sets({"model.width": 65536, "model.layers": 999}))
     assert re.search(r"needs at least [\d.]+ GiB.* but this machine has .* lower model", stderr)
+
+
+def test_a_model_too_large_to_train_in_full_is_offered_adapters(project, published):
+    """Its file is sparse, and takes no room."""
+    folder = shutil.copytree(published("smollm2"), project.path / "huge")
+    sizes = {"hidden_size": 2**14, "intermediate_size": 2**17, "num_hidden_layers": 200}
+    edit_json(folder / "config.json", lambda config: config.update(sizes))
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder))
+    header, end = {}, 0
+    for name, parameter in model.named_parameters():
+        start, end = end, end + 2 * parameter.numel()
+        header[name] = {"dtype": "BF16", "shape": parameter.shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    with (folder / "model.safetensors").open("wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        file.truncate(file.tell() + end)
+
+    def needs(*more):
+        command = ["bench", "a.toml", "--dry-run", "--set=model.pretrained=huge", *more]
+        stderr = project.run(*command, code=2).stderr
+        return [float(gib) for gib in re.findall(r"needs (?:at least )?([\d.]+) GiB", stderr)]
+
+    in_full, with_lora, in_nf4 = needs()
+    assert needs("--set=lora.rank=16") == [with_lora, in_nf4]
+    assert needs("--set=lora.rank=16", "--set=model.quantize=nf4") == [in_nf4]
+    bytes_each = [gib * 2**30 / model.num_parameters() for gib in (in_full, with_lora, in_nf4)]
+    assert bytes_each == pytest.approx([16, 2, 0.53], rel=0.1)
+    stderr = project.run("generate", "huge", "--dry-run", "--device=cpu", code=2).stderr
+    assert "to score or sample this model" in stderr
+    (folder / "model.safetensors").unlink()
 
 
 @pytest.fixture

@@ -73,8 +73,8 @@ void read_weights(std::string_view bytes) {
   models::SafetensorsReader reader(as_file(bytes));
   for (const std::string& name : reader.names()) {
     if (!name.ends_with("norm.weight")) continue;
-    reader.expect(name, {8});
-    insist(reader.read(name).numel() == 8);
+    reader.read_into(name, at::empty({8}));
+    insist(reader.read_bytes(name).numel() >= 16);
   }
 }
 

@@ -84,9 +84,10 @@ TEST_P(Steps, SmallUpdatesReachNormWeightsAndSurviveACheckpoint) {
   EXPECT_TRUE((norm->in(store.working()) != 1).any().item<bool>());
 
   const TempFolder folder;
-  save_checkpoint(folder.path() / "saved", learner->model, learner->state(), small_tokenizer(), {});
+  save_checkpoint(folder.path() / "saved", learner->model, learner->state(),
+                  {small_tokenizer(), {}}, {});
   const auto resumed = learner_for(spec, {});
-  resumed->load(folder.path() / "saved");
+  resumed->load({folder.path() / "saved"});
   EXPECT_TRUE(resumed->model.store().master().equal(store.master()));
   EXPECT_TRUE(resumed->model.store().working().equal(store.working()));
   EXPECT_TRUE(first_moments(*resumed).equal(first_moments(*learner)));

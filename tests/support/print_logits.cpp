@@ -1,4 +1,4 @@
-// print_logits FOLDER < ids.json: the logits after each token, for comparing with transformers.
+// print_logits BASE [ADAPTER...] < ids.json: the logits after each token, to compare with others'.
 // "whole" reads each prefix afresh, and "cached" reads one token at a time through the cache.
 #include <ATen/ATen.h>
 
@@ -7,9 +7,10 @@
 
 #include "models/formats/model_folder.h"
 
-int main(int, char** arguments) {
+int main(int count, char** arguments) {
   using trainyard::models::KvCache;
-  const auto model = trainyard::models::load_for_inference(arguments[1], {});
+  const auto model =
+      trainyard::models::load_for_inference({arguments[1], {arguments + 2, arguments + count}}, {});
   const at::Tensor tokens = at::tensor(nlohmann::json::parse(std::cin).get<std::vector<int>>());
   const auto logits_after = [&](std::int64_t length, KvCache& cache) -> nlohmann::json {
     if (!model->can_extend(cache)) cache.clear();

@@ -96,8 +96,16 @@ inline void randomize(models::LanguageModel& model) {
   store.initialize(1);
   at::manual_seed(11);
   for (const models::Parameter& parameter : model.layout().parameters()) {
-    parameter.in(store.master())
-        .add_((0.1 * at::randn(parameter.shape)).to(store.master().device()));
+    const ops::StoredRows stored = store.values_of(parameter);
+    const at::Tensor noise = at::randn(parameter.shape).to(store.master().device());
+    if (const auto* quantized = std::get_if<ops::Nf4>(&stored)) {
+      quantized->quantize(0.05 * noise);
+    } else if (!parameter.trainable && parameter.shape.size() > 1) {
+      std::get<at::Tensor>(stored).copy_((0.05 * noise).to(at::kBFloat16));
+    } else {
+      std::get<at::Tensor>(stored).add_(
+          (parameter.role == models::ParameterRole::kAdapter ? 0.03 : 0.1) * noise);
+    }
   }
   store.refresh_working_copy();
 }

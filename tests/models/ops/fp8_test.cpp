@@ -57,7 +57,7 @@ TEST_P(Fp8, CastIsLibTorchs) {
       const at::Tensor x = random({rows, columns});
       const at::Tensor sums = at::ones({columns}, x.options().dtype(at::kFloat));
       poison_free_memory();
-      const Operand cast = Operand::of(x, scales.of(0), role, sums);
+      const Operand cast = Operand::of(x, {scales.of(0)}, role, sums);
       const at::Tensor expected = (x.to(at::kFloat) / cast.scale[0]).to(cast.values.scalar_type());
       EXPECT_TRUE(cast.values.to(at::kFloat).equal(expected.to(at::kFloat)));
       expect_transpose_agrees(cast);
@@ -69,17 +69,17 @@ TEST_P(Fp8, CastIsLibTorchs) {
 TEST_P(Fp8, SaturatesOnceAndThenFollowsTheAmax) {
   const Fp8Scales scales = scales_for(1, 1, 1);
   const at::Tensor x = random({40, 32}, 1000);
-  const Operand first = Operand::of(x, scales.of(0), Role::kInput);
+  const Operand first = Operand::of(x, {scales.of(0)}, Role::kInput);
   EXPECT_EQ(first.values.to(at::kFloat).abs().max().item<float>(), 448);
   scales.update();
   EXPECT_EQ(scales.amax()[0][0].item<float>(), x.abs().max().item<float>());
-  expect_rounded(Operand::of(x, scales.of(0), Role::kInput), x.to(at::kDouble));
+  expect_rounded(Operand::of(x, {scales.of(0)}, Role::kInput), x.to(at::kDouble));
 }
 
 TEST_P(Fp8, ASkippedStepLeavesNoAmax) {
   const Fp8Scales scales = scales_for(1, 1, 1);
   for (const float skipped : {1.0F, 0.0F}) {
-    Operand::of(random({40, 32}, 1e15), scales.of(0), Role::kGradient);
+    Operand::of(random({40, 32}, 1e15), {scales.of(0)}, Role::kGradient);
     scales.forget_if(at::full({}, skipped, device()));
     scales.update();
     EXPECT_EQ(scales.amax().max().item<float>() > 1, skipped == 0);
@@ -98,7 +98,7 @@ TEST_P(Fp8, NormsWriteIt) {
       };
       const Branch exact =
           pre_norm(Backend::kReference, x.to(at::kDouble), normalization(Backend::kReference));
-      const Weight next{{}, {}, scales_for(32, 1, 1).of(0)};
+      const Fp8Forms next{scales_for(32, 1, 1).of(0)};
       poison_free_memory();
       const Branch fused = pre_norm(Backend::kFused, x, normalization(Backend::kFused), next);
       expect_rounded(fused.normalized.cast, exact.normalized.tensor);
@@ -120,7 +120,7 @@ TEST_P(Fp8, JoinedHeadsAreThoseOfBFloat16) {
   for (const Rope& rope : {Rope{}, turning(1), turning(0.67)}) {
     const auto joined = [&](const at::Tensor& scales) {
       poison_free_memory();
-      Operand dqkv = Operand::empty(dq, 384, scales, Role::kGradient);
+      Operand dqkv = Operand::empty(dq, 384, {scales}, Role::kGradient);
       kernels::join_heads_backward(launch_for(dq), layout, rope.argument(), pointer(dq),
                                    pointer(dk), pointer(dv), dqkv.output(), {});
       return dqkv;
@@ -145,8 +145,8 @@ TEST_P(Fp8, ActivationsWriteIt) {
 
       poison_free_memory();
       const Weight fused_bias = gated ? Weight{} : make_weight(bias, Backend::kFused);
-      const Operand y = Operand::empty(x, columns, scales.of(0), Role::kInput);
-      const Operand dx = Operand::empty(x, x.size(1), scales.of(0), Role::kGradient);
+      const Operand y = Operand::empty(x, columns, {scales.of(0)}, Role::kInput);
+      const Operand dx = Operand::empty(x, x.size(1), {scales.of(0)}, Role::kGradient);
       activate(activation, x, fused_bias, y);
       activation_gradient(activation, x, fused_bias, dy, dx);
       expect_rounded(y, exact_y);
@@ -156,16 +156,40 @@ TEST_P(Fp8, ActivationsWriteIt) {
   }
 }
 
+TEST_P(Fp8, AnAdapterGetsTheUncastValuesInPlaceOfTheTranspose) {
+  for (const auto [rows, columns] : kShapes) {
+    const at::Tensor x = random({rows, 2 * columns});
+    const at::Tensor dy = random({rows, columns});
+    const auto gradient = [&](const Fp8Forms& forms) {
+      poison_free_memory();
+      Operand dx = Operand::empty(x, x.size(1), forms, Role::kGradient);
+      activation_gradient(Activation::kSwiGlu, x, {}, dy, dx);
+      return dx;
+    };
+    const at::Tensor scales = scales_for(32, 1, 64).of(0);
+    const Operand found = gradient({scales, /*transposed=*/false, /*uncast=*/true});
+    EXPECT_TRUE(meant(found).equal(meant(gradient({scales}))));
+    expect_all_close({found.uncast}, {gradient({}).values});
+  }
+}
+
+TEST_P(Fp8, AFrozenMatrixIsCastByItsOwnAmax) {
+  const at::Tensor matrix = random({80, 48}, 3e-4);
+  const Operand cast = empty_frozen_cast(at::zeros_like(matrix));
+  cast_frozen(matrix, cast);
+  expect_rounded(cast, matrix.to(at::kDouble));
+}
+
 TEST_P(Fp8, GemmsAreThoseOfTheRoundedFactors) {
   for (const auto [rows, in] : kShapes) {
     const Fp8Scales scales = scales_for(8, 1, 8);
     Weight weight = make_weight(random({80, in}, 0.1), Backend::kFused);
     weight.fp8_scales = scales.of(0);
     const at::NoGradGuard no_gradients;
-    const LinearGemms gemms(weight);
+    LinearGemms gemms({weight, {}});
     const Operand x = gemms.input(random({rows, in}));
     const Operand dy = gemms.gradient(random({rows, 80}));
-    const at::Tensor w = meant(Operand::of(weight.value, scales.of(0), Role::kWeight));
+    const at::Tensor w = meant(Operand::of(weight.value, {scales.of(0)}, Role::kWeight));
     const at::Tensor bias = random({80});
     const at::Tensor residual = random({rows, 80});
     expect_all_close({gemms.forward(x, bias, residual), gemms.backward(x, dy), weight.gradient},

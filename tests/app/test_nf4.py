@@ -1,0 +1,83 @@
+"""NF4 against bitsandbytes."""
+
+import pytest
+import torch
+from adapters import dequantized, load_in_nf4, save_in_nf4, with_values_of
+from published import assert_same_logits, edit_json, load, load_adapter
+from safetensors.torch import load_file
+from support import sets
+from transformers import AutoConfig, AutoModelForCausalLM
+
+pytest.importorskip("bitsandbytes")
+
+
+def train(project, base, *more, **settings):
+    settings = {"model.pretrained": str(base), "lora.rank": 4, "train.steps": 10} | settings
+    project.run("run", "a.toml", *sets(settings), *more)
+    return project.run_dir / "model"
+
+
+def assert_equal_values(project, model, quantized):
+    project.run("export", model, "--out=merged", "--dtype=fp32")
+    found = load(project.path / "merged")
+    for name, expected in dequantized(quantized).items():
+        values = found.get_parameter(name).data
+        values = values.T if found.config.model_type == "gpt2" else values
+        # All that may differ is the last bit of the mean of the absmaxes.
+        torch.testing.assert_close(values, expected, rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama3", "large"])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_our_values_are_theirs(project, published, kind, device):
+    base = published("smollm2" if kind == "large" else kind)
+    if kind == "large":  # several nested blocks, and more than is quantized at once
+        config = AutoConfig.from_pretrained(base, intermediate_size=140_000, num_hidden_layers=1)
+        torch.manual_seed(1)
+        AutoModelForCausalLM.from_config(config).save_pretrained(project.path / "large")
+        for file in base.glob("tokenizer*"):
+            project.write(f"large/{file.name}", file.read_bytes())
+        base = project.path / "large"
+    settings = {"model.quantize": "nf4", "train.batch_size": 1, "evaluate.sample_tokens": 0}
+    ours = train(project, base, "--lr=0", **settings | {"train.steps": 1})
+    assert_equal_values(project, ours, load_in_nf4(base, device))
+
+
+def test_an_adapter_is_merged_into_the_base_that_it_was_trained_on(project, published):
+    base = published("smollm2")
+    ours = train(project, base, **{"model.quantize": "nf4"})
+    theirs = load_adapter(ours, with_values_of(load_in_nf4(base), base))
+    assert_same_logits(ours, theirs)
+    project.run("export", ours, "--out=merged")
+    assert_same_logits(project.path / "merged", theirs)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("gpt2", {}),
+        ("smollm2", {"bnb_4bit_use_double_quant": False}),
+        ("smollm2", {"bnb_4bit_quant_storage": torch.bfloat16}),
+        ("llama3", {"llm_int8_skip_modules": ["lm_head", "k_proj", "model.layers.1.mlp"]}),
+    ],
+)
+def test_folders_that_they_have_quantized(project, published, kind, options):
+    folder = project.path / "quantized"
+    theirs = save_in_nf4(published(kind), folder, **options)
+    plain = with_values_of(theirs, published(kind))
+    assert_same_logits(folder, plain)
+    assert_equal_values(project, folder, theirs)
+    assert "quantization_config" not in (project.path / "merged/config.json").read_text()
+    ours = train(project, folder)
+    assert_same_logits(ours, load_adapter(ours, plain))
+    assert all("lora_" in name for name in load_file(ours / "adapter_model.safetensors"))
+
+
+def test_other_quantizations_are_refused(project, published):
+    folder = project.path / "quantized"
+    save_in_nf4(published("smollm2"), folder)
+    edit_json(
+        folder / "config.json",
+        lambda config: config["quantization_config"].update(bnb_4bit_quant_type="fp4"),
+    )
+    assert "only bitsandbytes' 4-bit NF4" in project.refused("generate", folder)
