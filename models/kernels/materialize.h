@@ -8,8 +8,10 @@ namespace trainyard::kernels {
 
 constexpr std::int64_t kNf4Block = 64;            // values that share an absmax
 constexpr std::int64_t kNf4NestedBlock = 256;     // absmaxes that share a scale
-constexpr std::int64_t kMostFoldedRank = 64;      // above it, separate GEMMs are faster
 constexpr std::int64_t kMaterializeMultiple = 8;  // of the columns
+
+// Above 128, the adapter's own GEMMs are the better place for its work.
+constexpr bool is_foldable_rank(std::int64_t rank) { return rank % 4 == 0 && rank <= 128; }
 
 // As in ops::Nf4.
 struct Nf4Matrix {
@@ -31,6 +33,9 @@ struct LowRankUpdate {
   std::int64_t rank = 0;
   float scale = 0;
 };
+
+// An update needs a 16-bit type, and Ampere or later.
+bool can_fold(Type type);
 
 void fold(Launch launch, Extent extent, const void* weight, LowRankUpdate update, void* out);
 void dequantize(Launch launch, Extent extent, Nf4Matrix weight, LowRankUpdate update, void* out);

@@ -27,6 +27,7 @@ void bias_gelu_forward(Launch, Extent, const void*, const void*, Output) { absen
 void bias_gelu_backward(Launch, Extent, const void*, const void*, const void*, Output, ColumnSum) {
   absent();
 }
+bool can_fold(Type) { return false; }
 void cast(Launch, Extent, const void*, Output, ColumnSum) { absent(); }
 void column_sum(Launch, Extent, const void*, ColumnSum) { absent(); }
 void cross_entropy(Launch, Extent, std::int64_t, void*, const std::int32_t*, const float*, float*) {

@@ -84,10 +84,11 @@ void write_rows(const Nf4& stored, const kernels::LowRankUpdate& update, const a
 void write_rows(const at::Tensor& stored, const kernels::LowRankUpdate& update,
                 const at::Tensor& out) {
   const Span span(update.rank > 0 ? "fold adapter" : "upcast", {stored, out});
-  const bool is_ready = update.rank > 0 && stored.dtype() == out.dtype();
-  const at::Tensor weight = is_ready ? stored : out.copy_(stored);
-  if (update.rank > 0)
-    kernels::fold(launch_for(out), extent_of(out), pointer(weight), update, pointer(out));
+  if (update.rank > 0) {
+    kernels::fold(launch_for(out), extent_of(out), pointer(stored), update, pointer(out));
+  } else {
+    out.copy_(stored);
+  }
 }
 
 }  // namespace
@@ -98,9 +99,10 @@ at::Tensor compressed_gemm(const at::Tensor& x, const Weight& weight) {
 
 bool can_fold(const Projection& projection) {
   const Adapter& adapter = projection.adapter;
-  return adapter.defined() && adapter.dropout.rate == 0 &&
-         adapter.rank() <= kernels::kMostFoldedRank && fits_kernel(projection.weight.value) &&
-         !projection.weight.fp8_scales.defined();
+  const Weight& weight = projection.weight;
+  return adapter.defined() && adapter.dropout.rate == 0 && !weight.fp8_scales.defined() &&
+         kernels::is_foldable_rank(adapter.rank()) && fits_kernel(weight.value) &&
+         weight.value.is_cuda() && kernels::can_fold(launch_for(weight.value).type);
 }
 
 at::Tensor materialize(const Projection& projection) {

@@ -38,7 +38,8 @@ MemoryEstimate::MemoryEstimate(models::ModelSpec spec, const models::Placement& 
 
 bool MemoryEstimate::folds_adapters() const {
   return spec_.lora && placement_.backend == ops::Backend::kFused && !placement_.fp8 &&
-         spec_.lora->dropout == 0 && spec_.lora->rank <= kernels::kMostFoldedRank;
+         spec_.lora->dropout == 0 && placement_.precision != at::kFloat &&
+         kernels::is_foldable_rank(spec_.lora->rank);
 }
 
 double MemoryEstimate::state_bytes(bool sharded) const {

@@ -130,7 +130,9 @@ def load(folder):
 
 
 def base_of(adapter):
-    return Path(json.loads((adapter / "adapter_config.json").read_text())["base_model_name_or_path"])
+    return Path(
+        json.loads((adapter / "adapter_config.json").read_text())["base_model_name_or_path"]
+    )
 
 
 def load_adapter(folder, base=None):

@@ -137,14 +137,18 @@ def test_with_a_document_mask_each_document_is_a_sequence_of_its_own(project, fo
     model = load(setup.start / "model")
 
     def each_document_alone(inputs):
-        parts = [row.tensor_split(((row[:-1] == EOS).nonzero()[:, 0] + 1).tolist()) for row in inputs]
+        parts = [
+            row.tensor_split(((row[:-1] == EOS).nonzero()[:, 0] + 1).tolist()) for row in inputs
+        ]
         logits = [torch.cat([model(part[None]).logits[0] for part in row]) for row in parts]
         return SimpleNamespace(logits=torch.stack(logits))
 
     each_document_alone.zero_grad = model.zero_grad
     assert setup.train.count(EOS) > len(setup.train) / CONTEXT / 2
     first = logged(setup.start)[0]
-    assert first["train.loss"] == pytest.approx(backward(each_document_alone, setup.train, 0), abs=1e-5)
+    assert first["train.loss"] == pytest.approx(
+        backward(each_document_alone, setup.train, 0), abs=1e-5
+    )
     norm = torch.cat([one.grad.flatten() for one in model.parameters()]).norm()
     assert first["train.grad_norm"] == pytest.approx(norm.item(), rel=1e-4)
     assert first["train.loss"] != pytest.approx(backward(model, setup.train, 0), abs=1e-3)

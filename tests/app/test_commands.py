@@ -154,9 +154,9 @@ def test_bench_reports_consistent_figures(project):
     "config", sorted(ROOT.glob("configs/**/*.toml")), ids=lambda path: path.stem
 )
 def test_shipped_configs_load(project, config):
-    if config.stem == "finetune":
+    if config.stem in ("finetune", "lora"):
         env = {"HF_HUB_CACHE": str(project.path)}
-        assert "gpt2: does not exist" in project.refused("bench", config, "--dry-run", env=env)
+        assert "it is not in the cache" in project.refused("bench", config, "--dry-run", env=env)
     else:
         assert project.json("bench", config, "--dry-run")["parameters"] > 1e6
 

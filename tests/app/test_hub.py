@@ -185,7 +185,14 @@ def test_a_name_serves_as_pretrained_and_for_evaluate(hub, project):
 
 
 def test_an_adapter_names_its_base_on_the_hub(hub):
-    hub.project.run("train", "a.toml", "--steps=2", "--set=model.pretrained=org/tiny", "--set=lora.rank=2", env=hub.env)
+    hub.project.run(
+        "train",
+        "a.toml",
+        "--steps=2",
+        "--set=model.pretrained=org/tiny",
+        "--set=lora.rank=2",
+        env=hub.env,
+    )
     config = json.loads((hub.project.run_dir / "model/adapter_config.json").read_text())
     assert (config["base_model_name_or_path"], config["revision"]) == ("org/tiny", COMMIT)
     expected = hub.generate("runs/a").stdout

@@ -40,7 +40,9 @@ def test_logits_gradients_and_twenty_steps(project, folder_of, name, device):
     assert_same_first_gradients(setup, 1e-4)
     assert_same_twenty_steps(setup, least_gain=None)
     ours = project.path / "runs/twenty/model"
-    before, after = (summary(run)["metrics"]["validation.loss"] for run in (setup.start, ours.parent))
+    before, after = (
+        summary(run)["metrics"]["validation.loss"] for run in (setup.start, ours.parent)
+    )
     assert after < before - 0.02
     assert_same_logits(ours)
     project.run("export", ours, "--out=merged")
@@ -188,7 +190,10 @@ lora.alpha = [4, 32]
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"lora.targets": ["q_prj"]}, "none of this model's matrices in the blocks, which are down"),
+        (
+            {"lora.targets": ["q_prj"]},
+            "none of this model's matrices in the blocks, which are down",
+        ),
         ({"lora.targets": ["lm_head"]}, "lora.targets"),
         ({"lora.targets": []}, "not empty"),
         ({"lora.also_train": ["o_proj"]}, "embeddings, head and norms"),

@@ -23,8 +23,11 @@ def assert_equal_values(project, model, quantized):
     for name, expected in dequantized(quantized).items():
         values = found.get_parameter(name).data
         values = values.T if found.config.model_type == "gpt2" else values
-        # All that may differ is the last bit of the mean of the absmaxes.
-        torch.testing.assert_close(values, expected, rtol=1e-6, atol=0)
+        # The last bit of their mean of the absmaxes depends on the device, and can tip one block in
+        # some 50,000 to the next code. A smaller matrix has no such allowance.
+        differs = ~values.isclose(expected, rtol=1e-6, atol=0)
+        assert differs.reshape(-1, 64).any(1).sum() <= values.numel() // 64 // 10_000, name
+        torch.testing.assert_close(values, expected, rtol=1e-2, atol=0)
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama3", "large"])

@@ -28,7 +28,8 @@ class FusedAdapters : public OpTest {
     for (std::size_t part = 0; part < first_rows.size(); ++part)
       projection.adapter.parts.push_back(
           {first_rows[part], trained[part + 1], first_rows[part] + 7});
-    projection.adapter.folds = way == Way::kFolded && can_fold(projection);
+    projection.adapter.folds =
+        backend == Backend::kFused && way == Way::kFolded && can_fold(projection);
     return projection;
   }
 };
@@ -36,7 +37,7 @@ TRAINYARD_TEST_ON(gpu_placements(), FusedAdapters);
 
 // Tokens, width, a layer's rows, and the rank.
 constexpr std::array<std::array<std::int64_t, 4>, 4> kAdapted{
-    {{33, 45, 21, 3}, {1, 8, 32, 1}, {130, 72, 224, 16}, {1031, 384, 96, 8}}};
+    {{33, 45, 21, 3}, {1, 64, 32, 12}, {130, 72, 224, 16}, {1031, 384, 96, 8}}};
 
 TEST_P(FusedAdapters, OnSomeLayersOfAStack) {
   for (const auto [tokens, width, rows, rank] : kAdapted) {

@@ -1,5 +1,6 @@
 #include "models/ops/materialize.h"
 
+#include "models/ops/kernel_arguments.h"
 #include "tests/models/ops/op_test.h"
 
 namespace trainyard::ops {
@@ -41,8 +42,9 @@ TEST_P(FusedMaterialize, DequantizesBitForBit) {
 
 // Three stacked layers, of which the middle one has no adapter.
 TEST_P(FusedMaterialize, FoldsAdaptersIntoTheirOwnRows) {
+  if (!kernels::can_fold(launch_for(random({1})).type)) GTEST_SKIP() << "needs 16 bits on Ampere";
   for (const auto [rows, columns] : std::span(kMatrices).first(4)) {
-    for (const std::int64_t rank : {1, 5, 16, 64}) {
+    for (const std::int64_t rank : {4, 16, 20, 128}) {
       const at::Tensor stack = random({3 * rows, columns});
       const Nf4 first = in_nf4(stack.slice(0, 0, rows), true);
       const at::Tensor a = random({2 * rank, columns}, 0.3);
@@ -68,8 +70,8 @@ TRAINYARD_TEST_ON(testing::Values(on_gpu(at::kBFloat16)), Dithering);
 
 TEST_P(Dithering, KeepsAnUpdateFarBelowTheRoundingStep) {
   const at::Tensor weight = random({512, 1024}).sign() + random({512, 1024}, 0.1);
-  const at::Tensor a = random({1, 1024}).sign();
-  const at::Tensor b = random({512, 1}).sign();
+  const at::Tensor a = random({4, 1024}).sign() / 2;
+  const at::Tensor b = random({512, 4}).sign();
   const auto change = [&](double scale) {
     const Adapter adapter{.a = {a, {}}, .parts = {{0, {b, {}}}}, .scale = scale, .folds = true};
     return materialize({{weight, {}}, {}, adapter}).to(at::kDouble) - weight;
