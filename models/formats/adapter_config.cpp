@@ -15,7 +15,7 @@ using Json = nlohmann::json;
 
 constexpr data::StoredFormat kBaseFormat{"trainyard-adapter-base", 1};
 
-void check_is_plain_lora(const ConfigFields& config) {
+void check_is_plain_lora(const ConfigFields& config) try {
   config.require("peft_type", {"LORA"});
   for (const char* option : {"use_dora", "use_qalora", "lora_bias"})
     config.require(option, {false});
@@ -26,6 +26,9 @@ void check_is_plain_lora(const ConfigFields& config) {
     config.forbid(option);
   // The others, such as PiSSA, change the base's weights when peft loads the adapter.
   config.require("init_lora_weights", {true, false, "gaussian", "eva", "orthogonal"});
+} catch (const std::invalid_argument& error) {
+  throw std::invalid_argument(std::string(error.what()) +
+                              ". Merge this adapter with peft's merge_and_unload first");
 }
 
 AdapterBase read_base(const fs::path& folder, const ConfigFields& config) {

@@ -52,6 +52,8 @@ struct StoredModel {
   ModelSpec merged;        // with all adapters merged
   ModelSpec apart;         // with the last one, if there is any, as its `lora`
   bool wants_nf4 = false;  // that adapter was trained on the quantized matrices
+  // Some adapter is merged into NF4 values. Quantizing the sum would round most of it away.
+  bool merges_into_nf4 = false;
 
   [[nodiscard]] ModelSpec for_inference() const;
   // Whether a model of this spec keeps the last adapter as its own, in place of merging it.

@@ -17,6 +17,7 @@ ModelWeights::ModelWeights(const ModelFiles& files)
     quantizes_.push_back(adapter.wants_nf4() && !is_quantized(merged));
     merged.lora.reset();
     const bool changes_all = adapter.wants_nf4() || is_quantized(merged);
+    stored_.merges_into_nf4 |= changes_all;
     for (const std::string& name :
          changes_all ? adapted_matrices(merged, {}) : adapter.lora().matrices)
       merged.frozen_matrices[name] = Storage::kFloat32;

@@ -55,7 +55,9 @@ std::set<std::string> select(const Modules& modules, const std::vector<std::stri
 std::set<std::string> adapted_matrices(const ModelSpec& spec,
                                        const std::vector<std::string>& names) {
   const Modules modules = modules_with(spec, {ParameterRole::kBlockMatrix});
-  if (!names.empty()) return select(modules, names, "matrices in the blocks");
+  const bool is_all =
+      names.empty() || names == std::vector<std::string>{"all-linear"};  // as in peft
+  if (!is_all) return select(modules, names, "matrices in the blocks");
   std::set<std::string> all;
   for (const auto& [module, parameter] : modules) all.insert(parameter);
   return all;

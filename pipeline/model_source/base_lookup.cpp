@@ -16,13 +16,24 @@ namespace fs = std::filesystem;
 
 constexpr int kMostAdapters = 32;  // on top of each other; more must be a circle
 
-// peft stores a path as its user gave it, so a relative one may start from either place.
+// A command opens the same folder several times.
+void log_once(spdlog::level::level_enum level, const std::string& message) {
+  static std::set<std::string> logged;
+  if (logged.insert(message).second) spdlog::log(level, "{}", message);
+}
+
+// peft stores a path as its user gave it, so a relative one may start from several places.
+fs::path start_of(const std::string& name, const fs::path& adapter) {
+  for (const fs::path& start : {adapter, fs::current_path(), adapter.parent_path()})
+    if (fs::exists(start / name)) return start;
+  return fs::current_path();
+}
+
 std::vector<fs::path> places_of(const models::AdapterBase& base, const fs::path& adapter) {
   std::vector<fs::path> places;
   if (fs::exists(base.folder)) places.push_back(base.folder);
   if (base.name.empty()) return places;
-  const fs::path named =
-      resolve_model(fs::exists(adapter / base.name) ? adapter : fs::current_path(), base.name);
+  const fs::path named = resolve_model(start_of(base.name, adapter), base.name);
   const bool has_revision = named.is_relative() && !base.revision.empty();
   places.push_back(has_revision ? fs::path(named.string() + "@" + base.revision) : named);
   return places;
@@ -46,21 +57,40 @@ auto first_that_opens(const std::vector<fs::path>& places, const fs::path& adapt
       shown(adapter), first_problem.value_or("names none"), models::kAdapterConfigFile));
 }
 
-void check_unchanged(const models::ModelFiles& files, const models::AdapterBase& base) {
-  if (base.weights.empty()) return;
+void check_unchanged(const models::ModelFiles& files, const models::AdapterBase& base,
+                     const fs::path& adapter) {
+  if (base.weights.empty()) {
+    log_once(spdlog::level::info,
+             fmt::format("taking {} as the base of {}", shown(files.top()), shown(adapter)));
+    return;
+  }
   if (weights_fingerprint(files) != base.weights) {
     throw std::invalid_argument(
-        fmt::format("the weights of {} have changed since it was trained", shown(files.top())));
+        fmt::format("the weights of {} have changed since it was trained. Restore them, from an "
+                    ".old-N folder if their run was restarted, "
+                    "or delete the adapter's {} to use it on the new ones",
+                    shown(files.top()), models::kAdapterBaseFile));
   }
-  static std::set<fs::path> warned_of;
-  if (config_fingerprint(files) != base.config && warned_of.insert(files.base).second) {
-    spdlog::warn("{} has changed since an adapter was trained on it",
-                 shown(files.base / models::kConfigFile));
+  if (config_fingerprint(files) != base.config) {
+    log_once(spdlog::level::warn, shown(files.base / models::kConfigFile) +
+                                      " has changed since an adapter was trained on it");
   }
 }
 
+// Whether the weights have that adapter merged already cannot be told.
+void warn_of_unused_adapter(const fs::path& folder) {
+  if (!fs::exists(folder / models::kAdapterConfigFile)) return;
+  log_once(spdlog::level::warn,
+           shown(folder) +
+               " holds a whole model, so the adapter beside it is not applied; to apply it, move "
+               "the adapter_* files to a folder of their own");
+}
+
 models::ModelFiles files_beneath(const fs::path& folder, const fs::path& also_try, int depth) {
-  if (!models::is_adapter_folder(folder)) return {folder};
+  if (!models::is_adapter_folder(folder)) {
+    warn_of_unused_adapter(folder);
+    return {folder};
+  }
   if (depth == kMostAdapters) throw std::invalid_argument("the adapters name each other");
   const models::AdapterBase base = models::AdapterConfig::read(folder).base;
   std::vector<fs::path> places = places_of(base, folder);
@@ -69,7 +99,7 @@ models::ModelFiles files_beneath(const fs::path& folder, const fs::path& also_tr
     const fs::path found = find_model(place).path();
     if (fs::equivalent(found, folder)) throw std::invalid_argument("it names itself");
     models::ModelFiles beneath = files_beneath(found, {}, depth + 1);
-    check_unchanged(beneath, base);
+    check_unchanged(beneath, base, folder);
     return beneath;
   });
   files.adapters.push_back(folder);

@@ -45,9 +45,17 @@ models::ModelSpec trained_spec(const Config& config, const models::StoredModel& 
       *settings.dropout, selected_by(settings.targets, models::adapted_matrices, spec),
       selected_by(settings.also_train, models::also_trained, spec)};
   spec.lora = lora;
-  if (stored.continues_in(spec)) spec.frozen_matrices = stored.apart.frozen_matrices;
+  const bool continues = stored.continues_in(spec);
+  const bool asks_for_nf4 = *config.model.quantize == "nf4";
+  if (asks_for_nf4 && !continues && stored.merges_into_nf4) {
+    config.model.quantize.refuse(
+        "the pretrained adapter was trained on NF4, so merging it and quantizing again would round "
+        "away what it has learned. Give [lora] its rank and modules to continue it, or remove this "
+        "setting");
+  }
+  if (continues) spec.frozen_matrices = stored.apart.frozen_matrices;
   for (const std::string& name : lora.also_trained) spec.frozen_matrices.erase(name);
-  if (*config.model.quantize == "nf4") models::quantize_blocks(spec);
+  if (asks_for_nf4 || (continues && stored.wants_nf4)) models::quantize_blocks(spec);
   return spec;
 }
 

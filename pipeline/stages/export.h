@@ -21,6 +21,8 @@ class Export {
   void run() const;
 
  private:
+  [[noreturn]] void refuse(const std::string& problem) const;
+  void check_place() const;
   void examine_out();
 
   HeldFolder held_;
@@ -29,7 +31,8 @@ class Export {
   models::StoredModel stored_;
   std::filesystem::path out_;
   models::Storage type_;
-  Json source_;  // all that decides the result
+  Json source_;           // all that decides the result
+  std::string replaces_;  // the model of an earlier export
   bool is_up_to_date_ = false;
 };
 

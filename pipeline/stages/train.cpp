@@ -83,7 +83,9 @@ std::string describe_adapters(const models::LanguageModel& model) {
 std::optional<models::AdapterBase> settle_base(const Config& config, const TrainingRequest& request,
                                                const models::ModelSpec& spec) {
   const models::ModelFiles& start = request.start;
-  const bool continues = !start.adapters.empty() && models::inspect_model(start).continues_in(spec);
+  const models::StoredModel stored =
+      start.adapters.empty() ? models::StoredModel() : models::inspect_model(start);
+  const bool continues = stored.continues_in(spec);
   if (!request.resumes && !start.adapters.empty()) {
     spdlog::info("train: {} the adapter {}, as {}", continues ? "continuing" : "first merging",
                  shown(start.top()),
@@ -93,6 +95,11 @@ std::optional<models::AdapterBase> settle_base(const Config& config, const Train
   }
   if (!spec.lora) return std::nullopt;
   const models::ModelFiles base = continues ? start.without_top() : start;
+  if (!request.resumes && !base.adapters.empty()) {
+    spdlog::warn(
+        "the new adapter's base is another adapter, which peft would leave out without a word; "
+        "for use outside Trainyard, `trainyard export` the result");
+  }
   if (is_checkpoint(base.top())) {
     spdlog::warn(
         "the adapter will always need its base {}, a checkpoint that its run may delete or "
@@ -100,7 +107,7 @@ std::optional<models::AdapterBase> settle_base(const Config& config, const Train
         "`trainyard export` makes a copy to train on",
         shown(base.top()));
   }
-  return describe_base(base, *config.model.quantize == "nf4");
+  return describe_base(base, *config.model.quantize == "nf4" || (continues && stored.wants_nf4));
 }
 
 void announce(Experiment& experiment, const distributed::Machine& machine,

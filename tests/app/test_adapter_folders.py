@@ -54,7 +54,7 @@ def test_an_adapter_with_a_larger_vocabulary(project, base):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"use_dora": True}, "use_dora"),
+        ({"use_dora": True}, "use_dora must be one of [false], but is true. Merge this adapter"),
         ({"rank_pattern": {"q_proj": 2}}, "rank_pattern"),
         ({"alpha_pattern": {"q_proj": 2}}, "alpha_pattern"),
         ({"target_parameters": ["mlp.experts"]}, "target_parameters"),
@@ -94,6 +94,23 @@ def test_a_base_is_found_after_a_move(project, base, tmp_path_factory):
     rewind(project.run_dir, 10)
     project.run("run", *TRAIN, "--set=model.pretrained=elsewhere")
     assert_same_run(project.run_dir, together.run_dir)
+
+
+def test_a_relative_base_beside_pefts_adapter(project, base):
+    (project.path / "models").mkdir()
+    adapter = save_adapter(base, project.path / "models/adapter")
+    expected = project.json("generate", adapter, *GREEDY)
+    base.rename(project.path / "models/base")
+    edit_json(adapter / "adapter_config.json", lambda c: c.update(base_model_name_or_path="base"))
+    assert project.json("generate", adapter, *GREEDY) == expected
+    log = project.run("generate", adapter, *GREEDY).stderr
+    assert log.count("taking models/base as the base of models/adapter") == 1
+
+
+def test_an_adapter_beside_whole_weights_is_not_ignored_silently(project, base):
+    for file in save_adapter(base, project.path / "adapter").glob("adapter_*"):
+        shutil.copy(file, base)
+    assert "adapter beside it is not applied" in project.run("generate", "base", *GREEDY).stderr
 
 
 def test_a_changed_base_is_noticed(project, base):
@@ -151,6 +168,26 @@ def test_an_export_replaces_only_its_own(project, base):
     assert "README.md, which a new export would delete" in project.refused(*command)
     assert "something other than an export" in project.refused("export", "base", "--out=corpus")
     assert "what this export reads" in project.refused("export", "base", "--out=base")
+
+
+def test_an_export_keeps_edits(project, base):
+    command = ["export", "base", "--out=out"]
+    project.run(*command)
+    assert "replacing the earlier export of base" in project.run(*command, "--dtype=bf16").stderr
+    edit_json(project.path / "out/config.json", lambda c: c.update(max_position_embeddings=999))
+    before = snapshot(project.path)
+    assert project.json(*command, "--dtype=bf16")["up_to_date"]
+    assert "config.json was edited" in project.refused(*command, "--dtype=fp16")
+    assert snapshot(project.path) == before
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [(".", "working directory"), ("a.toml/deep/out", "a.toml is a file"), ("link", "nowhere")],
+)
+def test_places_where_no_export_can_go(project, base, out, message):
+    (project.path / "link").symlink_to("gone")
+    assert message in project.refused("export", "base", f"--out={out}")
 
 
 def test_fp16_that_would_overflow(project, base):

@@ -138,6 +138,7 @@ def test_dropout_changes_training_alone(project, published):
         ({"alpha": 20}, "continuing the adapter"),
         ({"rank": 5}, "first merging the adapter"),
         ({"targets": ["q_proj"]}, "first merging the adapter"),
+        ({"targets": ["all-linear"]}, "continuing the adapter"),
         ({"rank": 0}, "first merging the adapter"),
     ],
 )

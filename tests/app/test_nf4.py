@@ -5,7 +5,7 @@ import torch
 from adapters import dequantized, load_in_nf4, save_in_nf4, with_values_of
 from published import assert_same_logits, edit_json, load, load_adapter
 from safetensors.torch import load_file
-from support import sets
+from support import sets, summary
 from transformers import AutoConfig, AutoModelForCausalLM
 
 pytest.importorskip("bitsandbytes")
@@ -53,6 +53,22 @@ def test_an_adapter_is_merged_into_the_base_that_it_was_trained_on(project, publ
     assert_same_logits(ours, theirs)
     project.run("export", ours, "--out=merged")
     assert_same_logits(project.path / "merged", theirs)
+
+
+def test_going_on_from_an_adapter_keeps_what_it_has_learned(project, published):
+    base = published("smollm2")
+    train(project, base, **{"model.quantize": "nf4"})
+    learned = summary(project.run_dir)["metrics"]["validation.loss"]
+    for name, rank in {"continued": 4, "merged": 8}.items():
+        train(project, "runs/a", f"--name={name}", "--lr=0", **{"lora.rank": rank})
+        metrics = summary(project.path / "runs" / name)["metrics"]
+        assert metrics["validation.loss"] == pytest.approx(learned, rel=1e-6)
+    other = ["run", "a.toml", *sets({"model.quantize": "nf4", "lora.rank": 8, "train.steps": 10})]
+    assert "would round away" in project.refused(
+        *other, "--name=b", "--set=model.pretrained=runs/a"
+    )
+    assert "lora.rank" in project.refused(*other, f"--set=model.pretrained={base}")
+    project.run(*other, f"--set=model.pretrained={base}", "--restart")
 
 
 @pytest.mark.parametrize(
