@@ -13,11 +13,16 @@ namespace {
 
 static_assert(data::kNoTarget == ops::kMasked);
 
-// These lie one after the other, and all but the last have a value for each token.
-enum Field : std::uint8_t { kTokens, kPositions, kKeys, kTargets, kOrder, kInverseOrder, kOffsets };
+// These have a value for each token, and lie one after the other. The segments' offsets follow.
+enum Field : std::uint8_t { kTokens, kPositions, kKeys, kTargets, kOrder, kInverseOrder, kFields };
+
+// Where each token has a target the orders are left out, as the copy holds up a small model's step.
+std::int64_t offsets_start(const BatchShape& shape) {
+  return (shape.targets == shape.tokens ? kOrder : kFields) * shape.tokens;
+}
 
 std::int64_t values_for(const BatchShape& shape) {
-  return (kOffsets * shape.tokens) + shape.segments + 1;
+  return offsets_start(shape) + shape.segments + 1;
 }
 
 // A packed batch while it is being written, on the host.
@@ -67,7 +72,7 @@ class Writer {
                 "a segment of ", length, " tokens does not fit the batch's shape");
     used_ += length;
     lengths_.push_back(length);
-    field(kOffsets)[lengths_.size()] = static_cast<std::int32_t>(used_);
+    memory_[offsets_start(shape_) + std::ssize(lengths_)] = static_cast<std::int32_t>(used_);
   }
 
   std::int32_t* memory_;
@@ -91,7 +96,8 @@ BatchShape BatchShape::padded(const data::Footprint& room, bool ragged) {
 }
 
 PackedBatch::PackedBatch(const BatchShape& largest, at::Device device)
-    : memory_(at::empty({values_for(largest)}, at::dtype(at::kInt).device(device))) {}
+    : memory_(at::empty({(kFields * largest.tokens) + largest.segments + 1},
+                        at::dtype(at::kInt).device(device))) {}
 
 PackedBatch PackedBatch::of(const data::Batch& batch, std::int64_t context, at::Device device) {
   const BatchShape shape = BatchShape::exact(data::footprint_of(batch), context);
@@ -108,7 +114,8 @@ void PackedBatch::reshape(const BatchShape& shape) {
   };
   inputs_ = {.tokens = view(kTokens, shape.tokens),
              .positions = view(kPositions, shape.tokens),
-             .segments = {view(kOffsets, shape.segments + 1), shape.longest, shape.ragged},
+             .segments = {memory_.narrow(0, offsets_start(shape), shape.segments + 1),
+                          shape.longest, shape.ragged},
              .dropout_keys = view(kKeys, shape.tokens)};
   targets_ = {view(kTargets, shape.targets)};
   if (shape.targets == shape.tokens) return;
