@@ -17,12 +17,25 @@ def train(project, base, *more, **settings):
     return project.run_dir / "model"
 
 
-def assert_equal_values(project, model, quantized):
+def ties_of(matrix):
+    """The weights that lie halfway between two levels, to the last two bits of fp32."""
+    from bitsandbytes.functional import get_4bit_type
+
+    levels, blocks = get_4bit_type("nf4", device="cpu").double(), matrix.double().reshape(-1, 64)
+    scaled = (blocks / blocks.abs().amax(1, keepdim=True)).reshape(matrix.shape)
+    halfway = (levels[1:] + levels[:-1]) / 2
+    return sum(scaled.isclose(point, rtol=2**-21, atol=0) for point in halfway) > 0
+
+
+def assert_equal_values(project, model, quantized, source=None):
+    """With a source, its ties are left out."""
     project.run("export", model, "--out=merged", "--dtype=fp32")
     found = load(project.path / "merged")
+    as_linear = torch.t if found.config.model_type == "gpt2" else torch.clone
     for name, expected in dequantized(quantized).items():
-        values = found.get_parameter(name).data
-        values = values.T if found.config.model_type == "gpt2" else values
+        values = as_linear(found.get_parameter(name).data)
+        if source:
+            values = values.where(~ties_of(as_linear(source.get_parameter(name).data)), expected)
         # The last bit of their mean of the absmaxes depends on the device, and can tip one block in
         # some 50,000 to the next code. A smaller matrix has no such allowance.
         differs = ~values.isclose(expected, rtol=1e-6, atol=0)
@@ -43,7 +56,9 @@ def test_our_values_are_theirs(project, published, kind, device):
         base = project.path / "large"
     settings = {"model.quantize": "nf4", "train.batch_size": 1, "evaluate.sample_tokens": 0}
     ours = train(project, base, "--lr=0", **settings | {"train.steps": 1})
-    assert_equal_values(project, ours, load_in_nf4(base, device))
+    # Their CUDA kernel divides by an approximate reciprocal, so there a tie can go either way.
+    source = load(base) if device == "cuda" else None
+    assert_equal_values(project, ours, load_in_nf4(base, device), source)
 
 
 def test_an_adapter_is_merged_into_the_base_that_it_was_trained_on(project, published):
