@@ -13,6 +13,7 @@ add_executable(trainyard
   commands/init.cpp
   commands/nightly.cpp
   commands/prepare.cpp
+  commands/preview.cpp
   commands/report.cpp
   commands/run.cpp
   commands/settings.cpp

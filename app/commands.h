@@ -18,6 +18,7 @@ Command generate_command();
 Command init_command();
 Command nightly_command();
 Command prepare_command();
+Command preview_command();
 Command report_command();
 Command run_command();
 Command settings_command();

@@ -2,12 +2,24 @@ add_library(trainyard_data
   batch.cpp
   cache.cpp
   chat/chat_template.cpp
+  chat/dialect.cpp
   chat/example_encoder.cpp
-  chat/jinja/builtins.cpp
   chat/jinja/expressions.cpp
+  chat/jinja/filters.cpp
+  chat/jinja/functions.cpp
   chat/jinja/lexer.cpp
+  chat/jinja/methods.cpp
+  chat/jinja/operators.cpp
+  chat/jinja/printing.cpp
+  chat/jinja/scopes.cpp
   chat/jinja/template.cpp
+  chat/jinja/text.cpp
   chat/jinja/values.cpp
+  chat/omissions.cpp
+  chat/responses.cpp
+  chat/token_offsets.cpp
+  corpus/chat_records.cpp
+  corpus/layouts.cpp
   corpus/corpus.cpp
   corpus/csv_header.cpp
   corpus/csv_records.cpp
@@ -31,6 +43,7 @@ add_library(trainyard_data
   hub/repository.cpp
   loader.cpp
   sample_order.cpp
+  shards/example_tally.cpp
   shards/shard_file.cpp
   shards/stream_writer.cpp
   shards/token_stream.cpp
@@ -58,6 +71,7 @@ add_library(trainyard_data
   tokenizer/sentencepiece_fields.cpp
   tokenizer/tokenizer.cpp
   tokenizer/tokenizer_files.cpp
+  tokenizer/tokenizer_options.cpp
   tokenizer/training.cpp
   tokenizer/word_cache.cpp
   tokenizer/word_cutter.cpp)
@@ -70,8 +84,9 @@ target_compile_options(trainyard_data PRIVATE $<$<CONFIG:Release>:-O2>)  # -O3 o
 target_precompile_headers(trainyard_data PRIVATE ${trainyard_light_headers})
 
 if(TARGET Arrow::Parquet)
-  add_library(trainyard_parquet MODULE corpus/parquet_module.cpp)
-  target_link_libraries(trainyard_parquet PRIVATE Arrow::Parquet nlohmann_json::nlohmann_json)
+  add_library(trainyard_parquet MODULE corpus/parquet_module.cpp text/json_text.cpp)
+  target_link_libraries(trainyard_parquet PRIVATE Arrow::Parquet nlohmann_json::nlohmann_json
+    fmt::fmt)
   target_compile_options(trainyard_parquet PRIVATE $<$<CONFIG:Release>:-O1>)
   set_target_properties(trainyard_parquet PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   add_dependencies(trainyard_data trainyard_parquet)

@@ -1,5 +1,6 @@
 #include "data/cache.h"
 
+#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
 #include "data/chat/example_encoder.h"
@@ -23,9 +24,10 @@ std::string tokenizer_entry(Corpus& corpus, const TokenizerRecipe& recipe) {
 std::string tokens_entry(Corpus& corpus, Split split, const Tokenizer& tokenizer) {
   std::string recipe =
       fmt::format("{} {} {}", kShardVersion, corpus.fingerprint(split), tokenizer.fingerprint());
-  if (const std::optional<ExampleFormat>& format = corpus.example_format()) {
-    const Conventions conventions = for_fine_tuning(tokenizer, *format).conventions();
-    recipe += fmt::format(" {} {} {}", conventions.begin, fmt::join(conventions.stops, ","),
+  if (corpus.example_format()) {
+    const Conventions& conventions = tokenizer.conventions();
+    recipe += fmt::format(" {} {} {} {} {}", kExampleEncoding, special_tokens_of(tokenizer),
+                          conventions.begin, fmt::join(conventions.stops, ","),
                           conventions.chat_template);
   } else if (!tokenizer.keeps_pieces_apart()) {
     recipe += " joined";
@@ -100,6 +102,20 @@ std::optional<TokenStream> Cache::find_tokens(Corpus& corpus, Split split,
   } catch (const DamagedFile&) {
     return std::nullopt;
   }
+}
+
+std::optional<TokenStream> Cache::find_by_hash(Split split, const std::string& hash) const {
+  std::error_code missing;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_, missing)) {
+    if (!entry.path().filename().string().starts_with(name_of(split))) continue;
+    try {
+      if (TokenStream stream(entry.path()); stream.facts().hash == hash && is_intact(stream))
+        return stream;
+    } catch (const std::invalid_argument& damage) {
+      spdlog::debug("passing over {}", damage.what());
+    }
+  }
+  return std::nullopt;
 }
 
 bool Cache::is_intact(const TokenStream& stream) const {

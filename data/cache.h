@@ -20,10 +20,14 @@ class Cache {
                                                         const TokenizerRecipe& recipe) const;
   [[nodiscard]] Tokenizer tokenizer(Corpus& corpus, const TokenizerRecipe& recipe) const;
 
+  // For examples, the tokenizer comes from for_fine_tuning.
   [[nodiscard]] std::optional<TokenStream> find_tokens(Corpus& corpus, Split split,
                                                        const Tokenizer& tokenizer) const;
   [[nodiscard]] TokenStream tokens(Corpus& corpus, Split split, const Tokenizer& tokenizer,
                                    int threads, const BytesDone& progress) const;
+
+  // Whatever it was made from.
+  [[nodiscard]] std::optional<TokenStream> find_by_hash(Split split, const std::string& hash) const;
 
  private:
   [[nodiscard]] bool is_intact(const TokenStream& stream) const;

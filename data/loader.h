@@ -24,6 +24,7 @@ class Dataset {
   // for one that has a weight and no row.
   void weigh(const std::vector<double>& weights);
 
+  [[nodiscard]] bool holds_examples() const { return stream_->holds_examples(); }
   [[nodiscard]] std::int64_t count() const;
   // Of the longest row.
   [[nodiscard]] std::int64_t length() const { return length_; }

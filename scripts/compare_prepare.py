@@ -2,6 +2,7 @@
 
     compare_prepare.py speed corpora/foldoc.txt      against SentencePiece's batch encoder
     compare_prepare.py scaling corpora/foldoc.txt    200 MB against 2 GB
+    compare_prepare.py chats corpora/foldoc.txt      one long chat, and one large example
 
 The text is repeated, each time with its letters exchanged in another way in every tenth line, so
 that new words keep coming. For speed, ours is the whole process with reading, hashing and writing;
@@ -32,6 +33,10 @@ run = { device = "cpu" }
 data = { train = "corpus.txt", validation = "validation.txt", document = "paragraph" }
 model = { layers = 1, width = 16, heads = 1, kv_heads = 1 }
 train.steps = 1
+"""
+CHAT_CONFIG = """\
+model.pretrained = "HuggingFaceTB/SmolLM2-135M-Instruct"
+data = { train = "chat.jsonl", validation = "validation.jsonl" }
 """
 
 
@@ -121,18 +126,44 @@ def scaling(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
     return results
 
 
+def chats(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
+    text = arguments.text.read_text(errors="replace")
+    (folder / "a.toml").write_text(CHAT_CONFIG)
+
+    def write_chat(name: str, contents: list[str]) -> None:
+        turns = zip(itertools.cycle(["user", "assistant"]), contents, strict=False)
+        messages = [{"role": role, "content": content} for role, content in turns]
+        (folder / name).write_text(json.dumps({"messages": messages}))
+
+    def prepare(contents: list[str]) -> dict[str, float]:
+        write_chat("chat.jsonl", contents)
+        caches = (tempfile.mkdtemp(dir=folder) for _ in range(SHORT_RUNS))
+        return median_run(
+            measure(arguments, folder, "prepare", "a.toml", f"--set=data.cache_dir={cache}")
+            for cache in caches
+        )
+
+    write_chat("validation.jsonl", ["Where?", "Here."])
+    results = {
+        f"{count} messages": prepare([text[at * 40 : at * 40 + 400] for at in range(count)])
+        for count in (2, 1_000, 10_000, 100_000)
+    }
+    large = (text * (1 + 10**7 // len(text))).encode()[: 10**7].decode(errors="ignore")
+    return results | {"10 MB": prepare(["Go on.", large])}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("what", choices=["speed", "scaling"])
+    parser.add_argument("what", choices=["speed", "scaling", "chats"])
     parser.add_argument("text", type=Path)
     parser.add_argument("--megabytes", type=int, default=200)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--trainyard", type=os.path.abspath, default=ROOT / "build/trainyard")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        run = speed if arguments.what == "speed" else scaling
+        run = {"speed": speed, "scaling": scaling, "chats": chats}[arguments.what]
         print(json.dumps(run(arguments, Path(folder)), indent=2))
 
 

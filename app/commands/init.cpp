@@ -54,6 +54,7 @@ lr = 3e-3               # larger models need less: about 6e-4 for "small"
 constexpr std::string_view kFineTuningTemplate =
     R"(# `trainyard run experiment.toml` fine-tunes and evaluates. The adapter goes to
 # runs/experiment/model under the working directory; --name gives another folder.
+# `trainyard preview experiment.toml` shows what is trained.
 # `trainyard settings` lists every key. Paths are relative to this file.
 
 [model]
@@ -65,8 +66,7 @@ pretrained = {}
 rank = 16                  # 0 trains all weights
 
 [data]
-train = ["chats.jsonl"]    # replace these samples with your own chats
-messages_field = "messages"
+train = ["chats.jsonl"]    # replace these samples: messages, ShareGPT or Alpaca records
 validation_fraction = 0.1  # or validation = ["held-out.jsonl"]
 
 [train]

@@ -20,7 +20,10 @@ Outcome execute_prepare(const PrepareFlags& flags, const CommonFlags& common) {
   Experiment experiment(config, /*restart=*/false);
   if (common.dry_run) return plan_outcome(describe_plan(experiment, {Stage::kPrepare}, nullptr));
   Preparation& preparation = experiment.preparation();
-  return plain_outcome(preparation.describe(preparation.prepare(experiment.fixed_tokenizer())));
+  const PreparedData data = preparation.prepare(experiment.fixed_tokenizer());
+  const std::int64_t context =
+      preparation.holds_examples() ? experiment.model_spec(data.tokenizer.size()).context : 0;
+  return plain_outcome(preparation.describe(data, context));
 }
 
 }  // namespace

@@ -4,85 +4,80 @@
 
 #include <algorithm>
 #include <stdexcept>
-#include <utility>
+
+#include "data/chat/omissions.h"
+#include "data/chat/token_offsets.h"
+#include "data/text/regex.h"
+#include "data/text/white_space.h"
 
 namespace trainyard::data {
 namespace {
 
-// How many of a text's tokens lie wholly in its `start`, whose end alone may split otherwise.
-std::int64_t count_within(const Tokenizer& tokenizer, std::span<const Token> tokens,
-                          std::string_view start) {
-  const std::vector<Token> alone = tokenizer.encode(start, TextKind::kMarkup);
-  const std::size_t shared = std::ranges::mismatch(tokens, alone).in1 - tokens.begin();
-  const std::size_t bytes_left = tokenizer.decode(std::span(alone).subspan(shared)).size();
-  const auto bytes_up_to = [&](std::size_t end) {
-    return tokenizer.decode(tokens.first(end).subspan(shared)).size();
-  };
-  std::size_t count = shared;
-  while (count < tokens.size() && bytes_up_to(count) < bytes_left &&
-         bytes_up_to(count + 1) <= bytes_left) {
-    ++count;
+const std::string& content_of(const RecordJson& message) {
+  return message["content"].get_ref<const std::string&>();
+}
+
+std::vector<Token> closing_tokens(const Tokenizer& tokenizer) {
+  return tokenizer.encode(TurnFormat::of(ChatTemplate(tokenizer, /*knows_date=*/false)).closing,
+                          TextKind::kMarkup);
+}
+
+Tokenizer stopping_after_turns(const Tokenizer& tokenizer) {
+  if (stops_after_turns(tokenizer)) return tokenizer;
+  std::optional<Token> closer;
+  for (const Token token : closing_tokens(tokenizer)) {
+    if (tokenizer.is_added(token) && !trim(tokenizer.spelling_of(token)).empty()) closer = token;
   }
-  return static_cast<std::int64_t>(count);
+  return closer ? tokenizer.with_stop(*closer) : tokenizer;
 }
 
 }  // namespace
 
 Tokenizer for_fine_tuning(const Tokenizer& tokenizer, const ExampleFormat& format) {
-  const bool adds_bos = tokenizer.adds_bos();
-  if (format.prompt) {
-    return tokenizer.with_chat_template(
-        chat_template_from(*format.prompt, *format.response, adds_bos));
+  if (format.prompt && format.response && !format.is_chat()) {
+    return tokenizer.with_chat_template(chat_template_from(
+        *format.prompt, *format.response, tokenizer.adds_bos_to(format.prompt->source())));
   }
   return tokenizer.conventions().chat_template.empty()
-             ? tokenizer.with_chat_template(default_chat_template(adds_bos))
-             : tokenizer;
+             ? tokenizer.with_chat_template(default_chat_template(tokenizer.adds_bos()))
+             : stopping_after_turns(tokenizer);
+}
+
+bool stops_after_turns(const Tokenizer& tokenizer) {
+  return std::ranges::any_of(closing_tokens(tokenizer),
+                             [&](Token token) { return tokenizer.stops_at(token); });
+}
+
+std::vector<std::string> missing_special_tokens(const Tokenizer& tokenizer) {
+  const TurnFormat format = TurnFormat::of(ChatTemplate(tokenizer, /*knows_date=*/false));
+  std::vector<std::string> missing;
+  Regex(R"(<[^<>\s]+>)")
+      .for_each_match(format.header + format.closing, [&](std::string_view tag, std::string_view) {
+        const std::vector<Token> tokens = tokenizer.encode(tag, TextKind::kMarkup);
+        if (!tokenizer.is_added(tokens.back()) && std::ranges::count(missing, tag) == 0)
+          missing.emplace_back(tag);
+      });
+  return missing;
 }
 
 ExampleEncoder::ExampleEncoder(const Tokenizer& tokenizer, const ExampleFormat& format)
-    : tokenizer_(for_fine_tuning(tokenizer, format)) {
-  if (!format.prompt) chat_.emplace(tokenizer_, /*knows_date=*/false);
-}
-
-// A response is what its message adds to the text that awaited it, so any template will do.
-ExampleEncoder::Rendered ExampleEncoder::render(std::span<const Message> messages) const {
-  Rendered rendered;
-  for (std::size_t turn = 0; turn < messages.size(); ++turn) {
-    if (messages[turn].role != kAssistant) continue;
-    const std::string before = chat_->render(messages.first(turn), /*awaits_response=*/true);
-    std::string after = chat_->render(messages.first(turn + 1), /*awaits_response=*/false);
-    if (!before.starts_with(rendered.text) || !after.starts_with(before)) {
-      throw std::invalid_argument(
-          "the chat template rewrites earlier text when a message is added, so the responses "
-          "cannot be told apart; name another in data.chat_template");
-    }
-    rendered.responses.emplace_back(before.size(), after.size());
-    rendered.text = std::move(after);
-  }
-  return rendered;
-}
-
-// Jinja prints nothing for a misspelled name, or for a role that it has no case for.
-void ExampleEncoder::check_all_are_printed(std::vector<Message> messages,
-                                           const std::string& text) const {
-  for (Message& message : messages) {
-    if (message.role == "system") continue;  // some models have no use for it
-    const std::string content = std::exchange(message.content, "x" + message.content + "x");
-    const bool shows = chat_->render(messages, /*awaits_response=*/false) != text;
-    message.content = content;
-    if (shows) continue;
-    throw std::invalid_argument(fmt::format(
-        R"(the chat template leaves out a message with the role "{}"; fix that, or data.chat_template)",
-        message.role));
-  }
+    : tokenizer_(tokenizer),
+      is_chat_(format.is_chat()),
+      template_(tokenizer_, /*knows_date=*/false),
+      dialect_(template_),
+      turn_format_(TurnFormat::of(template_)) {
+  for (const Token stop : tokenizer_.conventions().stops)
+    stop_names_.push_back(tokenizer_.name_of(stop));
 }
 
 EncodedExample ExampleEncoder::encode_pair(const std::string& prompt,
                                            const std::string& response) const {
   const std::string start =
-      (tokenizer_.adds_bos() ? tokenizer_.name_of(tokenizer_.conventions().begin) : "") + prompt;
+      (tokenizer_.adds_bos_to(prompt) ? tokenizer_.name_of(tokenizer_.conventions().begin) : "") +
+      prompt;
   const std::vector<Token> alone = tokenizer_.encode(start, TextKind::kMarkup);
-  EncodedExample encoded{.tokens = tokenizer_.encode(start + response, TextKind::kMarkup)};
+  EncodedExample encoded{.tokens = tokenizer_.encode(start + response, TextKind::kMarkup),
+                         .response_bytes = std::ssize(response)};
   if (std::ranges::mismatch(alone, encoded.tokens).in1 != alone.end()) {
     encoded.tokens = alone;
     tokenizer_.encode(response, encoded.tokens, TextKind::kContinued);
@@ -92,42 +87,44 @@ EncodedExample ExampleEncoder::encode_pair(const std::string& prompt,
   return encoded;
 }
 
-EncodedExample ExampleEncoder::encode_chat(const std::vector<Message>& messages) const {
-  const Rendered rendered = render(messages);
-  check_all_are_printed(messages, rendered.text);
-  const std::string_view text = rendered.text;
-  const std::string& end_name = tokenizer_.name_of(tokenizer_.eos());
-  EncodedExample encoded{.tokens = tokenizer_.encode(text, TextKind::kMarkup)};
+EncodedExample ExampleEncoder::encode_chat(Example& chat, WordCache* words) const {
+  dialect_.adapt(chat);
+  const jinja::Text text = template_.render(chat, /*awaits_response=*/false);
+  Printed printed = check_printed(text, chat, template_);
+  const std::vector<Response> responses = find_responses(text, chat, turn_format_, stop_names_);
+  chat.messages.clear();
+
+  EncodedExample encoded{.response_bytes = printed.response_bytes,
+                         .warnings = std::move(printed.warnings)};
   std::vector<Token>& tokens = encoded.tokens;
-  encoded.is_target.resize(tokens.size());
-  std::int64_t end = 0;
-  for (const auto& [first_byte, end_byte] : rendered.responses) {
-    const std::int64_t first = count_within(tokenizer_, tokens, text.substr(0, first_byte));
-    end = std::max(first, count_within(tokenizer_, tokens, text.substr(0, end_byte)));
-    // Generation has stopped before what a template puts after the closing token.
-    std::int64_t closed = end;
-    while (closed > first && !tokenizer_.stops_at(tokens[closed - 1])) --closed;
-    if (closed > first) {
-      end = closed;
-    } else if (text.substr(0, end_byte).find(end_name, first_byte) != std::string_view::npos) {
+  tokenizer_.encode(text.bytes, tokens, TextKind::kMarkup, words);
+  std::vector<std::size_t> offsets;
+  for (const Response& response : responses)
+    offsets.insert(offsets.end(), {response.span.begin, response.span.end});
+  const std::vector<std::size_t> counts = tokens_before(tokenizer_, text.bytes, tokens, offsets);
+  for (std::size_t index = 0; index < responses.size(); ++index) {
+    const std::size_t end = counts[(2 * index) + 1];
+    if (responses[index].is_closed && (end == 0 || !tokenizer_.stops_at(tokens[end - 1]))) {
       throw std::invalid_argument(fmt::format(
           R"(the tokenizer spells {} out after a response; make it an added token with "normalized": false in tokenizer.json)",
-          end_name));
+          fmt::join(stop_names_, " or ")));
     }
-    std::fill(encoded.is_target.begin() + first, encoded.is_target.begin() + end, 1);
+    encoded.is_target.resize(counts[2 * index], 0);
+    encoded.is_target.resize(end, 1);
   }
-  tokens.resize(end);
-  encoded.is_target.resize(end);
+  // Generation has stopped before what a template puts after the closing token.
+  tokens.resize(encoded.is_target.size());
   return encoded;
 }
 
-EncodedExample ExampleEncoder::encode(const Example& example) const {
-  const std::vector<Message>& messages = example.messages;
+EncodedExample ExampleEncoder::encode(Example example, WordCache* words) const {
   EncodedExample encoded;
   try {
-    encoded = chat_ ? encode_chat(messages) : encode_pair(messages[0].content, messages[1].content);
+    encoded = is_chat_
+                  ? encode_chat(example, words)
+                  : encode_pair(content_of(example.messages[0]), content_of(example.messages[1]));
   } catch (const std::invalid_argument& error) {
-    throw std::invalid_argument(example.origin + ": " + error.what());
+    throw BadRecord(example.origin + ": " + error.what());
   }
   std::vector<Token>& tokens = encoded.tokens;
   if (tokens.empty() || encoded.is_target.back() == 0 || !tokenizer_.stops_at(tokens.back())) {
@@ -138,8 +135,10 @@ EncodedExample ExampleEncoder::encode(const Example& example) const {
     tokens.insert(tokens.begin(), tokenizer_.conventions().begin);
     encoded.is_target.insert(encoded.is_target.begin(), 0);
   }
-  for (const Message& message : messages) {
-    if (message.role == kAssistant) encoded.response_bytes += std::ssize(message.content);
+  encoded.origin = std::move(example.origin);
+  std::vector<std::string>& warnings = encoded.warnings;
+  for (const std::string& warning : example.warnings) {
+    if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
   }
   return encoded;
 }

@@ -1,42 +1,56 @@
 #pragma once
 
-#include "data/chat/chat_template.h"
+#include "data/chat/dialect.h"
+#include "data/chat/responses.h"
 
 namespace trainyard::data {
+
+// Rises when the same records would give other tokens or masks.
+constexpr int kExampleEncoding = 2;
 
 struct EncodedExample {
   std::vector<Token> tokens;
   std::vector<std::uint8_t> is_target;
   std::int64_t response_bytes = 0;
+  std::string origin = {};
+  std::vector<std::string> warnings = {};
 };
 
-// The tokenizer with the chat template that a model fine-tuned on this format is to be used with.
+// The tokenizer that a model fine-tuned on this format is to be used with: it has a chat template,
+// and stops at the token that closes a turn.
 Tokenizer for_fine_tuning(const Tokenizer& tokenizer, const ExampleFormat& format);
+
+// Whether the chat template follows a response with a stop token.
+bool stops_after_turns(const Tokenizer& tokenizer);
+
+// What the chat template prints like special tokens, such as "<|im_end|>", although the tokenizer
+// would spell them out in letters.
+std::vector<std::string> missing_special_tokens(const Tokenizer& tokenizer);
 
 // The targets of an example are its responses, each with the token that ends it.
 class ExampleEncoder {
  public:
+  // For a tokenizer from for_fine_tuning.
   ExampleEncoder(const Tokenizer& tokenizer, const ExampleFormat& format);
+  ExampleEncoder(const ExampleEncoder&) = delete;  // its dialect points to its template
+  ExampleEncoder& operator=(const ExampleEncoder&) = delete;
 
-  // Throws std::invalid_argument with the example's origin.
-  [[nodiscard]] EncodedExample encode(const Example& example) const;
+  // Throws BadRecord with the example's origin. `words` may be null.
+  [[nodiscard]] EncodedExample encode(Example example, WordCache* words = nullptr) const;
 
  private:
-  struct Rendered {
-    std::string text;
-    std::vector<std::pair<std::size_t, std::size_t>> responses;  // from byte to byte
-  };
-
   // The prompt keeps the tokens that generation will give it.
   [[nodiscard]] EncodedExample encode_pair(const std::string& prompt,
                                            const std::string& response) const;
   // As one text, like transformers. A token that reaches into a response belongs to it.
-  [[nodiscard]] EncodedExample encode_chat(const std::vector<Message>& messages) const;
-  [[nodiscard]] Rendered render(std::span<const Message> messages) const;
-  void check_all_are_printed(std::vector<Message> messages, const std::string& text) const;
+  [[nodiscard]] EncodedExample encode_chat(Example& chat, WordCache* words) const;
 
   Tokenizer tokenizer_;
-  std::optional<ChatTemplate> chat_;  // none for prompts and responses
+  bool is_chat_;
+  ChatTemplate template_;
+  Dialect dialect_;
+  TurnFormat turn_format_;
+  std::vector<std::string> stop_names_;
 };
 
 }  // namespace trainyard::data

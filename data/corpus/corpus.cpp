@@ -114,6 +114,7 @@ Census Corpus::count(std::int64_t tail_from) {
   };
   read_both(tail_from, count_as(found.train_bytes, 0),
             count_as(found.validation_bytes, kValidationLabel), found.omissions);
+  check_no_field_is_lacking(found.omissions);
   finder.visit([&](std::int64_t first, std::int64_t later) {  // the training text came first
     if (first != kValidationLabel && later == kValidationLabel) ++found.validation_in_train;
   });
@@ -138,8 +139,9 @@ Census Corpus::take_census() {
 const Census& Corpus::census() {
   if (census_) return *census_;
   const std::string question =
-      fmt::format("census {} {} {} {}", fingerprint(Split::kTrain), fingerprint(Split::kValidation),
-                  drops_duplicates_, train_.binary_count() + validation_.binary_count());
+      fmt::format("census{} {} {} {} {}", options_.examples ? " of examples" : "",
+                  fingerprint(Split::kTrain), fingerprint(Split::kValidation), drops_duplicates_,
+                  train_.binary_count() + validation_.binary_count());
   const Census& found =
       census_.emplace((train_.empty() ? validation_ : train_).memo().recall(question, [&] {
         return take_census();

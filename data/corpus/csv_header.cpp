@@ -31,8 +31,9 @@ std::int64_t count_filled(const CsvHeader& header) {
 }
 
 bool has_column(const CsvHeader& header, const WantedField& field) {
-  return std::ranges::any_of(header.names,
-                             [&](const std::string& name) { return field.is_in(name); });
+  return field.is_optional || std::ranges::any_of(header.names, [&](const std::string& name) {
+           return field.is_in(name);
+         });
 }
 
 }  // namespace

@@ -65,7 +65,8 @@ class CsvTable {
     while (row.cells.size() > width && is_blank(row.cells.back())) row.cells.pop_back();
     if (row.problem.empty() && (std::ranges::all_of(row.cells, is_blank) || repeats_header(row)))
       return;
-    Record record{nlohmann::json::object(), fmt::format("{}:{}", file_.path().string(), row.line)};
+    Record record{nlohmann::ordered_json::object(),
+                  fmt::format("{}:{}", file_.path().string(), row.line)};
     if (!row.problem.empty())
       return sink_.skip(BadRecord(fmt::format("{}: {}{}", record.origin, row.problem, kUnquoted)));
     if (row.cells.size() != width) {

@@ -33,12 +33,12 @@ void read_paragraphs(const TextFile& file, DocumentCutter& cutter) {
 }
 
 // False if the record has no text.
-bool read_record(const Record& record, const ReadOptions& options, const PieceSink& sink) {
+bool read_record(Record&& record, const ReadOptions& options, const PieceSink& sink,
+                 Omissions& omissions) {
   if (options.examples) {
-    const Example example = options.examples->read(record);
-    std::string text;
-    for (const Message& message : example.messages) text += message.content + "\n";
-    sink({.text = text, .example = &example});
+    Example example = options.examples->read(record, omissions.lacking);
+    record.fields = nullptr;  // a large example is in memory once less
+    sink({.text = example.text(), .example = &example});
     return true;
   }
   const std::string& name = record.name_of(options.text_field);
@@ -51,30 +51,66 @@ bool read_record(const Record& record, const ReadOptions& options, const PieceSi
   return true;
 }
 
+// Skipping helps only if some record is good. So if the first are bad, it reads on to find out.
+class RecordFaults {
+ public:
+  RecordFaults(const ReadOptions& options, Omissions& omissions)
+      : options_(options), omissions_(omissions) {}
+
+  void add_bad(const BadRecord& bad) {
+    constexpr int kMostToTry = 1000;
+    if (options_.skips_bad_records) {
+      ++omissions_.bad_records;
+      omissions_.note(bad.what());
+      return;
+    }
+    if (!first_) first_ = bad.what();
+    if (has_good_ || ++tried_ == kMostToTry) finish();
+  }
+  void add_good() {
+    has_good_ = true;
+    finish();
+  }
+  void finish() const {
+    if (!first_) return;
+    throw std::invalid_argument(
+        *first_ + std::string(has_good_ && options_.decoding.has_settings ? kAdviceToSkip : ""));
+  }
+
+ private:
+  const ReadOptions& options_;
+  Omissions& omissions_;
+  std::optional<std::string> first_;
+  bool has_good_ = false;
+  int tried_ = 0;
+};
+
 void read_record_documents(const TextFile& file, Format format, const ReadOptions& options,
                            const PieceSink& sink, Omissions& omissions) {
-  const auto skip = [&](const BadRecord& bad) {
-    if (!options.skips_bad_records) {
-      throw BadRecord(
-          bad.what() +
-          std::string(options.decoding.has_settings
-                          ? R"(. To go on without such records, set data.bad_records = "skip")"
-                          : ""));
-    }
-    ++omissions.bad_records;
-    omissions.note(bad.what());
+  RecordFaults faults(options, omissions);
+  const PieceSink if_all_are_good = [&](const Piece& piece) {
+    faults.add_good();
+    sink(piece);
   };
-  const auto take = [&](const Record& record) {
+  const auto take = [&](Record&& record) {
     try {
-      if (!read_record(record, options, sink)) ++omissions.empty_records;
+      if (!read_record(std::move(record), options, if_all_are_good, omissions))
+        ++omissions.empty_records;
     } catch (const BadRecord& bad) {
-      skip(bad);
+      faults.add_bad(bad);
     }
   };
   const WantedFields wanted =
       options.examples ? options.examples->wanted() : WantedFields{options.text_field};
-  read_records(file, {format, wanted, options.quoted_cells},
-               {take, skip, [&](const std::string& text) { omissions.note(text); }});
+  try {
+    read_records(file, {format, wanted, options.quoted_cells},
+                 {take, [&](const BadRecord& bad) { faults.add_bad(bad); },
+                  [&](const std::string& text) { omissions.note(text); }});
+  } catch (const std::invalid_argument&) {
+    faults.finish();  // the earlier fault
+    throw;
+  }
+  faults.finish();
 }
 
 void refuse_records_named_as_text(const TextFile& file, const ReadOptions& options) {
@@ -101,6 +137,12 @@ DocumentUnit document_unit(std::string_view name) {
 void Omissions::note(const std::string& text) {
   constexpr std::size_t kMostNotes = 5;
   if (notes.size() < kMostNotes) notes.push_back(text);
+}
+
+void check_no_field_is_lacking(const Omissions& omissions) {
+  for (const auto& [name, error] : omissions.lacking) {
+    if (!error.empty()) throw std::invalid_argument(error);
+  }
 }
 
 void read_documents(const fs::path& file, const ReadOptions& options, const PieceSink& sink,

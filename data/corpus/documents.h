@@ -30,11 +30,15 @@ struct ReadOptions {
   }
 };
 
+constexpr std::string_view kAdviceToSkip =
+    R"(. To go on without such records, set data.bad_records = "skip")";
+
 // What a reading has skipped.
 struct Omissions {
   std::int64_t bad_records = 0;
   std::int64_t empty_records = 0;
   std::vector<std::string> notes;  // the first few
+  LackingFields lacking = {};
 
   void note(const std::string& text);
 };
@@ -42,5 +46,8 @@ struct Omissions {
 // What is wrong with the file throws std::invalid_argument, with its line.
 void read_documents(const std::filesystem::path& file, const ReadOptions& options,
                     const PieceSink& sink, Omissions& omissions);
+
+// After all files: refuses a field of data.prompt that none of their records has.
+void check_no_field_is_lacking(const Omissions& omissions);
 
 }  // namespace trainyard::data

@@ -22,17 +22,16 @@ FieldTemplate::FieldTemplate(std::string_view source) : source_(source) {
   }
 }
 
+std::string FieldTemplate::Part::fill(const Record& record, std::string_view setting) const {
+  if (!is_field) return text;
+  const RecordJson& value = record.field(text, setting);
+  if (value.is_number()) return value.dump();
+  return value.is_null() ? "" : record.text(text, setting);
+}
+
 std::string FieldTemplate::fill(const Record& record, std::string_view setting) const {
   std::string text;
-  for (const Part& part : parts_) {
-    if (!part.is_field) {
-      text += part.text;
-    } else if (const nlohmann::json& value = record.field(part.text, setting); value.is_number()) {
-      text += value.dump();
-    } else if (!value.is_null()) {
-      text += record.text(part.text, setting);
-    }
-  }
+  for (const Part& part : parts_) text += part.fill(record, setting);
   return text;
 }
 

@@ -14,6 +14,8 @@ class FieldTemplate {
   struct Part {
     std::string text;
     bool is_field = false;
+
+    [[nodiscard]] std::string fill(const Record& record, std::string_view setting) const;
   };
 
   // Throws std::invalid_argument for a brace without its partner.

@@ -20,6 +20,12 @@ std::vector<std::filesystem::path> paths_of(const std::vector<CorpusFile>& files
 
 }  // namespace
 
+// Skipping one that is named for reading would lose text, so it gets the reader's error.
+bool is_skipped_as_binary(const CorpusFile& file, const ReadOptions& options) {
+  return file.was_found && options.format_for(file.path) != Format::kParquet &&
+         !is_named_for_reading(file.path) && TextFile(file.path, options.decoding).is_binary();
+}
+
 FileSet::FileSet(std::vector<CorpusFile> files, ReadOptions options,
                  const std::filesystem::path& memo_folder)
     : files_(std::move(files)),
@@ -36,9 +42,7 @@ FileSet::Survey FileSet::read_for_survey() const {
   for (std::size_t index = 0; index < files_.size(); ++index) {
     const CorpusFile& file = files_[index];
     const Format format = options_.format_for(file.path);
-    // Passing over one that is named for reading would lose text, so it gets the reader's error.
-    if (file.was_found && format != Format::kParquet && !is_named_for_reading(file.path) &&
-        TextFile(file.path, options_.decoding).is_binary()) {
+    if (is_skipped_as_binary(file, options_)) {
       found.binaries.insert(index);
     } else {
       hash.add(fmt::format("{} {}\n", hash_file(file.path), name_of(format)));

@@ -13,6 +13,8 @@ struct CorpusFile {
   std::size_t source = 0;  // among those that are mixed by weight
 };
 
+bool is_skipped_as_binary(const CorpusFile& file, const ReadOptions& options);
+
 // The files of data.train or of data.validation.
 class FileSet {
  public:

@@ -1,6 +1,7 @@
 #include "data/corpus/parquet_module.h"
 
 #include <arrow/array.h>
+#include <arrow/extension_type.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
 #include <parquet/arrow/reader.h>
@@ -9,10 +10,12 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "data/text/json_text.h"
+
 namespace trainyard::data {
 namespace {
 
-using Json = nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 [[noreturn]] void refuse_file(const std::filesystem::path& file, const std::string& cause) {
   throw std::invalid_argument(file.string() + ": is no whole Parquet file (" + cause +
@@ -29,6 +32,27 @@ Json list_at(const arrow::Array& array, std::int64_t row) {
   return list;
 }
 
+Json map_at(const arrow::MapArray& maps, std::int64_t row) {
+  Json fields = Json::object();
+  for (std::int64_t at = maps.value_offset(row); at < maps.value_offset(row + 1); ++at) {
+    const Json key = value_at(*maps.keys(), at);
+    fields[key.is_string() ? key.get<std::string>() : key.dump()] = value_at(*maps.items(), at);
+  }
+  return fields;
+}
+
+// A cell of the JSON type that does not parse stays text, for the record's reader to refuse.
+Json extension_at(const arrow::ExtensionArray& array, std::int64_t row) {
+  Json stored = value_at(*array.storage(), row);
+  if (array.extension_type()->extension_name() != "arrow.json" || !stored.is_string())
+    return stored;
+  try {
+    return parse_ordered_json(stored.get_ref<const std::string&>());
+  } catch (const std::invalid_argument&) {
+    return stored;
+  }
+}
+
 Json value_at(const arrow::Array& array, std::int64_t row) {
   using Type = arrow::Type;
   if (array.IsNull(row)) return nullptr;
@@ -41,7 +65,14 @@ Json value_at(const arrow::Array& array, std::int64_t row) {
       return static_cast<const arrow::LargeBinaryArray&>(array).GetView(row);
     case Type::STRING_VIEW:
       return static_cast<const arrow::BinaryViewArray&>(array).GetView(row);
+    case Type::EXTENSION:
+      return extension_at(static_cast<const arrow::ExtensionArray&>(array), row);
     case Type::MAP:
+      return map_at(static_cast<const arrow::MapArray&>(array), row);
+    case Type::LIST_VIEW:
+      return list_at<arrow::ListViewArray>(array, row);
+    case Type::LARGE_LIST_VIEW:
+      return list_at<arrow::LargeListViewArray>(array, row);
     case Type::LIST:
       return list_at<arrow::ListArray>(array, row);
     case Type::LARGE_LIST:
@@ -76,6 +107,7 @@ std::unique_ptr<parquet::arrow::FileReader> open_streaming(const std::filesystem
   parquet::ArrowReaderProperties rows;
   rows.set_batch_size(kRowsAtOnce);
   rows.set_pre_buffer(false);
+  rows.set_arrow_extensions_enabled(true);
   parquet::arrow::FileReaderBuilder builder;
   if (const arrow::Status status = builder.OpenFile(file, /*memory_map=*/false, pages);
       !status.ok())

@@ -14,6 +14,6 @@ constexpr const char* kParquetModule = "libtrainyard_parquet.so";
 // throws std::invalid_argument with the cause.
 extern "C" void trainyard_read_parquet(const std::filesystem::path& file,
                                        const std::function<bool(const std::string&)>& is_wanted,
-                                       const std::function<void(nlohmann::json&&)>& sink);
+                                       const std::function<void(nlohmann::ordered_json&&)>& sink);
 
 }  // namespace trainyard::data

@@ -31,10 +31,10 @@ auto* load_parquet_reader(const std::filesystem::path& file) {
 }
 
 // Returns whether there was any.
-bool replace_invalid_utf8(nlohmann::json& value) {
+bool replace_invalid_utf8(nlohmann::ordered_json& value) {
   bool replaced = false;
   if (value.is_structured()) {
-    for (nlohmann::json& part : value) replaced |= replace_invalid_utf8(part);
+    for (nlohmann::ordered_json& part : value) replaced |= replace_invalid_utf8(part);
   } else if (value.is_string()) {
     Utf8Stream::Text valid = Utf8Stream().push(value.get_ref<const std::string&>(), true);
     replaced = valid.first_invalid != std::string::npos;
@@ -54,7 +54,7 @@ void read_parquet_records(const std::filesystem::path& file, const Decoding& dec
         return std::ranges::any_of(wanted,
                                    [&](const WantedField& field) { return field.is_in(column); });
       },
-      [&](nlohmann::json&& fields) {
+      [&](nlohmann::ordered_json&& fields) {
         Record record{std::move(fields), fmt::format("{}:{}", file.string(), ++row)};
         if (!replace_invalid_utf8(record.fields) || decoding.replaces_invalid)
           return sink.take(std::move(record));

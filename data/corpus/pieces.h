@@ -14,8 +14,8 @@ struct Piece {
   std::string_view text;
   bool starts_document = true;
   bool ends_document = true;
-  const Example* example = nullptr;  // which comes whole; the text is then its messages'
-  std::size_t source = 0;            // among those that are mixed by weight
+  Example* example = nullptr;  // which comes whole, and may be moved from; the text is its text()
+  std::size_t source = 0;      // among those that are mixed by weight
 };
 
 using PieceSink = std::function<void(const Piece&)>;

@@ -11,17 +11,15 @@
 namespace trainyard::data {
 namespace {
 
-using Json = nlohmann::json;
-
 bool same_but_for_case(std::string_view one, std::string_view other) {
   const auto lower = [](unsigned char letter) { return std::tolower(letter); };
   return std::ranges::equal(trim(one), trim(other), {}, lower, lower);
 }
 
-const Json* find_directly(const Json& value, const std::string& name) {
+const RecordJson* find_directly(const RecordJson& value, const std::string& name) {
   if (const auto exact = value.find(name); exact != value.end()) return &*exact;
   if (!value.is_structured()) return nullptr;
-  const Json* found = nullptr;
+  const RecordJson* found = nullptr;
   for (const auto& [key, item] : value.items()) {  // a list's keys are its indexes
     if (!same_but_for_case(key, name)) continue;
     if (found != nullptr) return nullptr;
@@ -30,14 +28,15 @@ const Json* find_directly(const Json& value, const std::string& name) {
   return found;
 }
 
-const Json* find(const Json& value, const std::string& name) {
-  if (const Json* found = find_directly(value, name)) return found;
+const RecordJson* find_in(const RecordJson& value, const std::string& name) {
+  if (const RecordJson* found = find_directly(value, name)) return found;
   const std::size_t dot = name.rfind('.');
-  const Json* parent = dot == std::string::npos ? nullptr : find(value, name.substr(0, dot));
+  const RecordJson* parent =
+      dot == std::string::npos ? nullptr : find_in(value, name.substr(0, dot));
   return parent == nullptr ? nullptr : find_directly(*parent, name.substr(dot + 1));
 }
 
-std::vector<std::string> keys_of(const Json& fields) {
+std::vector<std::string> keys_of(const RecordJson& fields) {
   std::vector<std::string> keys;
   for (const auto& [key, value] : fields.items()) keys.push_back(key);
   return keys;
@@ -45,31 +44,37 @@ std::vector<std::string> keys_of(const Json& fields) {
 
 }  // namespace
 
+const RecordJson* Record::find(const std::string& name) const { return find_in(fields, name); }
+
 const std::string& Record::name_of(const WantedField& wanted) const {
   for (const std::string& name : wanted.names) {
-    if (find(fields, name) != nullptr) return name;
+    if (find(name) != nullptr) return name;
   }
-  refuse(wanted.missing_among(keys_of(fields)));
+  refuse(lack_of(wanted));
 }
 
-const Json& Record::field(const std::string& name, std::string_view setting) const {
-  if (const Json* found = find(fields, name)) return *found;
-  refuse(WantedField{{name}, std::string(setting)}.missing_among(keys_of(fields)));
+std::string Record::lack_of(const WantedField& wanted) const {
+  return wanted.missing_among(keys_of(fields));
+}
+
+const RecordJson& Record::field(const std::string& name, std::string_view setting) const {
+  if (const RecordJson* found = find(name)) return *found;
+  refuse(lack_of({{name}, std::string(setting)}));
 }
 
 const std::string& Record::text(const std::string& name, std::string_view setting) const {
-  const Json& value = field(name, setting);
+  const RecordJson& value = field(name, setting);
   if (value.is_string()) return value.get_ref<const std::string&>();
   refuse(
       fmt::format("the field \"{}\" must be a string, but is of type {}; fix or remove the record",
                   name, value.type_name()));
 }
 
-Json Record::list(const std::string& name, std::string_view setting) const {
-  const Json& value = field(name, setting);
+RecordJson Record::list(const std::string& name, std::string_view setting) const {
+  const RecordJson& value = field(name, setting);
   if (!value.is_string() || !value.get_ref<const std::string&>().starts_with('[')) return value;
   try {
-    return parse_json(value.get_ref<const std::string&>());
+    return parse_ordered_json(value.get_ref<const std::string&>());
   } catch (const std::invalid_argument& error) {
     refuse(
         fmt::format(R"(the field "{}" is {}; write a list as in ["a", "b"])", name, error.what()));
@@ -94,8 +99,8 @@ std::string WantedField::missing_among(const std::vector<std::string>& present) 
     known = known.substr(0, known.rfind(' ', kLongestList)).substr(0, kLongestList) + " ...";
   const char* other_way =
       setting == "data.text_field"
-          ? ". It takes a list if the files differ. To fine-tune, set data.prompt "
-            "and data.response, or data.messages_field"
+          ? ". It takes a list if the files differ. To fine-tune on a layout that is not "
+            "recognized, set data.prompt and data.response, or data.messages_field"
           : "";
   return fmt::format("no field \"{}\"; fix the record, or make {} name one of: {}{}",
                      fmt::join(names, "\" or \""), setting, known, other_way);

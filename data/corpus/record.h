@@ -8,6 +8,9 @@
 
 namespace trainyard::data {
 
+// A chat template prints a tool's schema in the order of its keys.
+using RecordJson = nlohmann::ordered_json;
+
 constexpr std::size_t kMaxRecordMiB = 256;
 
 // A fault of one record, after which its file can be read on.
@@ -19,6 +22,7 @@ struct BadRecord : std::invalid_argument {
 struct WantedField {
   std::vector<std::string> names;  // the first that a record has counts
   std::string setting;
+  bool is_optional = false;  // a table need not have its column
 
   // One of them in any letter case, or what it is a part of.
   [[nodiscard]] bool is_in(std::string_view column) const;
@@ -32,15 +36,18 @@ using WantedFields = std::vector<WantedField>;
 // What is wrong throws BadRecord with file and line.
 struct Record {
   [[nodiscard]] const std::string& name_of(const WantedField& wanted) const;
+  // Null if there is none.
+  [[nodiscard]] const RecordJson* find(const std::string& name) const;
+  // What to say of a field that it lacks.
+  [[nodiscard]] std::string lack_of(const WantedField& wanted) const;
   // `setting` is the one that names the field, for the message.
-  [[nodiscard]] const nlohmann::json& field(const std::string& name,
-                                            std::string_view setting) const;
+  [[nodiscard]] const RecordJson& field(const std::string& name, std::string_view setting) const;
   [[nodiscard]] const std::string& text(const std::string& name, std::string_view setting) const;
   // A CSV cell holds a list as JSON.
-  [[nodiscard]] nlohmann::json list(const std::string& name, std::string_view setting) const;
+  [[nodiscard]] RecordJson list(const std::string& name, std::string_view setting) const;
   [[noreturn]] void refuse(std::string_view problem) const;
 
-  nlohmann::json fields;
+  RecordJson fields;
   std::string origin;  // "file:line"
 };
 

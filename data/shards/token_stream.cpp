@@ -27,12 +27,14 @@ void to_json(nlohmann::json& fields, const StreamFacts& facts) {
             {"end_of_text", facts.end_of_text},
             {"source_tokens", facts.source_tokens},
             {"hash", facts.hash}};
+  if (!facts.warnings.lines().empty()) fields["warnings"] = facts.warnings;
 }
 
 void from_json(const nlohmann::json& fields, StreamFacts& facts) {
   facts = {fields.at("documents"),     fields.at("bytes"),      fields.at("tokens"),
            fields.at("targets"),       fields.at("vocabulary"), fields.at("end_of_text"),
            fields.at("source_tokens"), fields.at("hash")};
+  if (fields.contains("warnings")) fields["warnings"].get_to(facts.warnings);
 }
 
 std::string shard_name(std::int64_t index) { return fmt::format("shard-{:05}.h5", index); }
@@ -138,6 +140,14 @@ void TokenStream::read(std::int64_t first, std::span<Token> into) const {
         folder_.string() +
         ": holds a token outside the vocabulary; delete the folder to have it rebuilt");
   }
+}
+
+ExampleTally TokenStream::tally_examples() const {
+  std::vector<std::int64_t> lengths = document_starts();
+  lengths.push_back(size());
+  std::adjacent_difference(lengths.begin(), lengths.end(), lengths.begin());
+  lengths.erase(lengths.begin());
+  return {lengths, facts_.targets, facts_.warnings};
 }
 
 }  // namespace trainyard::data

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "data/shards/example_tally.h"
 #include "data/shards/shard_file.h"
 #include "data/storage/content_hash.h"
 #include "data/storage/stored_json.h"
@@ -23,6 +24,7 @@ struct StreamFacts {
   Token end_of_text = 0;
   std::vector<std::int64_t> source_tokens;  // of each source that has a weight, else of the whole
   std::string hash;  // of the tokens; in examples, also of the masks and starts
+  ExampleWarnings warnings = {};
 };
 
 void to_json(nlohmann::json& fields, const StreamFacts& facts);
@@ -54,6 +56,7 @@ class TokenStream {
   [[nodiscard]] bool holds_examples() const { return facts_.targets > 0; }
   void read_mask(std::int64_t first, std::span<std::uint8_t> into) const;
   [[nodiscard]] std::vector<std::int64_t> document_starts() const;
+  [[nodiscard]] ExampleTally tally_examples() const;
 
  private:
   template <class T>

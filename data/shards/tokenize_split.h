@@ -15,4 +15,7 @@ using BytesDone = std::function<void(std::int64_t done, std::int64_t total)>;
 void tokenize_split(Corpus& corpus, Split split, const Tokenizer& tokenizer, int threads,
                     TokenStreamWriter& writer, const BytesDone& progress);
 
+// Encodes a split of examples in the same way, but writes nothing.
+ExampleTally tally_examples(Corpus& corpus, Split split, const Tokenizer& tokenizer, int threads);
+
 }  // namespace trainyard::data

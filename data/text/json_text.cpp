@@ -20,7 +20,10 @@ void JsonNesting::take(char byte) {
   }
 }
 
-nlohmann::json parse_json(std::string_view text) {
+namespace {
+
+template <class Json>
+Json parsed_as(std::string_view text) {
   JsonNesting nesting;
   for (const char byte : text) {
     nesting.take(byte);
@@ -28,10 +31,18 @@ nlohmann::json parse_json(std::string_view text) {
       throw std::invalid_argument(fmt::format("JSON that is nested over {} deep", kDeepestJson));
   }
   try {
-    return nlohmann::json::parse(text);
+    return Json::parse(text);
   } catch (const nlohmann::json::exception& error) {
     throw std::invalid_argument(fmt::format("not valid JSON ({})", cause_of(error)));
   }
+}
+
+}  // namespace
+
+nlohmann::json parse_json(std::string_view text) { return parsed_as<nlohmann::json>(text); }
+
+nlohmann::ordered_json parse_ordered_json(std::string_view text) {
+  return parsed_as<nlohmann::ordered_json>(text);
 }
 
 std::string cause_of(const std::exception& json_error) {

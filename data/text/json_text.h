@@ -25,6 +25,7 @@ class JsonNesting {
 // Throws std::invalid_argument with the cause, for the caller to say where. Nesting is limited,
 // since copying a value recurses.
 nlohmann::json parse_json(std::string_view text);
+nlohmann::ordered_json parse_ordered_json(std::string_view text);
 
 // What the exception says, without the library's number for it.
 std::string cause_of(const std::exception& json_error);

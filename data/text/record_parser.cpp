@@ -13,16 +13,19 @@ namespace {
 
 namespace dom = simdjson::dom;
 
-nlohmann::json converted(dom::element element) {
+nlohmann::ordered_json converted(dom::element element) {
   switch (element.type()) {
     case dom::element_type::ARRAY: {
-      nlohmann::json items = nlohmann::json::array();
+      nlohmann::ordered_json items = nlohmann::ordered_json::array();
       for (const dom::element item : dom::array(element)) items.push_back(converted(item));
       return items;
     }
     case dom::element_type::OBJECT: {
-      nlohmann::json fields = nlohmann::json::object();
-      for (const auto [name, value] : dom::object(element)) fields[name] = converted(value);
+      nlohmann::ordered_json fields = nlohmann::ordered_json::object();
+      auto& entries = fields.get_ref<nlohmann::ordered_json::object_t&>();
+      entries.reserve(dom::object(element).size());  // growing would copy them
+      for (const auto [name, value] : dom::object(element))
+        fields[std::string(name)] = converted(value);
       return fields;
     }
     case dom::element_type::STRING:
@@ -73,7 +76,7 @@ RecordParser::RecordParser() : buffers_(std::make_unique<Buffers>()) {
 RecordParser::~RecordParser() = default;
 
 // What simdjson refuses goes to the other parser, which takes any number and explains a fault.
-nlohmann::json RecordParser::parse(std::string& text) {
+nlohmann::ordered_json RecordParser::parse(std::string& text) {
   const std::size_t size = text.size();
   text.append(simdjson::SIMDJSON_PADDING, ' ');
   dom::element root;
@@ -81,7 +84,7 @@ nlohmann::json RecordParser::parse(std::string& text) {
       buffers_->parser.parse(text.data(), size, /*realloc_if_needed=*/false).get(root) ==
       simdjson::SUCCESS;
   text.resize(size);
-  return parsed ? converted(root) : parse_json(with_null_for_non_numbers(text));
+  return parsed ? converted(root) : parse_ordered_json(with_null_for_non_numbers(text));
 }
 
 }  // namespace trainyard::data

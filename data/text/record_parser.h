@@ -16,7 +16,7 @@ class RecordParser {
   ~RecordParser();
 
   // It may add to the text's capacity.
-  nlohmann::json parse(std::string& text);
+  nlohmann::ordered_json parse(std::string& text);
 
  private:
   struct Buffers;

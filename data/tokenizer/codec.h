@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,6 +37,7 @@ class Codec {
   std::string source;              // the file that it was read from
   std::vector<std::string> names;  // by id, as the file spells them
   std::vector<std::string> bytes;  // by id, what each decodes to
+  std::set<Token> added;           // those that markup can spell out
   std::int64_t base_size = 0;      // of the vocabulary, before the added tokens that follow it
   // Each piece of a document is encoded on its own, as in the shards that runs already depend on.
   bool keeps_pieces_apart = false;

@@ -40,6 +40,9 @@ class SentencePieceCodec final : public Codec {
       for (const unsigned char byte : kSpaceMark)
         space_mark_as_bytes_.push_back(processor_.PieceToId(fmt::format("<0x{:02X}>", byte)));
     }
+    for (const std::optional<Token> special : {declared_bos, declared_eos}) {
+      if (special) added.insert(*special);
+    }
     cutter_ = make_cutter();
   }
 

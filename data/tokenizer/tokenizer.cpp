@@ -8,6 +8,7 @@
 
 #include "data/corpus/pieces.h"
 #include "data/storage/content_hash.h"
+#include "data/tokenizer/tokenizer_options.h"
 
 namespace trainyard::data {
 
@@ -44,6 +45,17 @@ std::string Tokenizer::decode(std::span<const Token> tokens) const {
   std::string text;
   for (const Token token : tokens) text += stream.push(token);
   return text + stream.finish();
+}
+
+const std::string& Tokenizer::spelling_of(Token token) const {
+  return codec_->bytes.at(token).empty() ? name_of(token) : codec_->bytes[token];
+}
+
+std::string Tokenizer::decode_markup(std::span<const Token> tokens, bool starts_text) const {
+  std::string bytes;
+  for (const Token token : tokens) bytes += spelling_of(token);
+  if (starts_text && codec_->drops_leading_space && bytes.starts_with(' ')) bytes.erase(0, 1);
+  return Utf8Stream().push(bytes, /*last=*/true).text;
 }
 
 // By trial on the text near the cut, which covers all causes at once: a token across it (Gemma 3
@@ -88,6 +100,17 @@ Tokenizer Tokenizer::with_chat_template(std::string source) const {
   Tokenizer changed = *this;
   changed.conventions_.chat_template = std::move(source);
   return changed;
+}
+
+Tokenizer Tokenizer::with_stop(Token token) const {
+  Tokenizer changed = *this;
+  if (!stops_at(token)) changed.conventions_.stops.push_back(token);
+  return changed;
+}
+
+Tokenizer Tokenizer::with_special_tokens(const std::vector<std::string>& names) const {
+  const SharedCodec codec = names.empty() ? codec_ : data::with_special_tokens(codec_, names);
+  return codec == codec_ ? *this : Tokenizer(codec, conventions_);
 }
 
 std::string TextStream::push(Token token) {

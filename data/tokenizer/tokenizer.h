@@ -42,6 +42,9 @@ class Tokenizer {
   // With BOS, once, if the model expects one or there is no text.
   [[nodiscard]] std::vector<Token> encode_prompt(std::string_view text) const;
   [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
+  // The bytes that a token stands for in markup, where BOS and EOS are spelled out too.
+  [[nodiscard]] const std::string& spelling_of(Token token) const;
+  [[nodiscard]] std::string decode_markup(std::span<const Token> tokens, bool starts_text) const;
 
   // If not, consecutive pieces of a document are joined, and cut only where `can_cut` agrees.
   [[nodiscard]] bool keeps_pieces_apart() const { return keeps_pieces_apart_; }
@@ -60,10 +63,18 @@ class Tokenizer {
   [[nodiscard]] const Conventions& conventions() const { return conventions_; }
   [[nodiscard]] Token eos() const { return conventions_.end; }
   [[nodiscard]] bool adds_bos() const { return codec_->automatic_bos.has_value(); }
+  // Whether it does, and this text does not spell one out at its start.
+  [[nodiscard]] bool adds_bos_to(std::string_view text) const {
+    return adds_bos() && !text.starts_with(name_of(conventions_.begin));
+  }
   [[nodiscard]] bool stops_at(Token token) const;
+  [[nodiscard]] bool is_added(Token token) const { return codec_->added.contains(token); }
   // Of all that decides the tokens of a corpus of text.
   [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
   [[nodiscard]] Tokenizer with_chat_template(std::string source) const;
+  [[nodiscard]] Tokenizer with_stop(Token token) const;
+  // Those that it has already stay as they are.
+  [[nodiscard]] Tokenizer with_special_tokens(const std::vector<std::string>& names) const;
 
  private:
   friend class TextStream;

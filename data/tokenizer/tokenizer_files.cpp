@@ -12,6 +12,7 @@
 #include "data/tokenizer/json/json_codec.h"
 #include "data/tokenizer/sentencepiece_codec.h"
 #include "data/tokenizer/tokenizer.h"
+#include "data/tokenizer/tokenizer_options.h"
 
 namespace trainyard::data {
 namespace {
@@ -58,12 +59,19 @@ Json object_in(const std::string& text) {
 class Surroundings {
  public:
   Surroundings(fs::path folder, fs::path base)
-      : folder_(std::move(folder)),
-        base_(std::move(base)),
-        settings_(read(kSettingsFile)),
-        special_tokens_(read("special_tokens_map.json")) {}
+      : folder_(std::move(folder)), base_(std::move(base)), settings_(read(kSettingsFile)) {
+    // It wins in old folders, which do not list their added tokens.
+    const Json special_tokens = read("special_tokens_map.json");
+    for (const auto& [role, name] : special_tokens.items()) {
+      if (!role.ends_with("_token")) continue;
+      if (!settings_.contains("added_tokens_decoder") || !settings_.contains(role))
+        settings_[role] = name.is_object() ? name.value("content", Json()) : name;
+    }
+  }
 
   [[nodiscard]] const Json& settings() const { return settings_; }
+  [[nodiscard]] bool has_settings() const { return has(kSettingsFile); }
+  [[nodiscard]] Json model_type() const { return read("config.json").value("model_type", Json()); }
   [[nodiscard]] Json listed_tokens() const {
     return settings_.value("added_tokens_decoder", Json());
   }
@@ -147,7 +155,7 @@ class Surroundings {
   }
 
   [[nodiscard]] std::optional<Token> named(const std::string& role, const Codec& codec) const {
-    Json name = settings_.value(role, special_tokens_.value(role, Json()));
+    Json name = settings_.value(role, Json());
     if (name.is_object()) name = name.value("content", Json());
     if (name.is_null()) return std::nullopt;
     const std::optional<Token> token = name.is_string() ? find(name, codec) : std::nullopt;
@@ -183,7 +191,6 @@ class Surroundings {
   fs::path folder_;
   fs::path base_;
   Json settings_;
-  Json special_tokens_;
 };
 
 fs::path main_file_in(const fs::path& folder, const Surroundings& around) {
@@ -212,13 +219,15 @@ Tokenizer Tokenizer::load(const fs::path& file_or_folder, const fs::path& base) 
     folder = fs::absolute(file_or_folder).parent_path();
   const Surroundings around(folder, base);
   const fs::path file = is_folder ? main_file_in(folder, around) : file_or_folder;
-  const std::shared_ptr<const Codec> codec = parsed(file, [&](std::string content) {
+  SharedCodec codec = parsed(file, [&](std::string content) {
     if (file.extension() == ".json") return json_codec(std::move(content), around.listed_tokens());
     const Json& settings = around.settings();
-    return sentencepiece_codec(std::move(content),
-                               settings.value("add_bos_token", Json(!settings.empty())) == true);
+    return sentencepiece_codec(
+        std::move(content), settings.value("add_bos_token", Json(around.has_settings())) == true);
   });
   around.check_adds_nothing(*codec);
+  if (around.settings().contains("tokenizer_class"))
+    codec = with_prefix_options(codec, around.settings(), around.model_type());
   return {codec, around.conventions(*codec, file)};
 }
 

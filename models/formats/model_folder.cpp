@@ -35,13 +35,26 @@ NamedTensors trainable_tensors(const LanguageModel& model, const at::Tensor& wei
   return tensors;
 }
 
+// New tokens start at the mean of the old ones, where they change the model's predictions least.
+void read_grown(const ModelWeights& weights, const ModelSpec& spec, const Parameter& parameter,
+                const at::Tensor& rows) {
+  weights.read_into(spec, parameter, rows.slice(0, 0, weights.stored().merged.vocabulary));
+  rows.narrow(0, spec.first_new_token, spec.new_tokens)
+      .copy_(rows.slice(0, 0, spec.first_new_token).mean(0, /*keepdim=*/true, at::kFloat));
+}
+
 void read_into(const ModelWeights& weights, LanguageModel& model, std::uint64_t seed) {
   const at::NoGradGuard no_gradients;
   ParameterStore& store = model.store();
-  const bool continues = weights.stored().continues_in(model.spec());
+  const ModelSpec& spec = model.spec();
+  const bool continues = weights.stored().continues_in(spec);
   for (const Parameter& parameter : model.layout().parameters()) {
-    if (continues || parameter.role != ParameterRole::kAdapter)
-      weights.read_into(model.spec(), parameter, store.values_of(parameter));
+    if (spec.new_tokens > 0 &&
+        (parameter.name == spec.embedding_name() || parameter.role == ParameterRole::kHead)) {
+      read_grown(weights, spec, parameter, std::get<at::Tensor>(store.values_of(parameter)));
+    } else if (continues || parameter.role != ParameterRole::kAdapter) {
+      weights.read_into(spec, parameter, store.values_of(parameter));
+    }
   }
   if (!continues) store.initialize_adapters(seed);
   store.refresh_working_copy();

@@ -123,6 +123,9 @@ struct ModelSpec : ModelShape {
   std::optional<LoraSpec> lora;
   std::map<std::string, Storage> frozen_matrices;  // by name, with how each is kept
   Storage stored_type = Storage::kFloat32;         // of the embedding, in a pretrained base's files
+  // The ids that have no trained rows in those files.
+  std::int64_t first_new_token = 0;
+  std::int64_t new_tokens = 0;
 
   [[nodiscard]] std::string embedding_name() const {
     return names.decoder + "." + names.token_embedding + ".weight";

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "data/text/white_space.h"
 #include "pipeline/config/spelling.h"
 #include "pipeline/config/toml_text.h"
 
@@ -195,19 +196,15 @@ void Config::defer_to_pretrained() {
   }
 }
 
-bool Config::fine_tunes_on_examples() const {
-  return data.prompt.has_value() || data.messages_field.has_value();
-}
-
 void Config::check_fine_tuning() const {
   if (data.prompt.has_value() != data.response.has_value()) {
     (data.prompt.has_value() ? data.prompt : data.response)
         .refuse("data.prompt and data.response go together; set both");
   }
-  if (data.chat_template.has_value() && !data.messages_field.has_value())
-    data.chat_template.refuse("is for chat records; set data.messages_field too");
-  if (fine_tunes_on_examples() && train.tokens.has_value())
-    train.tokens.refuse("examples differ in length; use train.epochs or train.steps");
+  for (const std::string& name : tokenizer.add_special_tokens.value_or({})) {
+    if (trainyard::data::trim(name).empty())
+      tokenizer.add_special_tokens.refuse("holds a blank token; remove it");
+  }
 }
 
 void Config::check_lora() const {

@@ -31,7 +31,7 @@ class Config {
   [[nodiscard]] std::filesystem::path cache_dir() const;
   [[nodiscard]] std::filesystem::path sweep_dir() const;
   [[nodiscard]] std::filesystem::path nightly_dir() const;
-  [[nodiscard]] bool fine_tunes_on_examples() const;
+
   // Without model.pretrained.
   [[nodiscard]] models::ModelSpec model_spec(std::int64_t vocabulary) const;
   // By key; unset ones are null.

@@ -63,11 +63,14 @@ struct DataSettings {
   Text document{all, "data.document", kResult, types::one_of({"file", "line", "paragraph"}), "file",
       "What one document is, in plain text."};
   Setting<Json> text_field{all, "data.text_field", kResult, types::text_or_texts(), "text",
-      "The field or column of a record that holds the document. Of several, the first that it has."};
+      "The field or column of a record that holds the document. Of several, the first that it has. "
+      "Unless it is set, records without it may be examples in one of the usual layouts."};
   Text prompt{all, "data.prompt", kResult, types::field_template(), nullptr,
       "For fine-tuning, in place of text_field: the text before the response, which is masked from the loss."};
   Text response{all, "data.response", kResult, types::field_template(), nullptr,
       "The text that is trained on after data.prompt."};
+  Setting<bool> prompt_as_chat{all, "data.prompt_as_chat", kResult, types::boolean(), false,
+      "Whether prompt and response become two turns in the chat template, in place of plain text."};
   Text messages_field{all, "data.messages_field", kResult, types::text(), nullptr,
       "For fine-tuning on chats: the field with the list of messages. The assistant's are trained on."};
   Path chat_template{all, "data.chat_template", kInput, types::path(), nullptr,
@@ -92,6 +95,8 @@ struct TokenizerSettings {
       "A SentencePiece model, a tokenizer.json or a folder with one, in place of vocab_size."};
   Whole sample_bytes{all, "tokenizer.sample_bytes", kResult, types::whole(100'000), 10'000'000,
       "About how much text the tokenizer learns from, drawn evenly from the training split."};
+  Texts add_special_tokens{all, "tokenizer.add_special_tokens", kResult, types::texts(/*least=*/0), nullptr,
+      "Tokens to add, such as a chat template's. The embedding grows, and LoRA then trains it and the head."};
 };
 
 struct ModelSettings {

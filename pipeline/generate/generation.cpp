@@ -16,11 +16,14 @@ std::vector<data::Token> encode_chat(const data::Tokenizer& tokenizer, const Pro
         "--chat: the model has no chat template; leave the flag out, or fine-tune it on examples "
         "first");
   }
-  std::vector<data::Message> messages{{"user", prompt.text}};
-  if (prompt.system) messages.insert(messages.begin(), {"system", *prompt.system});
-  const std::vector<data::Token> tokens = tokenizer.encode(
-      data::ChatTemplate(tokenizer, /*knows_date=*/true).render(messages, /*awaits_response=*/true),
-      data::TextKind::kMarkup);
+  data::Example chat;
+  if (prompt.system) chat.add("system", *prompt.system);
+  chat.add("user", prompt.text);
+  const std::vector<data::Token> tokens =
+      tokenizer.encode(data::ChatTemplate(tokenizer, /*knows_date=*/true)
+                           .render(chat, /*awaits_response=*/true)
+                           .bytes,
+                       data::TextKind::kMarkup);
   return tokens.empty() ? tokenizer.encode_prompt("") : tokens;
 }
 

@@ -33,17 +33,35 @@ std::set<std::string> selected_by(const Texts& setting, Select select,
   }
 }
 
-models::ModelSpec trained_spec(const Config& config, const models::StoredModel& stored) {
+// Rows that the embedding has to spare serve first.
+void make_room_for_tokens(const Config& config, const models::ModelFiles& files,
+                          models::ModelSpec& spec) {
+  const data::Tokenizer tokenizer = load_tokenizer(files);
+  const std::int64_t size =
+      tokenizer.with_special_tokens(*config.tokenizer.add_special_tokens).size();
+  if (size == tokenizer.size()) return;
+  spec.first_new_token = std::min(tokenizer.size(), spec.vocabulary);
+  spec.new_tokens = size - spec.first_new_token;
+  spec.vocabulary = std::max(spec.vocabulary, size);
+}
+
+models::ModelSpec trained_spec(const Config& config, const models::ModelFiles& files) {
+  const models::StoredModel stored = models::inspect_model(files);
   models::ModelSpec spec = stored.merged;
+  const bool adds_tokens = !config.tokenizer.add_special_tokens.value_or({}).empty();
+  if (adds_tokens) make_room_for_tokens(config, files, spec);
   const LoraSettings& settings = config.lora;
   if (*settings.rank == 0) {
     spec.frozen_matrices.clear();
     return spec;
   }
-  const models::LoraSpec lora{
+  models::LoraSpec lora{
       *settings.rank, settings.alpha.value_or(2 * static_cast<double>(*settings.rank)),
       *settings.dropout, selected_by(settings.targets, models::adapted_matrices, spec),
       selected_by(settings.also_train, models::also_trained, spec)};
+  if (adds_tokens)
+    lora.also_trained.insert(
+        {spec.embedding_name(), spec.tie_embeddings ? spec.embedding_name() : spec.head_name()});
   spec.lora = lora;
   const bool continues = stored.continues_in(spec);
   const bool asks_for_nf4 = *config.model.quantize == "nf4";
@@ -86,7 +104,7 @@ const std::string& Pretrained::fingerprint() {
 }
 
 models::ModelSpec pretrained_spec(const Config& config, const models::ModelFiles& files) {
-  const models::ModelSpec whole = trained_spec(config, models::inspect_model(files));
+  const models::ModelSpec whole = trained_spec(config, files);
   const Whole& context = config.model.context;
   if (context.value_or(0) > whole.positions()) {
     context.refuse(

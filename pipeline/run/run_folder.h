@@ -20,6 +20,7 @@ struct Manifest {
   int first_processes = 1;      // what --batch-size-per-gpu is multiplied by
   std::string job;              // that started the run, if its launcher named one
   bool joins_pieces = false;    // see data::Tokenizer::keeps_pieces_apart
+  int example_encoding = 1;     // see data::kExampleEncoding
 };
 
 // Missing, or with nothing in it that results could overwrite or be mixed up with.

@@ -46,6 +46,8 @@ Json portable_values(const Config& config) {
   values.erase(config.run.dir.key);
   values.erase(config.run.time_limit.key);
   values.erase(config.train.pause_at.key);
+  // Spelled out, it would keep a layout of examples from being recognized.
+  if (!config.data.text_field.given()) values.erase(config.data.text_field.key);
   // Only a config's own files are skipped by themselves.
   Paths excluded = config.data.exclude.value_or({});
   for (const fs::path& file : config.files()) {

@@ -23,11 +23,14 @@ namespace fs = std::filesystem;
 
 constexpr data::StoredFormat kEvaluationFormat{"trainyard-evaluation", 1};
 
-Json samples_of(const Config& config, const LoadedModel& loaded, bool has_validation) {
+Json samples_of(const Config& config, const LoadedModel& loaded, const std::string& validation) {
+  const bool has_validation = !validation.empty();
+  const bool on_examples =
+      has_validation ? data::TokenStream(validation).holds_examples()
+                     : config.data.prompt.has_value() || config.data.messages_field.has_value();
   const EvaluateSettings& settings = config.evaluate;
-  const Prompt prompt{
-      *settings.sample_prompt,
-      config.fine_tunes_on_examples() && !loaded.tokenizer.conventions().chat_template.empty()};
+  const Prompt prompt{*settings.sample_prompt,
+                      on_examples && !loaded.tokenizer.conventions().chat_template.empty()};
   const bool needs_prompt = prompt.is_chat || !has_validation;
   if (*settings.sample_tokens == 0 || (needs_prompt && prompt.text.empty())) return Json::array();
   const Generated sample =
@@ -46,7 +49,7 @@ void add_evaluation(Summary& summary, const fs::path& folder, const Config& conf
     if (name.starts_with("train.")) scores.metrics[name] = value;
   }
   summary.metrics = scores.metrics;
-  summary.samples = samples_of(config, loaded, !request.validation.empty());
+  summary.samples = samples_of(config, loaded, request.validation);
   fs::remove_all(folder / "items");
   for (const tasks::TaskResult& task : scores.tasks) task.write_items(folder);
 }

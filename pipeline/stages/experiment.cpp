@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "data/chat/example_encoder.h"
 #include "models/formats/model_config.h"
 #include "pipeline/model_source/base_lookup.h"
 #include "pipeline/model_source/model_lookup.h"
@@ -42,6 +43,13 @@ Experiment::Experiment(const Config& config, bool restart, distributed::Membersh
       identity_(identity_of(config, preparation_.corpus())) {
   identity_[config.model.pretrained.key] = pretrained_fingerprint();
   identity_[config.train.from.key] = source_fingerprint();
+  if (has_older_encoding() && changes_between(config, manifest_->identity, identity_).empty())
+    preparation_.keep_earlier_tokens(manifest_->token_hashes);
+}
+
+bool Experiment::has_older_encoding() const {
+  return manifest_ && manifest_->example_encoding < data::kExampleEncoding &&
+         preparation_.holds_examples();
 }
 
 // A requeued job does not look at its source again: that may have moved on, or be gone.
@@ -163,7 +171,16 @@ const PreparedData& Experiment::open() {
                  .token_hashes = token_hashes,
                  .first_processes = member_.size,
                  .job = member_.job,
-                 .joins_pieces = true};
+                 .joins_pieces = true,
+                 .example_encoding = data::kExampleEncoding};
+  } else if (manifest_->token_hashes != token_hashes && has_older_encoding()) {
+    throw std::invalid_argument(fmt::format(
+        "{0}: an earlier release encoded these examples in a way that has been corrected since, "
+        "and "
+        "its shards are no longer in {1}. To finish the run as it began, put them back or run "
+        "`trainyard prepare` of that release. To go on from its weights with the corrected "
+        "examples, pass --name NAME --set model.pretrained={0}",
+        shown(folder_.path()), shown(config_.cache_dir())));
   } else if (manifest_->token_hashes != token_hashes) {
     throw std::invalid_argument(fmt::format(
         "{}: the data now gives other tokens than this run trained on; restore its {}/. {}",

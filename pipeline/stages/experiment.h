@@ -48,6 +48,7 @@ class Experiment {
   [[nodiscard]] Preparation& preparation() { return preparation_; }
 
  private:
+  [[nodiscard]] bool has_older_encoding() const;
   // Whether `now` is the source that the run has started from, or is gone.
   [[nodiscard]] bool is_earlier_source(const std::filesystem::path& now,
                                        const std::string& earlier) const;

@@ -31,9 +31,10 @@ std::optional<data::TokenStream> known_tokens(Experiment& experiment, Split spli
 
 models::ModelSpec spec_of(Experiment& experiment) {
   const std::optional<data::Tokenizer> tokenizer = known_tokenizer(experiment);
-  models::ModelSpec spec = experiment.model_spec(
-      tokenizer ? tokenizer->size() : *experiment.config().tokenizer.vocab_size);
-  if (!experiment.config().fine_tunes_on_examples()) return spec;
+  models::ModelSpec spec =
+      experiment.model_spec(tokenizer ? experiment.preparation().for_data(*tokenizer).size()
+                                      : *experiment.config().tokenizer.vocab_size);
+  if (!experiment.preparation().holds_examples()) return spec;
   std::int64_t longest = 0;
   for (const Split split : {Split::kTrain, Split::kValidation}) {
     const std::optional<data::TokenStream> tokens = known_tokens(experiment, split);
@@ -122,6 +123,16 @@ data::RowSurvey known_rows(Experiment& experiment, std::int64_t context) {
   return rows.survey(*config.train.batch_size);
 }
 
+// Empty for plain text, and until there is a tokenizer.
+Json describe_examples(Experiment& experiment, Split split) {
+  Preparation& preparation = experiment.preparation();
+  const std::optional<data::Tokenizer> tokenizer =
+      preparation.holds_examples() ? known_tokenizer(experiment) : std::nullopt;
+  if (!tokenizer) return Json::object();
+  return preparation.tally_examples(split, *tokenizer)
+      .describe(experiment.model_spec(tokenizer->size()).context);
+}
+
 Json forecast_memory(Experiment& experiment, const distributed::Machine& machine) {
   const Config& config = experiment.config();
   const std::string precision = training_precision(experiment, machine);
@@ -208,6 +219,7 @@ Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,
     plan["data"][data::name_of(split)] = {
         {"bytes", experiment.preparation().corpus().text_bytes(split)},
         {"tokens", tokens ? Json(tokens->size()) : Json()}};
+    plan["data"][data::name_of(split)].update(describe_examples(experiment, split));
   }
   for (const Stage stage : stages) {
     if (stage == Stage::kPrepare) plan["stages"]["prepare"] = plan_prepare(experiment);
@@ -232,7 +244,7 @@ Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,
 
                {"steps", schedule ? Json(schedule->total_steps()) : Json()},
                {"epochs", epochs ? Json(*epochs) : Json()},
-               {"tokens", schedule && !config.fine_tunes_on_examples()
+               {"tokens", schedule && !experiment.preparation().holds_examples()
                               ? Json(schedule->total_samples() * spec_of(experiment).context)
                               : Json()},
                {"settings", Json::object()}});

@@ -3,98 +3,17 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <set>
 
-#include "data/chat/example_encoder.h"
-#include "data/corpus/file_search.h"
-#include "data/corpus/text_file.h"
 #include "pipeline/distributed/machine.h"
 #include "pipeline/run/console.h"
+#include "pipeline/stages/corpus_spec.h"
+#include "pipeline/stages/tuned_tokenizer.h"
 
 namespace trainyard {
 namespace {
 
 namespace fs = std::filesystem;
 using data::Split;
-
-std::string_view advice_for_missing(const AnySetting& setting, const fs::path& pattern) {
-  if (fs::is_directory(pattern)) return "put your text into that folder";
-  if (fs::exists(pattern))
-    return "a pipe or device cannot be read twice, so save the text to a file";
-  return setting.from_command_line()
-             ? R"(check the path; a list is written as '["a.txt", "b.txt"]')"
-             : "check the path, which in a config is relative to that config";
-}
-
-// `taken` holds the real paths of the files so far: a file counts once, for its first mention.
-std::vector<data::CorpusFile> files_of(const Setting<Paths>& setting, const Config& config,
-                                       std::set<fs::path>& taken) {
-  Paths excluded = config.files();
-  excluded.insert(excluded.end(), {config.run_dir(), config.cache_dir()});
-  const bool is_weighted = &setting == &config.data.train && config.data.weights.has_value();
-  std::vector<data::CorpusFile> files;
-  std::size_t source = 0;
-  for (const fs::path& pattern : setting.value_or({})) {
-    const Paths found = data::find_files(pattern, excluded);
-    if (found.empty()) {
-      setting.refuse(fmt::format("found no file at {}; {}", shown(pattern),
-                                 advice_for_missing(setting, pattern)));
-    }
-    const bool is_search = !fs::is_regular_file(pattern);
-    for (const fs::path& file : found) {
-      if (taken.insert(fs::canonical(file)).second)
-        files.push_back({shown(file), is_search, source});
-    }
-    if (is_weighted) ++source;
-  }
-  return files;
-}
-
-data::ReadOptions read_options(const DataSettings& settings) {
-  const Json text_field = settings.text_field.value_or("");
-  data::ReadOptions options{
-      .format = data::format_named(*settings.format),
-      .unit = data::document_unit(*settings.document),
-      .text_field = {{text_field.begin(), text_field.end()}, settings.text_field.key},
-      .decoding = {*settings.encoding, *settings.invalid_utf8 == "replace", /*has_settings=*/true},
-      .quoted_cells = *settings.quoted_cells,
-      .skips_bad_records = *settings.bad_records == "skip"};
-  if (settings.prompt.has_value()) {
-    options.examples = {data::FieldTemplate(*settings.prompt),
-                        data::FieldTemplate(*settings.response)};
-  } else if (settings.messages_field.has_value()) {
-    options.examples = {.messages_field = *settings.messages_field};
-  }
-  return options;
-}
-
-data::CorpusSpec corpus_spec(const Config& config, bool validation_only) {
-  const DataSettings& settings = config.data;
-  data::CorpusSpec spec{.validation_fraction = settings.validation_fraction.value_or(0),
-                        .options = read_options(settings),
-                        .drops_duplicates = *settings.drop_duplicates,
-                        .memo_folder = config.cache_dir()};
-  std::set<fs::path> taken;
-  for (const fs::path& pattern : settings.exclude.value_or({})) {
-    for (const fs::path& file : data::find_files(pattern, {})) taken.insert(fs::canonical(file));
-  }
-  spec.validation_files = files_of(settings.validation, config, taken);
-  if (validation_only && settings.validation.has_value()) return spec;
-
-  if (!settings.train.has_value()) {
-    settings.train.refuse(fmt::format(
-        "is not set; in {}, name your text under [data], as in train = [\"corpus/\"]{}",
-        config.files().empty() ? "the config" : shown(config.files().back()),
-        config.tasks.empty() ? "" : ". To score its tasks alone, use evaluate --model"));
-  }
-  spec.train_files = files_of(settings.train, config, taken);
-  if (spec.train_files.empty()) {
-    settings.train.refuse(
-        "names only files that are in data.validation or data.exclude; name other text, or use "
-        "data.validation_fraction");
-  }
-  return spec;
-}
 
 Json describe_stream(const data::TokenStream& stream) {
   const data::StreamFacts& facts = stream.facts();
@@ -111,17 +30,24 @@ Json describe_stream(const data::TokenStream& stream) {
 
 }  // namespace
 
-Json Preparation::describe(const PreparedData& data) {
+Json Preparation::describe(const PreparedData& data, std::int64_t context) {
   const data::Census& census = corpus_.census();
   corpus_.remember();
-  Json fields{{"vocab_size", data.tokenizer.size()},
-              {"train", describe_stream(data.train)},
-              {"validation", describe_stream(data.validation)},
-              {"skipped",
-               {{"bad_records", census.omissions.bad_records},
-                {"empty_records", census.omissions.empty_records},
-                {"binary_files", census.binary_files},
-                {"duplicates", census.dropped_duplicates}}}};
+  Json fields{
+      {"vocab_size", data.tokenizer.size()},
+      {"train", describe_stream(data.train)},
+      {"validation", describe_stream(data.validation)},
+      {"skipped",
+       {{"bad_records", census.omissions.bad_records + data.train.facts().warnings.skipped() +
+                            data.validation.facts().warnings.skipped()},
+        {"empty_records", census.omissions.empty_records},
+        {"binary_files", census.binary_files},
+        {"duplicates", census.dropped_duplicates}}}};
+  for (const data::TokenStream* stream : {&data.train, &data.validation}) {
+    if (stream->holds_examples())
+      fields[stream == &data.train ? "train" : "validation"].update(
+          stream->tally_examples().describe(context));
+  }
   fields["validation"]["also_in_train"] = census.validation_in_train;
   if (config_.data.weights.has_value())
     fields["train"]["source_tokens"] = data.train.facts().source_tokens;
@@ -129,9 +55,10 @@ Json Preparation::describe(const PreparedData& data) {
 }
 
 Preparation::Preparation(const Config& config, bool validation_only)
-    : config_(config), corpus_(corpus_spec(config, validation_only)), cache_(config.cache_dir()) {
-  if (const Path& path = config.data.chat_template; path.has_value() && !fs::is_regular_file(*path))
-    path.refuse(shown(*path) + " is not a file; name one that holds the Jinja template");
+    : config_(config),
+      validation_only_(validation_only),
+      corpus_(corpus_spec(config, validation_only)),
+      cache_(config.cache_dir()) {
   if (validation_only) return;
   if (const Path& path = config.tokenizer.path; path.has_value() && !fs::exists(*path)) {
     path.refuse(shown(*path) +
@@ -170,12 +97,40 @@ std::optional<data::Tokenizer> Preparation::existing_tokenizer() {
 }
 
 data::Tokenizer Preparation::for_data(const data::Tokenizer& tokenizer) const {
-  if (!corpus_.example_format()) return tokenizer;
-  const Path& file = config_.data.chat_template;
-  if (!file.has_value()) return data::for_fine_tuning(tokenizer, *corpus_.example_format());
-  const std::string source = data::TextFile(shown(*file)).read_all();
-  if (data::is_blank(source)) file.refuse(shown(*file) + " is empty");
-  return tokenizer.with_chat_template(source);
+  if (has_earlier_tokens()) return tokenizer;
+  // A model that is only scored has no rows for further tokens.
+  const std::vector<std::string> added = validation_only_
+                                             ? std::vector<std::string>()
+                                             : config_.tokenizer.add_special_tokens.value_or({});
+  return tuned_tokenizer(config_, tokenizer.with_special_tokens(added), corpus_.example_format());
+}
+
+void Preparation::keep_earlier_tokens(const Json& hashes) {
+  for (const Split split : {Split::kTrain, Split::kValidation}) {
+    const std::string hash = hashes.value(std::string(data::name_of(split)), "");
+    if (auto found = cache_.find_by_hash(split, hash)) earlier_.emplace(split, found->folder());
+  }
+}
+
+data::ExampleTally Preparation::tally_examples(Split split, const data::Tokenizer& tokenizer) {
+  const std::optional<data::TokenStream> cached = existing_tokens(split, tokenizer);
+  data::ExampleTally tally = cached ? cached->tally_examples()
+                                    : data::tally_examples(corpus_, split, for_data(tokenizer),
+                                                           hardware::thread_count(config_));
+  explain_once(tokenizer);
+  warn_once(tally.warnings);
+  return tally;
+}
+
+void Preparation::explain_once(const data::Tokenizer& tokenizer) {
+  if (!std::exchange(has_explained_, true))
+    explain_tuning(config_, tokenizer, for_data(tokenizer), corpus_.example_format());
+}
+
+void Preparation::warn_once(const data::ExampleWarnings& warnings) {
+  for (const std::string& line : warnings.lines()) {
+    if (warned_of_.insert(line).second) spdlog::warn("{}", line);
+  }
 }
 
 data::Tokenizer Preparation::tokenizer() {
@@ -190,10 +145,12 @@ data::Tokenizer Preparation::tokenizer() {
 
 std::optional<data::TokenStream> Preparation::existing_tokens(Split split,
                                                               const data::Tokenizer& tokenizer) {
+  if (has_earlier_tokens()) return data::TokenStream(earlier_.at(split));
   return cache_.find_tokens(corpus_, split, for_data(tokenizer));
 }
 
 data::TokenStream Preparation::tokens(Split split, const data::Tokenizer& tokenizer) {
+  if (has_earlier_tokens()) return data::TokenStream(earlier_.at(split));
   constexpr std::int64_t kBytesWorthABar = 1 << 22;
   std::optional<ProgressBar> bar;
   data::TokenStream stream = cache_.tokens(
@@ -204,11 +161,14 @@ data::TokenStream Preparation::tokens(Split split, const data::Tokenizer& tokeni
         bar->update(static_cast<double>(done), short_count(static_cast<double>(done)) + "B");
       });
   corpus_.remember();
+  warn_once(stream.facts().warnings);
   return stream;
 }
 
 PreparedData Preparation::prepare(const std::optional<data::Tokenizer>& fixed) {
-  const data::Tokenizer chosen = for_data(fixed ? *fixed : tokenizer());
+  const data::Tokenizer original = fixed ? *fixed : tokenizer();
+  const data::Tokenizer chosen = for_data(original);
+  explain_once(original);
   return {chosen, tokens(Split::kTrain, chosen), tokens(Split::kValidation, chosen)};
 }
 

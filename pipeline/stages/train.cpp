@@ -189,7 +189,7 @@ Summary train(Experiment& experiment, const distributed::Machine& machine) {
   }
   const TrainSettings& settings = experiment.config().train;
   if ((settings.from.has_value() && settings.epochs.has_value()) ||
-      experiment.config().fine_tunes_on_examples()) {
+      experiment.preparation().holds_examples()) {
     experiment.preparation().prepare(experiment.fixed_tokenizer());  // to know the lengths
   }
   check_training_can_start(experiment, machine);

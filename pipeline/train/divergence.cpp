@@ -25,7 +25,7 @@ bool weights_are_sound(const TrainingJob& job, const Learner& learner, std::int6
   constexpr double kLargestInFp16 = 65504;
   const auto [least, most] = learner.model.store().working().aminmax();
   // A response of a few tokens may be unlikely even for sound weights.
-  const std::int64_t rows = job.config.fine_tunes_on_examples() ? 8 : 1;
+  const std::int64_t rows = job.train.holds_examples() ? 8 : 1;
   double nats = 0;
   std::int64_t targets = 0;
   for (std::int64_t row = 0; row < rows; ++row) {

@@ -99,7 +99,7 @@ Json MetricsTracker::totals() const {
       {"train.seconds", progress_.seconds},   {"train.tokens_per_s", tokens_per_second(progress_)},
       {"train.peak_gib", progress_.peak_gib}, {"train.skipped_steps", progress_.skipped_steps}};
   if (progress_.joules > 0) metrics["train.energy_kwh"] = progress_.joules / kJoulesPerKwh;
-  if (job_.config.fine_tunes_on_examples()) {
+  if (job_.train.holds_examples()) {
     metrics.update({{"train.truncated_examples", job_.train.examples_cut_short()},
                     {"train.skipped_examples", job_.train.examples_left_out()}});
   }

@@ -66,6 +66,14 @@ def published(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def chat_model(published, tmp_path_factory):
+    """A model with ChatML's template and markers, and another EOS. Tests only read it."""
+    from chats import save_chat_model
+
+    return save_chat_model(published("smollm2"), tmp_path_factory.mktemp("chat") / "model")
+
+
+@pytest.fixture(scope="session")
 def folder_of(tmp_path_factory):
     """From a name in families.FAMILIES to the folder of such a model. Tests only read it."""
     from families import save_family

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import h5py
 import pytest
+from chats import CHATML, chat, preview, write_chats
 from support import sets
 from transformers import AutoTokenizer
 
@@ -96,24 +97,63 @@ def test_tokens_are_theirs_and_the_responses_are_the_targets(project, published,
     assert learned == f"Yes, it is.{end}No idea.{end}"
 
 
+SNIPPETS = r"""
+{% macro m(a, b='x', c=none) %}{{ a }}{{ b }}{{ c }}{% endmacro %}{{ m(1) }}{{ m(2, c=[3]) | upper }}
+{% macro down(n) %}{{ n }}{{ down(n - 1) if n }}{% endmacro %}{{ down(3) }}
+{% set a | trim %} {{ 1 + 1 }} x {% endset %}{{ a * 2 }}{% filter upper %}b{% endfilter %}
+{% set a, b = 'x y'.split() %}{{ b }}{{ '<{}|{}>'.format(a, 1) }}{{ a in ('x',) }}
+{{ d | tojson }}{{ d | tojson(indent=2) }}{{ d | tojson(ensure_ascii=true, sort_keys=true) }}
+{{ d | tojson(separators=(',', ':')) }}{{ [] | tojson(indent=2) }}{{ '<a>&\'' | tojson }}
+{{ d }}{{ d | string | length }}{{ ["it's", 'a"b', '\n'] }}{{ '1e-7' | float }}{{ 100.0 }}
+{% for k, v in d | dictsort %}{{ k }}={{ v }};{% endfor %}{{ d.keys() | list }}
+{% for k, v in d.items() if v is not none %}{{ loop.revindex }}{{ k }}{% endfor %}
+{% for x in [] %}a{% else %}b{% endfor %}{% for x in 'abc' %}{{ loop.nextitem }}{% endfor %}
+{% for x in range(9, 0, -3) %}{% if x < 4 %}{% break %}{% endif %}{{ x }}{% endfor %}
+{{ [3, 1, 2, 1] | unique | sort(reverse=true) | join('-') }}{{ 'abc' | reverse }}
+{{ messages | selectattr('role', 'equalto', 'user') | map(attribute='content') | first }}
+{{ messages | rejectattr('name', 'defined') | list | length }}{{ [0, 1, ''] | select | list }}
+{{ ['a', 'b'] | map('upper') | reject('in', ['A']) | first }}{{ '12' | int + 'x' | int(3) }}
+{{ 'a\nb\n\nc' | indent(2) }}{{ 'a\nb' | indent(1, true) }}{{ 'ab cd' | title }}
+{{ 'a,b,c'.rsplit(',', 1) }}{{ 'éab'.find('b') }}{{ 'aaa'.replace('a', 'b', 2) }}
+{{ 'ab'.startswith(('x', 'a')) }}{{ ' a '.lstrip() ~ '|' ~ 'xax'.rstrip('x') }}
+{{ 7 // -2 }}{{ -7 % 3 }}{{ 7 / 2 }}{{ 2 <= 2 }}{{ 1 == 1.0 }}{{ [1] + [2] }}
+{{ d is mapping }}{{ d is iterable }}{{ 'a' is sequence }}{{ true is number }}{{ 1 is boolean }}
+{{ nothing | default('a') }}{{ '' | default('b', true) }}{{ nothing }}{{ d.nothing is undefined }}
+{{ 'héllo'[1:-1:2] }}{{ [1, 2, 3][-2:] }}{{ none or 0 or 'c' }}{{ 'a' 'b' }}{{ dict(a=1) }}
+{% set n = namespace(a=[]) %}{% for i in range(2) %}{% set n.a = n.a + [i] %}{% endfor %}{{ n.a }}
+{{ [2, 4, 3] | max }}{{ ['B', 'a'] | min }}{{ 'x' | float }}{{ '1e21' | float }}{{ 2 | float }}
+"""
+
+
+@pytest.mark.parametrize("snippet", SNIPPETS.strip().splitlines())
+def test_the_language_is_jinjas(project, chat_model, snippet):
+    values = {"z": [1, 2.5, None, True], "é": {"b": 'q"\n😀'}, "a": None}
+    template, messages = f"{{% set d = {values} %}}{snippet}{CHATML}", chat("Where?", "Here.")
+    write_chats(project, chat_model, [{"messages": messages}], template)
+    theirs = AutoTokenizer.from_pretrained(chat_model).apply_chat_template(
+        messages, chat_template=template, tokenize=False
+    )
+    assert preview(project)[0][0]["text"] == theirs.rstrip()
+
+
 @pytest.mark.parametrize(
     ("template", "message"),
     [
-        ("{% macro m() %}{% endmacro %}", '"macro" is misplaced or not supported'),
-        ("{{ messages | tojson }}", "tojson is not supported"),
-        ("{{ 9999999999999999999999 - 1 }}", "up to 32 bits"),
+        ("{% include 'other' %}", '"include" is misplaced or not supported'),
+        ("{{ messages | batch(2) }}", "batch"),
+        ("{{ messages | tojson }}", "does not show where a response ends"),
+        ("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "too deep"),
         ("{{ 65536 * 65536 + 1 }}", "up to 32 bits"),
         ("{% if true %}", "ends inside a block"),
         ("{{ 'open }}", "not closed"),
         ("{{ raise_exception('no system role') }}", "train.jsonl:1: the chat template: it refuses"),
-        ("{{ messages | length }}", "rewrites earlier text"),
+        ("{{ 'ab' * 99999999 }}", "64 MiB"),
         ("{% for m in messages %}{{ m.contnet }}{% endfor %}", "leaves out a message"),
         (
             "{% set n = namespace(a=1) %}{% for i in range(60) %}{% set n.a = [n.a, n.a] %}"
             "{% endfor %}",
             "64 MiB",
         ),
-        ("{{ strftime_now('%Y') }}", "today's date"),
         ("{{ " + "(" * 5000 + " }}", "too long"),
         ("{{ " + "[" * 500 + " }}", "too deep"),
         ("{% if 1 %}" * 5000, "too deep"),

@@ -1,5 +1,6 @@
 """What a release has stored opens whole, at another path."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -15,11 +16,20 @@ from support import (
 )
 
 
+def unpack(name, folder):
+    archive = ROOT / f"tests/fixtures/{name}.tar.gz"
+    subprocess.run(["tar", "--no-same-owner", "-xf", archive, "-C", folder], check=True)
+    return Project(folder)
+
+
 @pytest.fixture(params=["formats-1"])
 def stored(request, tmp_path):
-    archive = ROOT / f"tests/fixtures/{request.param}.tar.gz"
-    subprocess.run(["tar", "--no-same-owner", "-xf", archive, "-C", tmp_path], check=True)
-    return Project(tmp_path)
+    return unpack(request.param, tmp_path)
+
+
+@pytest.fixture
+def chats(tmp_path):
+    return unpack("chats-1", tmp_path)
 
 
 def test_shards_are_used_as_they_are(stored):
@@ -59,3 +69,29 @@ def test_a_history_goes_on_from_its_baseline(stored):
     *kept, tonight = history(folder)
     assert kept == before
     assert tonight["baseline"]["validation.loss"] == before[0]["metrics"]["validation.loss"]
+
+
+@pytest.mark.parametrize(
+    ("name", "has_shards"), [("right", True), ("right", False), ("weighted", True)]
+)
+def test_a_paused_fine_tuning_ends_on_the_examples_that_it_began_with(chats, name, has_shards):
+    if not has_shards:
+        shutil.rmtree(chats.path / "runs/.data")
+    chats.run("run", f"{name}.toml")
+    assert_same_but_for_rounding(chats.path / f"runs/{name}", chats.path / f"runs/{name}-unbroken")
+    plan = chats.json("run", f"runs/{name}-unbroken", "--dry-run")
+    assert (plan["stages"]["train"], plan["stages"]["evaluate"]) == ("up to date", "up to date")
+
+
+def test_a_new_run_gets_the_corrected_examples(chats):
+    old = summary(chats.path / "runs/weighted-unbroken")["metrics"]
+    new = chats.json("run", "weighted.toml", "--name=new")["metrics"]
+    assert new["validation.tokens"] < old["validation.tokens"]
+
+
+def test_without_its_wrongly_encoded_shards_a_run_says_how_to_go_on(chats):
+    shutil.rmtree(chats.path / "runs/.data")
+    error = chats.json("run", "weighted.toml", code=2)["error"]
+    assert "has been corrected since" in error
+    chats.run("run", "weighted.toml", *error[error.index("--name") :].split())
+    chats.run("run", "weighted.toml", "--name=weighted-unbroken")  # a finished run needs no shards

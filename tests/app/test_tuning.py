@@ -215,7 +215,7 @@ def test_an_end_of_text_with_the_id_of_padding_is_learned(finished, project):
         ({"data.response": "{output}"}, 'train.json:2: no field "output"'),
         ({"data.train": "corpus"}, "tuning needs records"),
         ({"data.messages_field": "word"}, '"role" and "content"'),
-        ({"data.chat_template": "a.toml"}, "set data.messages_field too"),
+        ({"data.chat_template": "a.toml"}, "set data.prompt_as_chat = true too"),
         ({"train.tokens": 1000}, "use train.epochs"),
     ],
 )

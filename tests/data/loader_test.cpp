@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "data/chat/example_encoder.h"
 #include "data/shards/tokenize_split.h"
 #include "data/storage/stored_json.h"
 #include "tests/support/texts.h"
@@ -78,7 +79,8 @@ TEST(Shards, HoldTheTokensOfWholeDocumentsWithAnyThreadCount) {
 int tokenize_part(const std::filesystem::path& file, const ReadOptions& options,
                   const TempFolder& folder, double share) {
   struct Stop {};
-  const Tokenizer tokenizer = small_tokenizer();
+  const Tokenizer tokenizer =
+      options.examples ? for_fine_tuning(small_tokenizer(), *options.examples) : small_tokenizer();
   Corpus corpus({.validation_files = {{file}}, .options = options});
   TokenStreamWriter writer(folder.path(), tokenizer.size(), tokenizer.eos(), 70'001);
   int reports = 0;

@@ -1,13 +1,15 @@
 // A libFuzzer target for the parser that $PARSER names. Refusing an input is right; any other
 // exception, and whatever the sanitizers find, is a fault.
 
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <map>
 
-#include "data/chat/jinja/template.h"
+#include "data/chat/example_encoder.h"
 #include "data/corpus/documents.h"
+#include "data/text/json_text.h"
 #include "data/text/utf8.h"
 #include "data/tokenizer/json/json_codec.h"
 #include "data/tokenizer/sentencepiece_codec.h"
@@ -38,7 +40,7 @@ void read_corpus(std::string_view bytes, data::Format format) {
                             .quoted_cells = choice % 7 != 0,
                             .skips_bad_records = choice % 5 != 0};
   if (format != data::Format::kText && choice % 3 == 1)
-    options.examples = {.messages_field = "messages"};
+    options.examples = {.messages_field = choice % 2 == 0 ? "messages" : ""};
   if (format != data::Format::kText && choice % 3 == 2)
     options.examples = {data::FieldTemplate("{id}"), data::FieldTemplate("{text}")};
   data::Omissions omissions;
@@ -61,12 +63,36 @@ void use_codec(const data::Codec& codec) {
   insist(!codec.files().empty());
 }
 
+// With a space before each stretch, so that its tokens do not spell the text exactly.
+data::Tokenizer byte_tokenizer() {
+  nlohmann::json vocabulary;
+  for (int byte = 0; byte < 256; ++byte) vocabulary[fmt::format("<0x{:02X}>", byte)] = byte;
+  const nlohmann::json file{
+      {"added_tokens", {{{"id", 256}, {"content", "</s>"}}, {{"id", 257}, {"content", "<|end|>"}}}},
+      {"normalizer", {{"type", "Prepend"}, {"prepend", " "}}},
+      {"decoder", {{"type", "ByteFallback"}}},
+      {"model",
+       {{"type", "BPE"},
+        {"byte_fallback", true},
+        {"vocab", vocabulary},
+        {"merges", nlohmann::json::array()}}}};
+  return {data::json_codec(file.dump(), {}), {256, 256, {}, {}, ""}};
+}
+
 void render_template(std::string_view source) {
-  static const jinja::Value variables = jinja::Value::parse(
-      R"({"messages": [{"role": "system", "content": " é\n"}, {"role": "user", "content": "b"}],
-          "bos_token": "<s>", "eos_token": "</s>", "add_generation_prompt": true})");
-  const std::string text = data::Utf8Stream().push(source, true).text;
-  static_cast<void>(jinja::Template(text).render(variables));
+  static const data::Tokenizer bytes = byte_tokenizer();
+  static const data::Record record{data::parse_ordered_json(R"({"tools": [{"name": "f", "n": 1.5}],
+      "messages": [{"role": "system", "content": " é\n"}, {"role": "user", "content": "b"},
+                   {"role": "assistant", "tool_calls": [{"name": "f", "arguments": {"x": [1, null]}}]},
+                   {"role": "tool", "content": ""}, {"role": "assistant", "content": "<think>c</think>d"}]})"),
+                                   "chat:1"};
+  const data::ExampleFormat format;
+  const data::Tokenizer tokenizer = data::for_fine_tuning(
+      bytes.with_chat_template(data::Utf8Stream().push(source, true).text), format);
+  data::LackingFields lacking;
+  const data::EncodedExample encoded =
+      data::ExampleEncoder(tokenizer, format).encode(format.read(record, lacking));
+  insist(encoded.tokens.size() == encoded.is_target.size() && encoded.is_target.back() == 1);
 }
 
 void read_weights(std::string_view bytes) {

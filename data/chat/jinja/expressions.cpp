@@ -1,8 +1,11 @@
 #include "data/chat/jinja/expressions.h"
 
 #include <algorithm>
-#include <map>
-#include <ranges>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <optional>
+#include <stdexcept>
 
 namespace trainyard::jinja {
 namespace {
@@ -22,6 +25,32 @@ Expression filtered(const std::string& name, const Expression& subject, const Ar
   return [=](Scopes& scopes) { return apply_filter(name, subject(scopes), given(scopes)); };
 }
 
+Value number_in(std::string_view digits) {
+  std::int64_t integer = 0;
+  const std::from_chars_result whole = std::from_chars(digits.begin(), digits.end(), integer);
+  if (whole.ec == std::errc() && whole.ptr == digits.end()) return integer;
+  double real = INFINITY;
+  std::from_chars(digits.begin(), digits.end(), real);
+  return real;
+}
+
+// For Jinja a mapping's methods are attributes too: a.items is the method whatever a holds, and
+// a["items"] is if a has no such key.
+Value member(const Value& container, const Value& key, bool prefers_method) {
+  Value found = look_up(container, key);
+  if (!container.mapping() || !key.text() || (found.is_defined() && !prefers_method)) return found;
+  const std::string& name = key.text()->bytes;
+  if (name != "items" && name != "keys" && name != "values" && name != "get") return found;
+  return Value::of_function([container, name](Scopes&, const Arguments& given) {
+    return call_method(name, container, given);
+  });
+}
+
+Value call(const std::string& name, Scopes& scopes, const Arguments& given) {
+  const Value callee = scopes.find(name);
+  return callee.function() ? (*callee.function())(scopes, given) : call_function(name, given);
+}
+
 // From the loosest binding to the tightest.
 class ExpressionParser {
  public:
@@ -31,7 +60,7 @@ class ExpressionParser {
     Expression value = logical("or");
     if (!lexer_.accept("if")) return value;
     const Expression condition = logical("or");
-    const Expression otherwise = lexer_.accept("else") ? conditional() : constant(undefined());
+    const Expression otherwise = lexer_.accept("else") ? conditional() : constant({});
     return [=](Scopes& scopes) { return (is_true(condition(scopes)) ? value : otherwise)(scopes); };
   }
 
@@ -45,12 +74,17 @@ class ExpressionParser {
     };
   }
 
+  Expression filter(const Expression& subject) {
+    const std::string name = lexer_.take_name();
+    return filtered(name, subject, arguments(lexer_.accept("(") ? ")" : ""));
+  }
+
  private:
   Expression negated() { return lexer_.accept("not") ? negation(negated()) : binary(0); }
 
   Expression binary(std::size_t level) {
     static const std::vector<std::vector<std::string_view>> levels{
-        {"==", "!=", "<", ">", "<=", ">=", "in", "not"}, {"+", "-"}, {"~"}, {"*", "//", "%"}};
+        {"==", "!=", "<", ">", "<=", ">=", "in", "not"}, {"+", "-"}, {"~"}, {"*", "/", "//", "%"}};
     if (level == levels.size()) return operand();
     Expression left = binary(level + 1);
     while (std::ranges::any_of(levels[level], [&](auto word) { return lexer_.sees(word); })) {
@@ -58,7 +92,8 @@ class ExpressionParser {
       if (negates && !lexer_.sees("in")) lexer_.refuse_next();
       const std::string operation = lexer_.take().text;
       left = [operation, left, right = binary(level + 1)](Scopes& scopes) {
-        return combine(operation, left(scopes), right(scopes));
+        const Value first = left(scopes);
+        return combine(operation, first, right(scopes));
       };
       if (negates) left = negation(left);
       if (level == 0) break;  // a < b < c would mean something else
@@ -76,21 +111,45 @@ class ExpressionParser {
   }
 
   Expression with_filters(Expression subject) {
-    while (lexer_.sees("|") || lexer_.sees("is")) {
-      const bool is_test = lexer_.take().text == "is";
-      const bool negates = is_test && lexer_.accept("not");
-      const std::string name = lexer_.take_name();
-      const ArgumentList given = arguments(lexer_.accept("(") ? ")" : "");
-      subject = !is_test ? filtered(name, subject, given) : [=](Scopes& scopes) -> Value {
-        return passes_test(name, subject(scopes), given(scopes)) != negates;
-      };
-    }
+    while (lexer_.sees("|") || lexer_.sees("is"))
+      subject = lexer_.take().text == "is" ? test(subject) : filter(subject);
     return subject;
+  }
+
+  // Its one argument needs no brackets, as in "is equalto 1".
+  Expression test(const Expression& subject) {
+    const bool negates = lexer_.accept("not");
+    const std::string name = lexer_.take_name();
+    const bool has_bare_argument =
+        (lexer_.peek().kind != Kind::kSymbol || lexer_.sees("[")) &&
+        std::ranges::none_of(std::array{"and", "or", "if", "else", "is"},
+                             [&](const char* word) { return lexer_.sees(word); });
+    ArgumentList given;
+    if (has_bare_argument) {
+      given = [one = with_suffixes(primary())](Scopes& scopes) { return Arguments{{one(scopes)}}; };
+    } else {
+      given = arguments(lexer_.accept("(") ? ")" : "");
+    }
+    return [=](Scopes& scopes) -> Value {
+      return passes_test(name, subject(scopes), given(scopes)) != negates;
+    };
   }
 
   Expression signed_value() {
     if (!lexer_.accept("-")) return with_suffixes(primary());
-    return [operand = signed_value()](Scopes& scopes) { return combine("-", 0, operand(scopes)); };
+    return [operand = signed_value()](Scopes& scopes) {
+      return combine("-", std::int64_t{0}, operand(scopes));
+    };
+  }
+
+  Expression attribute(const Expression& subject) {
+    const Value key =
+        lexer_.peek().kind == Kind::kNumber ? number_in(lexer_.take().text) : lexer_.take_name();
+    if (!lexer_.accept("("))
+      return [=](Scopes& scopes) { return member(subject(scopes), key, true); };
+    return [subject, name = text_of(key).bytes, given = arguments(")")](Scopes& scopes) {
+      return call_method(name, subject(scopes), given(scopes));
+    };
   }
 
   Expression with_suffixes(Expression subject) {
@@ -98,10 +157,7 @@ class ExpressionParser {
       if (lexer_.accept("[")) {
         subject = subscript(subject);
       } else if (lexer_.accept(".")) {
-        const std::string name = lexer_.take_name();
-        subject = lexer_.accept("(")
-                      ? filtered(name, subject, arguments(")"))
-                      : [=](Scopes& scopes) { return look_up(subject(scopes), name); };
+        subject = attribute(subject);
       } else {
         return subject;
       }
@@ -115,7 +171,7 @@ class ExpressionParser {
     } while (parts.size() < 3 && lexer_.accept(":"));
     lexer_.expect("]");
     if (parts.size() == 1)
-      return [=](Scopes& scopes) { return look_up(subject(scopes), parts[0](scopes)); };
+      return [=](Scopes& scopes) { return member(subject(scopes), parts[0](scopes), false); };
     parts.resize(3, constant(nullptr));
     return [=](Scopes& scopes) {
       return slice(subject(scopes), parts[0](scopes), parts[1](scopes), parts[2](scopes));
@@ -128,18 +184,41 @@ class ExpressionParser {
       while (lexer_.peek().kind == Kind::kString) text += lexer_.take().text;
       return constant(text);
     }
-    if (lexer_.peek().kind == Kind::kNumber) return constant(Value::parse(lexer_.take().text));
+    if (lexer_.peek().kind == Kind::kNumber) return constant(number_in(lexer_.take().text));
     if (lexer_.accept("["))
       return [items = arguments("]")](Scopes& scopes) -> Value { return items(scopes).positional; };
-    if (lexer_.accept("{"))
-      return [fields = arguments("}")](Scopes& scopes) { return fields(scopes).named; };
-    if (lexer_.accept("(")) {
-      return [items = arguments(")")](Scopes& scopes) -> Value {
-        const Values tuple = items(scopes).positional;
-        return tuple.size() == 1 ? tuple[0] : Value(tuple);
-      };
-    }
+    if (lexer_.accept("{")) return mapping();
+    if (lexer_.accept("(")) return in_parentheses();
     return named(lexer_.take_name());
+  }
+
+  Expression mapping() {
+    std::vector<std::pair<Expression, Expression>> entries;
+    while (!lexer_.accept("}")) {
+      const Expression key = conditional();
+      lexer_.expect(":");
+      entries.emplace_back(key, conditional());
+      if (!lexer_.sees("}")) lexer_.expect(",");
+    }
+    return [entries](Scopes& scopes) -> Value {
+      Fields fields;
+      for (const auto& [key, value] : entries)
+        assign(fields, string_of(key(scopes)).bytes, value(scopes));
+      return fields;
+    };
+  }
+
+  // A tuple is a list here.
+  Expression in_parentheses() {
+    if (lexer_.accept(")")) return constant(Values());
+    Expression first = conditional();
+    if (lexer_.accept(")")) return first;
+    lexer_.expect(",");
+    return [first, rest = arguments(")")](Scopes& scopes) -> Value {
+      Values items = rest(scopes).positional;
+      items.insert(items.begin(), first(scopes));
+      return items;
+    };
   }
 
   Expression named(const std::string& name) {
@@ -148,23 +227,18 @@ class ExpressionParser {
     if (name == "none" || name == "None") return constant(nullptr);
     if (lexer_.accept("(")) {
       return [name, given = arguments(")")](Scopes& scopes) {
-        if (name == "strftime_now" && scopes.find(name) == nullptr)
-          throw std::invalid_argument("it needs today's date, which would change the data daily");
-        return call_function(name, given(scopes));
+        return call(name, scopes, given(scopes));
       };
     }
-    return [name](Scopes& scopes) {
-      const Value* value = scopes.find(name);
-      return value == nullptr ? undefined() : *value;
-    };
+    return [name](Scopes& scopes) { return scopes.find(name); };
   }
 
-  // Up to `closer`; none if that is empty. Named ones are name=value, or 'name': value.
+  // Up to `closer`; none if that is empty.
   ArgumentList arguments(std::string_view closer) {
     std::vector<std::pair<std::optional<std::string>, Expression>> all;
     while (!closer.empty() && !lexer_.accept(closer)) {
       std::optional<std::string> name;
-      if (lexer_.sees("=", 1) || (lexer_.peek().kind == Kind::kString && lexer_.sees(":", 1))) {
+      if (lexer_.sees("=", 1)) {
         name = lexer_.take().text;
         lexer_.take();
       }
@@ -174,7 +248,8 @@ class ExpressionParser {
     return [all](Scopes& scopes) {
       Arguments given;
       for (const auto& [name, value] : all)
-        (name ? given.named[*name] : given.positional.emplace_back()) = value(scopes);
+        (name ? given.named.emplace_back(*name, Value()).second : given.positional.emplace_back()) =
+            value(scopes);
       return given;
     };
   }
@@ -185,11 +260,11 @@ class ExpressionParser {
 
 }  // namespace
 
-Value* Scopes::find(const std::string& name) {
-  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    if (frame->contains(name)) return &(*frame)[name];
-  }
-  return nullptr;
+Expression parse_filters(Lexer& lexer, const Expression& subject) {
+  ExpressionParser parser(lexer);
+  Expression result = parser.filter(subject);
+  while (lexer.accept("|")) result = parser.filter(result);
+  return result;
 }
 
 Expression parse_expression(Lexer& lexer, bool conditional) {

@@ -21,15 +21,19 @@ std::string_view take_front(std::string_view& rest, std::size_t bytes) {
 }
 
 std::string take_escape(std::string_view& rest) {
-  constexpr std::string_view kLetters = "ntr\\'\"";
-  constexpr std::string_view kMeanings = "\n\t\r\\'\"";
+  constexpr std::string_view kLetters = "ntrbfva\\'\"";
+  constexpr std::string_view kMeanings = "\n\t\r\b\f\v\a\\'\"";
   const char letter = take_front(rest, 1)[0];
   if (const std::size_t at = kLetters.find(letter); at != std::string_view::npos)
     return {kMeanings[at]};
-  if (letter != 'u' && letter != 'x') return {'\\', letter};
-  const std::string_view digits = take_front(rest, letter == 'u' ? 4 : 2);
+  if (letter == '\n') return "";
+  if (letter != 'u' && letter != 'U' && letter != 'x') return {'\\', letter};
+  const std::string_view digits = take_front(rest, letter == 'x' ? 2 : (letter == 'u' ? 4 : 8));
   std::uint32_t code_point = 0;
   std::from_chars(digits.data(), digits.data() + digits.size(), code_point, 16);
+  if (code_point > 0x10FFFF || (code_point >= 0xD800 && code_point < 0xE000) ||
+      digits.find_first_not_of("0123456789abcdefABCDEF") != std::string_view::npos)
+    throw std::invalid_argument("an escape in a string is no character");
   return data::utf8_of(code_point);
 }
 
@@ -52,7 +56,14 @@ Lexeme take_lexeme(std::string_view& rest) {
   const auto is_digit = [](unsigned char c) { return std::isdigit(c) != 0; };
   const auto in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
   if (rest[0] == '"' || rest[0] == '\'') return {Kind::kString, take_string(rest)};
-  if (is_digit(rest[0])) return {Kind::kNumber, take_while(is_digit)};
+  if (is_digit(rest[0])) {
+    std::string digits = take_while(is_digit);
+    if (rest.size() > 1 && rest[0] == '.' && is_digit(rest[1])) {
+      digits += take_front(rest, 1);
+      digits += take_while(is_digit);
+    }
+    return {Kind::kNumber, digits};
+  }
   if (in_name(rest[0])) return {Kind::kName, take_while(in_name)};
   for (const char* pair : {"==", "!=", "<=", ">=", "//"}) {
     if (rest.starts_with(pair)) return {Kind::kSymbol, std::string(take_front(rest, 2))};
@@ -84,9 +95,10 @@ Lexer::Lexer(std::string_view source) {
       read_tag(rest, kind == '{' ? "}}" : "%}");
     }
     const bool trims = rest.starts_with('-');
-    rest.remove_prefix(trims ? 3 : 2);
+    const bool keeps = rest.starts_with('+');
+    rest.remove_prefix(trims || keeps ? 3 : 2);
     if (trims) rest = data::trim_start(rest);
-    if (kind != '{' && rest.starts_with('\n')) rest.remove_prefix(1);
+    if (kind != '{' && !keeps && rest.starts_with('\n')) rest.remove_prefix(1);
   }
   lexemes_.emplace_back();
 }
@@ -103,14 +115,16 @@ void Lexer::add_text(std::string_view text, std::string_view tag, bool at_line_s
   if (!text.empty()) lexemes_.push_back({Kind::kText, std::string(text)});
 }
 
-// Stops before the closer, or before the minus that precedes it.
+// Stops before the closer, or before the sign that precedes it.
 void Lexer::read_tag(std::string_view& rest, std::string_view closer) {
   constexpr std::size_t kMostLexemes = 1000;  // which also bounds a chain of operators
   const std::size_t first = lexemes_.size();
   int open_braces = 0;
   for (rest = data::trim_start(rest);; rest = data::trim_start(rest)) {
     if (rest.empty()) throw std::invalid_argument("a tag is not closed");
-    if (open_braces == 0 && rest.substr(rest[0] == '-' ? 1 : 0).starts_with(closer)) break;
+    if (open_braces == 0 &&
+        rest.substr(rest[0] == '-' || rest[0] == '+' ? 1 : 0).starts_with(closer))
+      break;
     open_braces += static_cast<int>(rest[0] == '{') - static_cast<int>(rest[0] == '}');
     lexemes_.push_back(take_lexeme(rest));
     if (lexemes_.size() - first > kMostLexemes) throw std::invalid_argument("a tag is too long");

@@ -2,21 +2,20 @@
 
 #include "data/chat/jinja/expressions.h"
 
-// As much of Jinja as chat templates use: if, for, set, and common filters. Anything else throws
-// std::invalid_argument with its name.
+// As much of Jinja as chat templates use: if, for, set, macro, filter, and the common filters and
+// methods. Anything else throws std::invalid_argument with its name.
 namespace trainyard::jinja {
 
-struct Rendering;
+struct Output;
 
 class Template {
  public:
   explicit Template(std::string_view source);
 
-  // `variables` is an object.
-  [[nodiscard]] std::string render(const Value& variables) const;
+  [[nodiscard]] Text render(Scopes scopes) const;
 
  private:
-  std::function<void(Rendering&)> body_;
+  std::function<void(Scopes&, Output&)> body_;
 };
 
 }  // namespace trainyard::jinja

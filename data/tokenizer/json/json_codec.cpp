@@ -37,9 +37,10 @@ class JsonCodec final : public Codec {
     const Json& file = parsed.fields();
     names = bpe_.names();
     base_size = std::ssize(names);
-    Json added = file.value("added_tokens", Json::array());
-    for (const Json& token : added) add_token(token);
-    source = add_listed_tokens(listed, added) ? parsed.with_added_tokens(added) : std::move(text);
+    Json entries = file.value("added_tokens", Json::array());
+    for (const Json& token : entries) add_token(token);
+    source = add_listed_tokens(listed, entries) ? parsed.with({{"added_tokens", entries}})
+                                                : std::move(text);
     for (const Json& step : steps_of(file.value("post_processor", Json()), "processors"))
       read_post_processor(step);
     bytes = names;
@@ -75,17 +76,19 @@ class JsonCodec final : public Codec {
     words->append(word, tokens, std::bind_front(&Bpe::encode, &bpe_));
   }
 
-  void add_token(const Json& added) {
-    const std::string name = added.at("content");
-    if (added.value("single_word", false)) refuse_unsupported("single_word, of " + name + ",");
+  void add_token(const Json& described) {
+    const std::string name = described.at("content");
+    if (described.value("single_word", false)) refuse_unsupported("single_word, of " + name + ",");
     const Token id = bpe_.find(name).value_or(static_cast<Token>(names.size()));
-    if (added.at("id") != id) {
+    if (described.at("id") != id) {
       throw std::invalid_argument(fmt::format("the added token {} has the id {}, but must have {}",
-                                              name, added["id"].dump(), id));
+                                              name, described["id"].dump(), id));
     }
     if (id == std::ssize(names)) names.push_back(name);
-    AddedTokens::Entry entry{name, id, added.value("lstrip", false), added.value("rstrip", false)};
-    if (added.value("normalized", false)) {
+    added.insert(id);
+    AddedTokens::Entry entry{name, id, described.value("lstrip", false),
+                             described.value("rstrip", false)};
+    if (described.value("normalized", false)) {
       normalize_({name}, [&](Stretch spelled) { entry.spelling = spelled.text; });
       after_normalizing_.add(entry);
     } else {
@@ -93,8 +96,8 @@ class JsonCodec final : public Codec {
     }
   }
 
-  // Takes those that continue the ids, also into `added`, and tells whether there were any.
-  bool add_listed_tokens(const Json& listed, Json& added) {
+  // Takes those that continue the ids, also into `described`, and tells whether there were any.
+  bool add_listed_tokens(const Json& listed, Json& described) {
     const std::size_t before = names.size();
     for (std::string id; listed.contains(id = std::to_string(names.size()));) {
       Json token = listed[id];
@@ -104,7 +107,7 @@ class JsonCodec final : public Codec {
         token.emplace(option, false);
       token.emplace("normalized", token["special"] != true);
       add_token(token);
-      added.push_back(std::move(token));
+      described.push_back(std::move(token));
     }
     return names.size() > before;
   }

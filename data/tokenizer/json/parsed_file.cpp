@@ -75,10 +75,11 @@ void ParsedTokenizerFile::for_each_merge(const MergeVisitor& visit) const {
   }
 }
 
-std::string ParsedTokenizerFile::with_added_tokens(const nlohmann::json& added) const {
-  std::string text = R"({"added_tokens":)" + added.dump();
+std::string ParsedTokenizerFile::with(const nlohmann::json& changed) const {
+  std::string text = changed.dump();
+  text.pop_back();
   for (const auto [name, value] : dom::object(tree_->root)) {
-    if (name != "added_tokens")
+    if (!changed.contains(name))
       text += fmt::format(",{}:{}", nlohmann::json(name).dump(), simdjson::minify(value));
   }
   return text + "}";

@@ -24,8 +24,8 @@ class ParsedTokenizerFile {
   void for_each_token(const TokenVisitor& visit) const;
   // By rank.
   void for_each_merge(const MergeVisitor& visit) const;
-  // The file's text, with this in place of its "added_tokens".
-  [[nodiscard]] std::string with_added_tokens(const nlohmann::json& added) const;
+  // The file's text, with the fields of this object in place of its own.
+  [[nodiscard]] std::string with(const nlohmann::json& changed) const;
 
  private:
   struct Tree;

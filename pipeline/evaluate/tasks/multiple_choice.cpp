@@ -57,22 +57,24 @@ Question read_question(const TaskSettings& settings, data::Record& record) {
                     data::FieldTemplate(*settings.prompt).fill(record, settings.prompt.key)};
   Json choices = Json::array();
   if (const Json& named = settings.choices.value; named.is_array()) {
-    for (const Json& field : named) choices.push_back(record.field(field, settings.choices.key));
+    for (const Json& field : named)
+      choices.push_back(Json(record.field(field, settings.choices.key)));
     // In a table, an item with fewer choices leaves cells empty.
     while (!choices.empty() && (choices.back().is_null() || choices.back() == Json("")))
       choices.erase(choices.size() - 1);
   } else {
-    choices = record.list(named, settings.choices.key);
+    choices = Json(record.list(named, settings.choices.key));
   }
   question.choices = texts_in(record, choices, settings.choices);
   if (const Setting<Json>& labels = settings.choice_labels; labels.has_value()) {
     question.labels = texts_in(
-        record, labels.value.is_array() ? labels.value : record.list(labels.value, labels.key),
+        record,
+        labels.value.is_array() ? labels.value : Json(record.list(labels.value, labels.key)),
         labels);
     question.labels.resize(std::min(question.labels.size(), question.choices.size()));
   }
   if (settings.answer.has_value())
-    question.answer = record.field(*settings.answer, settings.answer.key);
+    question.answer = Json(record.field(*settings.answer, settings.answer.key));
   return question;
 }
 

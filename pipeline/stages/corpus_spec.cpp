@@ -1,0 +1,134 @@
+#include "pipeline/stages/corpus_spec.h"
+
+#include <spdlog/spdlog.h>
+
+#include <set>
+
+#include "data/corpus/file_search.h"
+#include "data/corpus/layouts.h"
+
+namespace trainyard {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string_view advice_for_missing(const AnySetting& setting, const fs::path& pattern) {
+  if (fs::is_directory(pattern)) return "put your text into that folder";
+  if (fs::exists(pattern))
+    return "a pipe or device cannot be read twice, so save the text to a file";
+  return setting.from_command_line()
+             ? R"(check the path; a list is written as '["a.txt", "b.txt"]')"
+             : "check the path, which in a config is relative to that config";
+}
+
+// `taken` holds the real paths of the files so far: a file counts once, for its first mention.
+std::vector<data::CorpusFile> files_of(const Setting<Paths>& setting, const Config& config,
+                                       std::set<fs::path>& taken) {
+  Paths excluded = config.files();
+  excluded.insert(excluded.end(), {config.run_dir(), config.cache_dir()});
+  const bool is_weighted = &setting == &config.data.train && config.data.weights.has_value();
+  std::vector<data::CorpusFile> files;
+  std::size_t source = 0;
+  for (const fs::path& pattern : setting.value_or({})) {
+    const Paths found = data::find_files(pattern, excluded);
+    if (found.empty()) {
+      setting.refuse(fmt::format("found no file at {}; {}", shown(pattern),
+                                 advice_for_missing(setting, pattern)));
+    }
+    const bool is_search = !fs::is_regular_file(pattern);
+    for (const fs::path& file : found) {
+      if (taken.insert(fs::canonical(file)).second)
+        files.push_back({shown(file), is_search, source});
+    }
+    if (is_weighted) ++source;
+  }
+  return files;
+}
+
+data::ReadOptions read_options(const DataSettings& settings) {
+  const Json text_field = settings.text_field.value_or("");
+  data::ReadOptions options{
+      .format = data::format_named(*settings.format),
+      .unit = data::document_unit(*settings.document),
+      .text_field = {{text_field.begin(), text_field.end()}, settings.text_field.key},
+      .decoding = {*settings.encoding, *settings.invalid_utf8 == "replace", /*has_settings=*/true},
+      .quoted_cells = *settings.quoted_cells,
+      .skips_bad_records = *settings.bad_records == "skip"};
+  if (settings.prompt.has_value()) {
+    options.examples = {data::FieldTemplate(*settings.prompt),
+                        data::FieldTemplate(*settings.response)};
+  } else if (settings.messages_field.has_value()) {
+    options.examples = {.messages_field = *settings.messages_field};
+  }
+  return options;
+}
+
+data::CorpusSpec spec_by_settings(const Config& config, bool validation_only) {
+  const DataSettings& settings = config.data;
+  data::CorpusSpec spec{.validation_fraction = settings.validation_fraction.value_or(0),
+                        .options = read_options(settings),
+                        .drops_duplicates = *settings.drop_duplicates,
+                        .memo_folder = config.cache_dir()};
+  std::set<fs::path> taken;
+  for (const fs::path& pattern : settings.exclude.value_or({})) {
+    for (const fs::path& file : data::find_files(pattern, {})) taken.insert(fs::canonical(file));
+  }
+  spec.validation_files = files_of(settings.validation, config, taken);
+  if (validation_only && settings.validation.has_value()) return spec;
+
+  if (!settings.train.has_value()) {
+    settings.train.refuse(fmt::format(
+        "is not set; in {}, name your text under [data], as in train = [\"corpus/\"]{}",
+        config.files().empty() ? "the config" : shown(config.files().back()),
+        config.tasks.empty() ? "" : ". To score its tasks alone, use evaluate --model"));
+  }
+  spec.train_files = files_of(settings.train, config, taken);
+  if (spec.train_files.empty()) {
+    settings.train.refuse(
+        "names only files that are in data.validation or data.exclude; name other text, or use "
+        "data.validation_fraction");
+  }
+  return spec;
+}
+
+void choose_layout(const DataSettings& settings, data::CorpusSpec& spec) {
+  data::ReadOptions& options = spec.options;
+  if (options.examples || settings.text_field.given()) return;
+  for (const data::CorpusFile& file :
+       spec.train_files.empty() ? spec.validation_files : spec.train_files) {
+    if (options.format_for(file.path) == data::Format::kText) continue;
+    if (const std::optional<data::Layout> layout = data::recognize_layout(file.path, options)) {
+      spdlog::info("data: fine-tuning on {}, as found in {}", layout->description,
+                   file.path.string());
+      options.examples = layout->format;
+    }
+    return;
+  }
+}
+
+void check_settings_apply(const Config& config, const std::optional<data::ExampleFormat>& format) {
+  const DataSettings& settings = config.data;
+  if (*settings.prompt_as_chat && !format)
+    settings.prompt_as_chat.refuse(
+        "is for prompts and responses; set data.prompt and data.response");
+  if (settings.chat_template.has_value() && !(format && format->is_chat())) {
+    settings.chat_template.refuse(
+        format ? "is not used for plain prompts and responses; set data.prompt_as_chat = true too"
+               : "is for chat records, and the data has none; set data.messages_field too");
+  }
+  if (format && config.train.tokens.has_value())
+    config.train.tokens.refuse("examples differ in length; use train.epochs or train.steps");
+}
+
+}  // namespace
+
+data::CorpusSpec corpus_spec(const Config& config, bool validation_only) {
+  data::CorpusSpec spec = spec_by_settings(config, validation_only);
+  choose_layout(config.data, spec);
+  if (std::optional<data::ExampleFormat>& format = spec.options.examples)
+    format->prompt_as_chat = *config.data.prompt_as_chat;
+  check_settings_apply(config, spec.options.examples);
+  return spec;
+}
+
+}  // namespace trainyard
