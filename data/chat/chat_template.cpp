@@ -51,9 +51,12 @@ Value value_of(const RecordJson& json, jinja::Mark mark) {
   if (json.is_null()) return nullptr;
   jinja::Values items;
   jinja::Fields fields;
-  for (const auto& [key, item] : json.items())
+  const bool numbers_items = json.is_array() && mark.item < 0;
+  for (const auto& [key, item] : json.items()) {
+    if (numbers_items) ++mark.item;
     (json.is_array() ? items.emplace_back() : fields.emplace_back(key, Value()).second) =
         value_of(item, mark);
+  }
   return json.is_array() ? Value(std::move(items)) : Value(std::move(fields));
 }
 

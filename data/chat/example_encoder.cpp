@@ -91,7 +91,11 @@ EncodedExample ExampleEncoder::encode_chat(Example& chat, WordCache* words) cons
   dialect_.adapt(chat);
   const jinja::Text text = template_.render(chat, /*awaits_response=*/false);
   Printed printed = check_printed(text, chat, template_);
-  const std::vector<Response> responses = find_responses(text, chat, turn_format_, stop_names_);
+  // A variable such as enable_thinking can change the header.
+  const bool has_options = chat.variables.size() > chat.variables.count("tools");
+  const std::vector<Response> responses = find_responses(
+      text, chat, has_options ? TurnFormat::of(template_, chat.variables) : turn_format_,
+      stop_names_);
   chat.messages.clear();
 
   EncodedExample encoded{.response_bytes = printed.response_bytes,

@@ -16,6 +16,7 @@ namespace {
 struct FieldUse {
   std::size_t bytes = 0;
   ByteSpan hull{SIZE_MAX, 0};
+  std::set<int> items = {};
 };
 
 bool holds_text(const RecordJson& value) {
@@ -47,8 +48,9 @@ class PrintCheck {
       : text_(text.bytes), source_(source) {
     for (const jinja::Mark& mark : text.marks) {
       FieldUse& use = uses_[{mark.message, mark.field}];
-      use = {use.bytes + (mark.end - mark.begin),
-             {std::min(use.hull.begin, mark.begin), std::max(use.hull.end, mark.end)}};
+      use.bytes += mark.end - mark.begin;
+      use.hull = {std::min(use.hull.begin, mark.begin), std::max(use.hull.end, mark.end)};
+      if (mark.item >= 0) use.items.insert(mark.item);
     }
   }
 
@@ -58,12 +60,13 @@ class PrintCheck {
     std::size_t bytes = 0;
     int field = 0;
     for (const auto& [key, value] : message.items()) {
-      const FieldUse use = uses_[{index, field++}];
-      if (key == "role") continue;
+      const FieldUse& use = uses_[{index, field++}];
+      if (key == "role" || value.empty()) continue;
+      if (key == "tool_calls") check_calls(value.size(), use.items.size());
       const bool is_all_there =
           value.is_string() && is_whole(value.get_ref<const std::string&>(), use, text_);
       bytes += is_all_there ? value.get_ref<const std::string&>().size() : use.bytes;
-      if (is_all_there || value.is_null() || (!value.is_string() && use.bytes > 0)) continue;
+      if (is_all_there || (!value.is_string() && use.bytes > 0)) continue;
       if (use.bytes > 0) {
         warnings.insert(
             fmt::format(R"(the chat template drops a part of the {}'s "{}")", role, key));
@@ -84,12 +87,15 @@ class PrintCheck {
   std::set<std::string> warnings;
 
  private:
+  static void check_calls(std::size_t made, std::size_t printed) {
+    if (printed == made) return;
+    throw std::invalid_argument(
+        fmt::format("the chat template prints {}; name one that does in data.chat_template",
+                    printed == 0 ? "no tool calls" : "not all of a message's tool calls"));
+  }
+
   // `has_turn` is for a content that is cut down to nothing, or that stands beside a call.
   void note_left_out(const std::string& role, const std::string& key, bool has_turn) {
-    if (key == "tool_calls") {
-      throw std::invalid_argument(
-          "the chat template prints no tool calls; name one that does in data.chat_template");
-    }
     // Some models have no use for a system message.
     if (key == "content" && role != "system" && !has_turn) {
       throw std::invalid_argument(fmt::format(

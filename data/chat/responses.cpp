@@ -132,8 +132,9 @@ int field_index(const RecordJson& message, const char* key) {
   return found == message.end() ? -1 : static_cast<int>(std::distance(message.begin(), found));
 }
 
-TurnFormat TurnFormat::of(const ChatTemplate& chat) {
+TurnFormat TurnFormat::of(const ChatTemplate& chat, const RecordJson& variables) {
   Example probe = chat.start_of_probe();
+  probe.variables.update(variables);
   try {
     const std::string awaiting = chat.render(probe, /*awaits_response=*/true).bytes;
     probe.add(kAssistant, "Here");

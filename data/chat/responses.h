@@ -17,7 +17,8 @@ struct TurnFormat {
   bool has_opening = false;  // the template puts more between that and the content
   std::string closing;       // what follows the content within the turn
 
-  static TurnFormat of(const ChatTemplate& chat);
+  static TurnFormat of(const ChatTemplate& chat,
+                       const RecordJson& variables = RecordJson::object());
 };
 
 struct Response {

@@ -79,7 +79,7 @@ class MessageReader {
       if (key == role_key || value.is_null()) continue;
       if (key == content_key) {
         message["content"] = text_in(value);
-      } else if (key == "weight") {
+      } else if (key == "weight" || key == "train") {
         trains = is_weighed_in(value) && trains;
       } else if (key == "tool_calls" || key == kCall) {
         if (!is_absent(value))
@@ -194,6 +194,11 @@ void complete_chat(const Record& record, Example& example) {
     record.refuse(fmt::format(
         R"(the record holds "{}", but only text can be trained on; remove that field)", name));
   }
+  if (find_filled(record, "rejected") != nullptr && !example.messages.empty() &&
+      example.messages.back()["role"] != kAssistant) {
+    record.refuse(
+        R"(the record is a preference pair, for which there is no objective; to fine-tune on it, make "chosen" its last message)");
+  }
   if (example.messages.empty() || example.messages.back()["role"] != kAssistant) {
     record.refuse(fmt::format(
         R"(the last message must be the assistant's, as there is nothing to learn after that, but {}; fix or remove it)",
@@ -215,8 +220,9 @@ Example read_named_chat(const Record& record, const std::string& field) {
 }
 
 WantedField fields_beside_chats() {
-  WantedField all{
-      {"system", "tools", "functions", "chat_template_kwargs"}, "", /*is_optional=*/true};
+  WantedField all{{"system", "tools", "functions", "chat_template_kwargs", "rejected"},
+                  "",
+                  /*is_optional=*/true};
   all.names.insert(all.names.end(), kMediaFields.begin(), kMediaFields.end());
   return all;
 }

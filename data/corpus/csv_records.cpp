@@ -66,7 +66,7 @@ class CsvTable {
     if (row.problem.empty() && (std::ranges::all_of(row.cells, is_blank) || repeats_header(row)))
       return;
     Record record{nlohmann::ordered_json::object(),
-                  fmt::format("{}:{}", file_.path().string(), row.line)};
+                  fmt::format("{}:{}", file_.path().string(), row.line), &header_.names};
     if (!row.problem.empty())
       return sink_.skip(BadRecord(fmt::format("{}: {}{}", record.origin, row.problem, kUnquoted)));
     if (row.cells.size() != width) {
@@ -78,8 +78,11 @@ class CsvTable {
     if (header_.dialect.delimiter == '\t' && std::ranges::any_of(row.cells, may_hold_rows))
       sink_.note(
           fmt::format("{}: a quoted cell holds tabs and line breaks{}", record.origin, kUnquoted));
-    for (const std::size_t column : columns_)
-      record.fields[header_.names[column]] = std::move(row.cells[column]);
+    for (const std::size_t column : columns_) {
+      std::string& cell = row.cells[column];  // an empty one is how a table writes null
+      record.fields[header_.names[column]] =
+          cell.empty() ? RecordJson() : RecordJson(std::move(cell));
+    }
     sink_.take(std::move(record));
   }
 

@@ -25,6 +25,19 @@ std::string fill_prompt(const FieldTemplate& prompt, const Record& record, Lacki
   return text;
 }
 
+Example read_pair(const FieldTemplate& prompt, const FieldTemplate& response, const Record& record,
+                  LackingFields& lacking) {
+  for (const FieldTemplate::Part& part : response.parts()) {
+    if (part.is_field && record.field(part.text, "data.response").is_null())
+      record.refuse(fmt::format(R"(the response "{}" is {}; fix or remove it)", part.text,
+                                record.columns == nullptr ? "null" : "empty"));
+  }
+  Example example{.origin = record.origin};
+  example.add("user", fill_prompt(prompt, record, lacking));
+  example.add(kAssistant, response.fill(record, "data.response"));
+  return example;
+}
+
 }  // namespace
 
 void Example::add(const char* role, std::string content) {
@@ -44,17 +57,15 @@ std::string Example::text() const {
 }
 
 Example ExampleFormat::read(const Record& record, LackingFields& lacking) const {
-  if (!prompt || !response) {
-    return messages_field.empty() ? read_any_layout(record)
-                                  : read_named_chat(record, messages_field);
+  if (is_recognized) refuse_if_undesirable(record);
+  Example example = prompt && response       ? read_pair(*prompt, *response, record, lacking)
+                    : messages_field.empty() ? read_any_layout(record)
+                                             : read_named_chat(record, messages_field);
+  for (std::size_t index = 0; index < example.messages.size(); ++index) {
+    const RecordJson& message = example.messages[index];
+    if (example.is_trained[index] && message["content"] == "" && !message.contains("tool_calls"))
+      example.warnings.emplace_back("a response is empty, which teaches the model to say nothing");
   }
-  for (const FieldTemplate::Part& part : response->parts()) {
-    if (part.is_field && record.field(part.text, "data.response").is_null())
-      record.refuse(fmt::format(R"(the response "{}" is null; fix or remove it)", part.text));
-  }
-  Example example{.origin = record.origin};
-  example.add("user", fill_prompt(*prompt, record, lacking));
-  example.add(kAssistant, response->fill(record, "data.response"));
   return example;
 }
 
@@ -66,6 +77,7 @@ WantedFields ExampleFormat::wanted() const {
     return fields;
   }
   WantedFields fields;
+  if (is_recognized) fields = fields_of_layouts();
   prompt->add_fields_to(fields, "data.prompt");
   response->add_fields_to(fields, "data.response");
   return fields;
@@ -75,6 +87,7 @@ std::string ExampleFormat::fingerprint() const {
   if (!prompt || !response) return messages_field;
   nlohmann::json parts = nlohmann::json::array({prompt->source(), response->source()});
   if (prompt_as_chat) parts.push_back("as a chat");
+  if (is_recognized) parts.push_back("recognized");
   return parts.dump();
 }
 

@@ -37,6 +37,7 @@ struct ExampleFormat {
   std::optional<FieldTemplate> response;
   std::string messages_field;
   bool prompt_as_chat = false;
+  bool is_recognized = false;  // from the records, with no setting
 
   // Whether the examples go through a chat template.
   [[nodiscard]] bool is_chat() const { return !prompt || prompt_as_chat; }

@@ -34,7 +34,7 @@ bool is_pair(const Record& record) {
 // In a CSV cell they are JSON text.
 bool holds_messages(const Record& record, const char* name) {
   const RecordJson& value = record.field(name, "");
-  if (!value.is_string()) return value.is_array();
+  if (!value.is_string() || record.columns == nullptr) return value.is_array();
   const auto& text = value.get_ref<const std::string&>();
   return text.starts_with("[{") && text.find("\"role\"") != std::string::npos &&
          RecordJson::accept(text);
@@ -42,7 +42,8 @@ bool holds_messages(const Record& record, const char* name) {
 
 std::string text_in(const Record& record, const char* name) {
   if (!has(record, name))
-    record.refuse(fmt::format(R"(the field "{}" is null; fix or remove it)", name));
+    record.refuse(fmt::format(R"(the field "{}" is {}; fix or remove it)", name,
+                              record.columns == nullptr ? "null" : "empty"));
   return FieldTemplate::Part{name, true}.fill(record, "");
 }
 
@@ -68,29 +69,49 @@ void add_side_of_pair(const Record& record, const char* name, const char* role, 
   }
 }
 
-std::optional<Layout> layout_of(const Record& record) {
-  if (const char* field = chat_field_of(record)) {
-    const bool is_share_gpt = std::string_view(field) == "conversations";
-    return Layout{fmt::format(R"({}chats in "{}")", is_share_gpt ? "ShareGPT " : "", field), {}};
+Layout layout_with(const Record& record, std::string description, WantedField used,
+                   bool is_plain = false) {
+  Layout layout{std::move(description),
+                {.is_recognized = true},
+                record.names(),
+                record.find("text") != nullptr};
+  if (is_plain) {
+    layout.format.prompt.emplace("{prompt}");
+    layout.format.response.emplace("{completion}");
+  } else {
+    used.names.insert(used.names.end(), {"system", "tools", "functions", "chat_template_kwargs"});
   }
-  if (is_alpaca(record)) return Layout{R"(Alpaca records, with "instruction" and "output")", {}};
+  std::erase_if(layout.unused_fields, [&](const std::string& name) { return used.is_in(name); });
+  return layout;
+}
+
+std::optional<Layout> layout_of(const Record& record, bool prompt_as_chat) {
+  if (const char* field = chat_field_of(record)) {
+    const char* kind = std::string_view(field) == "conversations" ? "ShareGPT chats" : "chats";
+    return layout_with(record, fmt::format(R"({} in "{}")", kind, field), {{field}, ""});
+  }
+  if (is_alpaca(record))
+    return layout_with(record, "Alpaca records",
+                       {{"instruction", "input", "output", "history"}, ""});
   if (!is_pair(record)) return std::nullopt;
-  if (holds_messages(record, "prompt") || holds_messages(record, "completion"))
-    return Layout{R"(messages in "prompt" and "completion")", {}};
-  return Layout{R"(plain text in "prompt" and "completion")",
-                {FieldTemplate("{prompt}"), FieldTemplate("{completion}")}};
+  const bool is_plain =
+      !prompt_as_chat && !holds_messages(record, "prompt") && !holds_messages(record, "completion");
+  return layout_with(
+      record,
+      fmt::format(R"({} in "prompt" and "completion")", is_plain ? "plain text" : "messages"),
+      {{"prompt", "completion"}, ""}, is_plain);
 }
 
 }  // namespace
 
 std::optional<Layout> recognize_layout(const std::filesystem::path& file,
-                                       const ReadOptions& options) {
+                                       const ReadOptions& options, bool prompt_as_chat) {
   struct Enough {};
   std::optional<Layout> layout;
   int records_left = 100;
   const auto look_at = [&](const Record& record) {
-    if (record.find("text") != nullptr || (layout = layout_of(record)) || --records_left == 0)
-      throw Enough{};
+    layout = layout_of(record, prompt_as_chat);
+    if (layout || record.find("text") != nullptr || --records_left == 0) throw Enough{};
   };
   WantedFields wanted = fields_of_layouts();
   wanted[0].names.emplace_back("text");
@@ -104,6 +125,12 @@ std::optional<Layout> recognize_layout(const std::filesystem::path& file,
     return std::nullopt;  // reading it as text says what is wrong
   }
   return std::nullopt;
+}
+
+void refuse_if_undesirable(const Record& record) {
+  const RecordJson* label = record.find("label");
+  if (label != nullptr && (*label == false || *label == "false" || *label == "False"))
+    record.refuse(R"("label" is false, which marks a response not to learn; remove the record)");
 }
 
 Example read_any_layout(const Record& record) {
@@ -126,7 +153,7 @@ Example read_any_layout(const Record& record) {
 WantedFields fields_of_layouts() {
   WantedField first{{kChatFields.begin(), kChatFields.end()}, "data.messages_field"};
   first.names.insert(first.names.end(), {"instruction", "prompt"});
-  return {first, {{"input", "output", "history", "completion"}, "", /*is_optional=*/true}};
+  return {first, {{"input", "output", "history", "completion", "label"}, "", /*is_optional=*/true}};
 }
 
 }  // namespace trainyard::data

@@ -8,12 +8,16 @@ namespace trainyard::data {
 struct Layout {
   std::string description;  // for the log
   ExampleFormat format;
+  std::vector<std::string> unused_fields = {};
+  bool has_text = false;  // the records have a text field too, which wins
 };
 
-// By the file's first records. Empty if they have a text field, or no layout that is known.
+// By the file's first records. With `prompt_as_chat`, plain strings become two messages.
 std::optional<Layout> recognize_layout(const std::filesystem::path& file,
-                                       const ReadOptions& options);
+                                       const ReadOptions& options, bool prompt_as_chat);
 
+// TRL's data for KTO holds bad responses too, in the same layouts.
+void refuse_if_undesirable(const Record& record);
 // In whichever layout of chats it has, since files may differ.
 Example read_any_layout(const Record& record);
 WantedFields fields_of_layouts();

@@ -24,11 +24,23 @@ using Json = nlohmann::ordered_json;
 
 Json value_at(const arrow::Array& array, std::int64_t row);
 
+// The structs of a list all have the same keys, such as the arguments of every tool in the file.
+Json without_padding(Json value, const arrow::DataType& type) {
+  if (type.id() != arrow::Type::STRUCT || value.is_null()) return value;
+  Json kept = Json::object();
+  for (const auto& field : type.fields()) {
+    Json& member = value[field->name()];
+    if (!member.is_null()) kept[field->name()] = without_padding(std::move(member), *field->type());
+  }
+  return kept;
+}
+
 template <class Lists>
 Json list_at(const arrow::Array& array, std::int64_t row) {
   const auto items = static_cast<const Lists&>(array).value_slice(row);
   Json list = Json::array();
-  for (std::int64_t at = 0; at < items->length(); ++at) list.push_back(value_at(*items, at));
+  for (std::int64_t at = 0; at < items->length(); ++at)
+    list.push_back(without_padding(value_at(*items, at), *items->type()));
   return list;
 }
 

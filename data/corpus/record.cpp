@@ -36,25 +36,33 @@ const RecordJson* find_in(const RecordJson& value, const std::string& name) {
   return parent == nullptr ? nullptr : find_directly(*parent, name.substr(dot + 1));
 }
 
-std::vector<std::string> keys_of(const RecordJson& fields) {
-  std::vector<std::string> keys;
-  for (const auto& [key, value] : fields.items()) keys.push_back(key);
-  return keys;
-}
-
 }  // namespace
 
 const RecordJson* Record::find(const std::string& name) const { return find_in(fields, name); }
 
 const std::string& Record::name_of(const WantedField& wanted) const {
+  const std::string* empty = nullptr;
   for (const std::string& name : wanted.names) {
-    if (find(name) != nullptr) return name;
+    const RecordJson* value = find(name);
+    if (value == nullptr) continue;
+    if (value->is_string() ? !trim(value->get_ref<const std::string&>()).empty()
+                           : !value->is_null())
+      return name;
+    if (empty == nullptr) empty = &name;
   }
-  refuse(lack_of(wanted));
+  if (empty == nullptr) refuse(lack_of(wanted));
+  return *empty;
+}
+
+std::vector<std::string> Record::names() const {
+  if (columns != nullptr) return *columns;
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : fields.items()) keys.push_back(key);
+  return keys;
 }
 
 std::string Record::lack_of(const WantedField& wanted) const {
-  return wanted.missing_among(keys_of(fields));
+  return wanted.missing_among(names());
 }
 
 const RecordJson& Record::field(const std::string& name, std::string_view setting) const {
@@ -99,8 +107,8 @@ std::string WantedField::missing_among(const std::vector<std::string>& present) 
     known = known.substr(0, known.rfind(' ', kLongestList)).substr(0, kLongestList) + " ...";
   const char* other_way =
       setting == "data.text_field"
-          ? ". It takes a list if the files differ. To fine-tune on a layout that is not "
-            "recognized, set data.prompt and data.response, or data.messages_field"
+          ? ". It takes a list if the files differ. To fine-tune on these fields instead, set "
+            "data.prompt and data.response, or data.messages_field"
           : "";
   return fmt::format("no field \"{}\"; fix the record, or make {} name one of: {}{}",
                      fmt::join(names, "\" or \""), setting, known, other_way);

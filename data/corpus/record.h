@@ -20,7 +20,7 @@ struct BadRecord : std::invalid_argument {
 
 // A field that a reader will ask for, and the setting that names it.
 struct WantedField {
-  std::vector<std::string> names;  // the first that a record has counts
+  std::vector<std::string> names;  // any of them serves
   std::string setting;
   bool is_optional = false;  // a table need not have its column
 
@@ -35,9 +35,11 @@ using WantedFields = std::vector<WantedField>;
 // "a.0" the first item of a list. A name in another letter case serves if there is just one.
 // What is wrong throws BadRecord with file and line.
 struct Record {
+  // The first of its names that holds something, else the first that is there.
   [[nodiscard]] const std::string& name_of(const WantedField& wanted) const;
   // Null if there is none.
   [[nodiscard]] const RecordJson* find(const std::string& name) const;
+  [[nodiscard]] std::vector<std::string> names() const;
   // What to say of a field that it lacks.
   [[nodiscard]] std::string lack_of(const WantedField& wanted) const;
   // `setting` is the one that names the field, for the message.
@@ -49,6 +51,8 @@ struct Record {
 
   RecordJson fields;
   std::string origin;  // "file:line"
+  // Only for CSV, whose cells are all text or null: every column, wanted or not.
+  const std::vector<std::string>* columns = nullptr;
 };
 
 struct RecordSink {

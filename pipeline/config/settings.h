@@ -63,7 +63,7 @@ struct DataSettings {
   Text document{all, "data.document", kResult, types::one_of({"file", "line", "paragraph"}), "file",
       "What one document is, in plain text."};
   Setting<Json> text_field{all, "data.text_field", kResult, types::text_or_texts(), "text",
-      "The field or column of a record that holds the document. Of several, the first that it has. "
+      "The field or column of a record that holds the document. Of several, the first that holds text. "
       "Unless it is set, records without it may be examples in one of the usual layouts."};
   Text prompt{all, "data.prompt", kResult, types::field_template(), nullptr,
       "For fine-tuning, in place of text_field: the text before the response, which is masked from the loss."};

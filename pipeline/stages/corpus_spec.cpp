@@ -6,6 +6,7 @@
 
 #include "data/corpus/file_search.h"
 #include "data/corpus/layouts.h"
+#include "pipeline/run/console.h"
 
 namespace trainyard {
 namespace {
@@ -91,17 +92,28 @@ data::CorpusSpec spec_by_settings(const Config& config, bool validation_only) {
   return spec;
 }
 
+void announce(const data::Layout& layout, const fs::path& file) {
+  if (layout.has_text) {
+    spdlog::warn(
+        R"({} holds {}, but also a field "text", which alone is trained on. To fine-tune, set data.messages_field, or data.prompt and data.response; data.text_field = "text" ends this warning)",
+        file.string(), layout.description);
+    return;
+  }
+  spdlog::info("data: fine-tuning on {}, as found in {}", layout.description, file.string());
+  if (!layout.unused_fields.empty())
+    spdlog::info("data: these fields are not used: {:.400}",
+                 without_controls(fmt::to_string(fmt::join(layout.unused_fields, ", "))));
+}
+
 void choose_layout(const DataSettings& settings, data::CorpusSpec& spec) {
   data::ReadOptions& options = spec.options;
   if (options.examples || settings.text_field.given()) return;
   for (const data::CorpusFile& file :
        spec.train_files.empty() ? spec.validation_files : spec.train_files) {
     if (options.format_for(file.path) == data::Format::kText) continue;
-    if (const std::optional<data::Layout> layout = data::recognize_layout(file.path, options)) {
-      spdlog::info("data: fine-tuning on {}, as found in {}", layout->description,
-                   file.path.string());
-      options.examples = layout->format;
-    }
+    const auto layout = data::recognize_layout(file.path, options, *settings.prompt_as_chat);
+    if (layout) announce(*layout, file.path);
+    if (layout && !layout->has_text) options.examples = layout->format;
     return;
   }
 }

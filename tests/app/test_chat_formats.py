@@ -87,6 +87,7 @@ def test_a_usual_layout_needs_no_setting(project, chat_model, layout, file):
     [example], log = preview(project)
     assert (example["text"], example["trained"]) == (TEXT, answers("Hi.", ANSWER))
     assert name in log
+    assert "these fields are not used: id\n" in log
     assert "warning" not in log
 
 
@@ -117,16 +118,18 @@ def test_plain_strings_stay_plain_unless_they_are_asked_to_be_a_chat(project, ch
 def test_a_text_field_and_explicit_settings_win(project, chat_model):
     record = {"messages": CHAT, "other": chat("A", "B"), "body": "Words."}
     write_chats(project, chat_model, [record | {"text": "Plain."}])
-    assert preview(project)[0][0]["text"] == "Plain.</s>"
+    [example], log = preview(project)
+    assert example["text"] == "Plain.</s>"
+    assert 'holds chats in "messages", but also a field "text"' in log
     write_chats(project, chat_model, [record])
     assert preview(project, {"data.text_field": "body"})[0][0]["text"] == "Words.</s>"
     assert preview(project, {"data.messages_field": "other"})[0][0]["trained"] == answers("B")
     assert 'no field "text"' in project.refused("prepare", "c.toml", "--set=data.text_field=text")
 
 
-@pytest.mark.parametrize("zero", [0, 0.0, False])
+@pytest.mark.parametrize("zero", [{"weight": 0}, {"weight": 0.0}, {"train": False}])
 def test_a_weight_of_zero_masks_a_turn(project, chat_model, zero):
-    weighted = [*CHAT[:2], CHAT[2] | {"weight": zero}, CHAT[3], CHAT[4] | {"weight": 1}]
+    weighted = [*CHAT[:2], CHAT[2] | zero, CHAT[3], CHAT[4] | {"weight": 1}]
     write_chats(project, chat_model, [{"messages": weighted}])
     [example], log = preview(project)
     assert (example["text"], example["trained"]) == (TEXT, answers(ANSWER))
@@ -155,6 +158,30 @@ def test_a_record_may_bring_variables_for_the_template(project, chat_model):
     record = {"messages": CHAT, "chat_template_kwargs": {"mood": "calm"}}
     write_chats(project, chat_model, [record], chatml(before="{{ mood }}"))
     assert preview(project)[0][0]["text"] == "calm" + TEXT
+
+
+def test_what_a_variable_adds_to_the_header_is_not_trained(project, chat_model):
+    opening = "('<think></think>' if brief and m.role == 'assistant' else '')"
+    template = (
+        chatml(opening + " ~ m.content")
+        + "{{ '<think></think>' if brief and add_generation_prompt }}"
+    )
+    record = {"messages": CHAT, "chat_template_kwargs": {"brief": True}}
+    write_chats(project, chat_model, [record], template)
+    assert preview(project)[0][0]["trained"] == answers("Hi.", ANSWER)
+
+
+def test_an_empty_cell_is_no_response_and_an_empty_string_gets_a_warning(project, chat_model):
+    project.write("a.csv", "q,a\nGo?,No.\nStay?,\n")
+    write_chats(project, chat_model, None, file="a.csv", prompt="{q}", response="{a}")
+    assert 'a.csv:3: the response "a" is empty' in project.refused("preview", "c.toml")
+    write_chats(project, chat_model, [{"instruction": "Stay?", "output": ""}])
+    assert "chats.jsonl:1: a response is empty" in preview(project)[1]
+
+
+def test_a_string_in_json_stays_text_even_if_it_looks_like_messages(project, chat_model):
+    write_chats(project, chat_model, [{"prompt": "As JSON:", "completion": json.dumps(CHAT)}])
+    assert preview(project)[0][0]["trained"] == [json.dumps(CHAT) + "</s>"]
 
 
 def test_text_that_the_template_cuts_is_not_counted_as_scored(project, chat_model):
@@ -206,6 +233,22 @@ def test_arguments_as_json_text_are_parsed_for_a_template_that_needs_an_object(p
     content = "m.content or m.tool_calls[0].function.arguments.values() | join(' ')"
     write_chats(project, chat_model, [{"messages": messages}], chatml(f"({content})"))
     assert preview(project)[0][0]["trained"] == answers("Zürich 9")
+
+
+def test_a_template_that_prints_only_the_first_call_is_refused(project, chat_model):
+    twice = TOOL_CHAT[1] | {"tool_calls": TOOL_CHAT[1]["tool_calls"] * 2}
+    template = chatml("(m.content or m.tool_calls[0].function | tojson)")
+    write_chats(project, chat_model, [{"messages": [TOOL_CHAT[0], twice]}], template)
+    assert "not all of a message's tool calls" in project.refused("preview", "c.toml")
+
+
+def test_calls_in_parquet_do_not_get_each_others_arguments(project, chat_model):
+    calls = [{"name": "f", "arguments": {"a": "1"}}, {"name": "g", "arguments": {"b": 2}}]
+    records = [{"messages": [TOOL_CHAT[0], TOOL_CHAT[1] | {"tool_calls": [one]}]} for one in calls]
+    write_table(project, "a.parquet", records)
+    write_chats(project, chat_model, None, WITH_TOOLS, file="a.parquet")
+    trained = [example["trained"] for example in preview(project)[0]]
+    assert trained == [answers(json.dumps([call])) for call in calls]
 
 
 def test_a_template_may_insist_on_tools(project, chat_model):
@@ -264,6 +307,8 @@ def test_a_response_that_looks_like_markup_or_like_the_prompt_is_still_found(pro
         ({"messages": CHAT[:2]}, "must be the assistant's"),
         ({"messages": CHAT, "tools": "[{"}, 'the field "tools"'),
         ({"instruction": "Go.", "output": None}, '"output" is null'),
+        ({"messages": CHAT, "label": False}, '"label" is false'),
+        ({"messages": CHAT[:2], "chosen": CHAT[2], "rejected": CHAT[4]}, "a preference pair"),
         ({"question": "Go?"}, "the first records are examples"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -66,7 +66,7 @@ def test_parquet_with_chats_and_what_is_wrong_with_it(project):
     pq.write_table(pa.Table.from_pylist(chats), file, compression="zstd")
     expected = tokens_of(project, "chats.jsonl", messages_field="messages")
     assert tokens_of(project, file.name, messages_field="messages") == expected
-    command = ["prepare", "a.toml", "--set=data.train=chats.parquet"]
+    command = ["prepare", "a.toml", "--set=data.train=chats.parquet", "--set=data.text_field=text"]
     assert 'chats.parquet:1: no field "text"' in project.refused(*command)
     broken = pa.array([*map(str.encode, TEXTS), b"caf\xe9"]).view(pa.string())
     pq.write_table(pa.table({"text": broken}), file)

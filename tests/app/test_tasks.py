@@ -154,7 +154,7 @@ def test_answers_in_every_form(project, published):
         ({"gold": 7}, {}, "t.jsonl:1: the answer 7 is none of the 2 choices"),
         ({"choices": ["1", "0"]}, {}, "set it to one"),
         ({"choices": "ab"}, {}, "must lead to a list of strings"),
-        ({}, {"prompt": "{question}"}, "choices, gold, query"),
+        ({}, {"prompt": "{question}"}, "query, choices, gold"),
         ({}, {"prompt": "{query"}, "other braces doubled"),
         ({}, {"fewshot": 1}, "only 0 examples"),
         ({}, {"path": "none.jsonl"}, "is not a file"),

@@ -12,7 +12,8 @@ ModelSpec with_lora(ModelSpec spec, const std::vector<std::string>& targets = {}
 }
 
 ModelSpec aligned_spec(const std::string& architecture, std::int64_t layers = 2) {
-  return new_spec({architecture, layers, 128, 2, architecture == "gpt2" ? 2 : 1, 256, 64, 512, true});
+  return new_spec(
+      {architecture, layers, 128, 2, architecture == "gpt2" ? 2 : 1, 256, 64, 512, true});
 }
 
 class Lora : public PlacedTest {

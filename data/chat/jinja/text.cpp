@@ -12,7 +12,7 @@ void check_size(std::size_t bytes) {
 Text& Text::operator+=(const Text& more) {
   check_size((marks.size() + more.marks.size()) * sizeof(Mark));
   for (const Mark& mark : more.marks)
-    marks.push_back({bytes.size() + mark.begin, bytes.size() + mark.end, mark.message, mark.field});
+    marks.push_back(mark.moved_to(bytes.size() + mark.begin, bytes.size() + mark.end));
   return *this += std::string_view(more.bytes);
 }
 
@@ -31,7 +31,7 @@ Text Text::part(std::string_view stretch) const {
     const std::size_t begin = std::max(mark.begin, first);
     const std::size_t end = std::min(mark.end, last);
     if (begin < end || (begin == end && (stretch.empty() || mark.begin == mark.end)))
-      result.marks.push_back({begin - first, end - first, mark.message, mark.field});
+      result.marks.push_back(mark.moved_to(begin - first, end - first));
   }
   return result;
 }
@@ -40,7 +40,7 @@ Text Text::rewritten(std::string other) const {
   check_size(other.size());
   Text result{std::move(other), marks, is_safe};
   if (result.bytes.size() == bytes.size()) return result;
-  for (Mark& mark : result.marks) mark = {0, result.bytes.size(), mark.message, mark.field};
+  for (Mark& mark : result.marks) mark = mark.moved_to(0, result.bytes.size());
   return result;
 }
 

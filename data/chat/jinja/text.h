@@ -16,6 +16,11 @@ struct Mark {
   int message = kNoMessage;
   // The caller's number for a field, or kWholeTurn for all that a loop printed for this message.
   int field = 0;
+  int item = -1;  // within a field that is a list
+
+  [[nodiscard]] Mark moved_to(std::size_t from, std::size_t to) const {
+    return {from, to, message, field, item};
+  }
 };
 
 // A string whose marks follow its bytes through a template, so that one rendering shows where
