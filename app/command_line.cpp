@@ -43,15 +43,13 @@ void refuse_unknown_words(const CLI::App& parser) {
   std::vector<std::string> known;
   if (!chose_command) {
     for (const Command& command : commands()) known.emplace_back(command.name);
-    throw std::invalid_argument(
-        fmt::format("unknown command {}; did you mean {}? (`trainyard --help` lists them)",
-                    unknown[0], nearest_key(unknown[0], known)));
+    throw std::invalid_argument(fmt::format("unknown command {}{} (`trainyard --help` lists them)",
+                                            unknown[0], did_you_mean(unknown[0], known)));
   }
   for (const CLI::Option* option : chosen.get_options()) known.push_back(option->get_name());
   const std::string flag = unknown[0].substr(0, unknown[0].find('='));
-  const std::string nearest = nearest_key(flag, known);
-  std::string problem = fmt::format("unknown option {}; did you mean {}?", flag, nearest);
-  if (nearest == flag) problem = flag + " belongs after the command";
+  std::string problem = "unknown option " + flag + did_you_mean(flag, known);
+  if (std::ranges::count(known, flag) > 0) problem = flag + " belongs after the command";
   if (!flag.starts_with('-')) problem = "unexpected argument " + unknown[0];
   if (flag == "--restart") problem = "only run and train take --restart";
   if (!flag.starts_with('-') && chosen.get_option_no_throw("--resume-from-checkpoint") != nullptr &&
@@ -78,7 +76,7 @@ std::vector<std::string> flags_of(const Command& command) {
 
 Invocation parse_command_line(std::vector<std::string> words) {
   Invocation invocation{.common = {.words = words}};
-  CLI::App parser("Raw text to a trained, evaluated language model, from one TOML file.",
+  CLI::App parser("Trains, fine-tunes and evaluates language models, from one TOML file.",
                   "trainyard");
   parser.set_version_flag("--version", std::string(build_facts()));
   parser.require_subcommand(0, 1);

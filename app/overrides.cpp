@@ -126,14 +126,15 @@ const std::vector<ShortForm>& short_forms() {
       {"--epochs", "N", "train.epochs", "train.epochs"},
       {"--model-size", "SIZE", "model.size", "model.size: tiny, small, medium or large"},
       {"--batch-size", "N", "train.batch_size", "train.batch_size"},
-      {kBatchPerGpu, "N", "train.batch_size", "N times the processes of the run's first start"},
-      {kAccumulation, "N", "", "N times the batch size a step, one batch at a time"},
+      {kBatchPerGpu, "N", "train.batch_size",
+       "train.batch_size: N times the processes that the run first had"},
+      {kAccumulation, "N", "", "Accumulate N batches for each step"},
       {"--mixed-precision", "[TYPE]", "train.precision",
-       "train.precision: bf16, fp16, fp8 or no; bare, auto"},
+       "train.precision: bf16, fp16, fp8 or no; without a value, auto"},
       {"--checkpoint-frequency", "EVERY", "checkpoint.every",
        "checkpoint.every: steps, or a time such as 10m"},
       {"--resume-from-checkpoint", "[=PATH]", "train.from",
-       "train.from; bare, nothing: runs resume anyway"},
+       "train.from. Without a path it is ignored, as runs resume anyway"},
   };
   return all;
 }

@@ -18,8 +18,8 @@ add_library(trainyard_data
   chat/omissions.cpp
   chat/responses.cpp
   chat/token_offsets.cpp
+  corpus/archives.cpp
   corpus/chat_records.cpp
-  corpus/layouts.cpp
   corpus/corpus.cpp
   corpus/csv_header.cpp
   corpus/csv_records.cpp
@@ -32,6 +32,8 @@ add_library(trainyard_data
   corpus/file_set.cpp
   corpus/holding_out.cpp
   corpus/json_records.cpp
+  corpus/layouts.cpp
+  corpus/odd_files.cpp
   corpus/parquet_records.cpp
   corpus/pieces.cpp
   corpus/record.cpp
@@ -48,6 +50,7 @@ add_library(trainyard_data
   shards/stream_writer.cpp
   shards/token_stream.cpp
   shards/tokenize_split.cpp
+  storage/checksums.cpp
   storage/content_hash.cpp
   storage/file_lock.cpp
   storage/files.cpp
@@ -78,6 +81,7 @@ add_library(trainyard_data
 target_link_libraries(trainyard_data
   PUBLIC spdlog::spdlog nlohmann_json::nlohmann_json
   PRIVATE hdf5::hdf5 PkgConfig::SentencePiece PkgConfig::xxHash PkgConfig::Zstd ZLIB::ZLIB
+          PkgConfig::Archive
           CURL::libcurl OpenSSL::Crypto PkgConfig::Pcre2 PkgConfig::Utf8proc simdjson::simdjson
           protozero::protozero Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(trainyard_data PRIVATE $<$<CONFIG:Release>:-O2>)  # -O3 only compiles longer

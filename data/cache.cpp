@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 
 #include "data/chat/example_encoder.h"
+#include "data/storage/checksums.h"
 #include "data/storage/file_lock.h"
 #include "data/storage/stored_json.h"
 
@@ -90,6 +91,7 @@ Tokenizer Cache::tokenizer(Corpus& corpus, const TokenizerRecipe& recipe) const 
       const Tokenizer trained = train_tokenizer(corpus, recipe);
       corpus.check_unchanged();
       trained.save(folder);
+      write_checksums(folder);
     });
   }
   return Tokenizer::load(folder_ / entry);
@@ -98,7 +100,10 @@ Tokenizer Cache::tokenizer(Corpus& corpus, const TokenizerRecipe& recipe) const 
 std::optional<TokenStream> Cache::find_tokens(Corpus& corpus, Split split,
                                               const Tokenizer& tokenizer) const {
   try {
-    return TokenStream(folder_ / tokens_entry(corpus, split, tokenizer));
+    TokenStream found(folder_ / tokens_entry(corpus, split, tokenizer));
+    Memo memo(folder_, found.files());  // not saved, as a dry run writes nothing
+    if (!memo.recall(kIntact, [&] { return found.is_intact(); })) return std::nullopt;
+    return found;
   } catch (const DamagedFile&) {
     return std::nullopt;
   }
@@ -112,7 +117,7 @@ std::optional<TokenStream> Cache::find_by_hash(Split split, const std::string& h
       if (TokenStream stream(entry.path()); stream.facts().hash == hash && is_intact(stream))
         return stream;
     } catch (const std::invalid_argument& damage) {
-      spdlog::debug("passing over {}", damage.what());
+      spdlog::debug("skipping {}", damage.what());
     }
   }
   return std::nullopt;

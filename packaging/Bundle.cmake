@@ -12,7 +12,7 @@ if(with_cuda)
 endif()
 
 # The driver belongs to the machine, and so do the C and C++ runtimes and what handles TLS.
-set(of_the_system "^ld-linux" "^lib(c|m|dl|rt|util|pthread|gcc_s|stdc\\+\\+|z|curl|ssl|crypto|cuda)\\.so")
+set(of_the_system "^ld-linux" "^lib(c|m|dl|rt|util|pthread|gcc_s|stdc\\+\\+|z|curl|ssl|crypto|nettle|cuda)\\.so")
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${program} MODULES ${modules}
   PRE_EXCLUDE_REGEXES ${of_the_system}
   RESOLVED_DEPENDENCIES_VAR libraries CONFLICTING_DEPENDENCIES_PREFIX ambiguous)
@@ -23,6 +23,17 @@ endforeach()
 file(INSTALL ${libraries} ${loaded_late} DESTINATION ${CMAKE_INSTALL_PREFIX}/lib/trainyard
   FOLLOW_SYMLINK_CHAIN MESSAGE_NEVER)
 
+set(installed $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX})
+file(GLOB ours ${installed}/bin/trainyard ${installed}/lib/trainyard/libtrainyard_parquet.so)
+foreach(file IN LISTS ours)
+  file(RPATH_SET FILE ${file} NEW_RPATH ${bundled_rpath})
+endforeach()
+# NVIDIA's "$ORIGIN:" would search the working directory too.
+file(GLOB sparse ${installed}/lib/trainyard/libcusparseLt.so*)
+foreach(file IN LISTS sparse)
+  file(RPATH_SET FILE ${file} NEW_RPATH "$ORIGIN")
+endforeach()
+
 file(GLOB wheels LIST_DIRECTORIES true
   ${site}/torch-*.dist-info ${site}/nvidia*.dist-info ${site}/pyarrow-*.dist-info)
 foreach(wheel IN LISTS wheels)
@@ -32,7 +43,8 @@ foreach(wheel IN LISTS wheels)
 endforeach()
 
 file(STRINGS ${packages_file} packages REGEX "^(lib|nlohmann)")
-foreach(package IN LISTS packages ITEMS libfmt-dev libaec0 libprotobuf32)
+foreach(package IN LISTS packages ITEMS libfmt-dev libaec0 libprotobuf32
+    libacl1 libbz2-1.0 libicu72 libicu74 liblz4-1 liblzma5 libxml2)
   if(EXISTS /usr/share/doc/${package}/copyright)
     file(REAL_PATH /usr/share/doc/${package}/copyright text)
     file(INSTALL ${text} DESTINATION ${licences}/${package} MESSAGE_NEVER)

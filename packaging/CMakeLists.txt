@@ -6,11 +6,13 @@ set(installed_targets trainyard)
 if(TARGET trainyard_parquet)
   list(APPEND installed_targets trainyard_parquet)
 endif()
+# Left to change the RPATH itself, CMake pads the build's with ":", which means the working
+# directory. So the build has the installed one, and Bundle.cmake cuts that down.
+set_target_properties(${installed_targets} PROPERTIES
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 if(TRAINYARD_BUNDLE)
-  set_target_properties(${installed_targets} PROPERTIES INSTALL_RPATH
-    "$ORIGIN/../lib/trainyard;$ORIGIN")
-else()
-  set_target_properties(${installed_targets} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set(bundled_rpath "$ORIGIN/../lib/trainyard:$ORIGIN")
+  set_target_properties(${installed_targets} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/trainyard;$ORIGIN")
 endif()
 install(TARGETS ${installed_targets} RUNTIME DESTINATION bin LIBRARY DESTINATION lib/trainyard)
 
@@ -30,6 +32,7 @@ if(TRAINYARD_BUNDLE)
     set(program [[$<TARGET_FILE:trainyard>]])
     set(modules [[$<$<TARGET_EXISTS:trainyard_parquet>:${PROJECT_BINARY_DIR}/libtrainyard_parquet.so>]])
     set(torch_libraries [[${LibTorch_LIBRARY_DIR}]])
+    set(bundled_rpath [[${bundled_rpath}]])
     set(with_cuda ${TRAINYARD_WITH_CUDA})
     set(packages_file [[${PROJECT_SOURCE_DIR}/third_party/packages-build.txt]])")
   install(SCRIPT Bundle.cmake)

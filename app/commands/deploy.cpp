@@ -4,6 +4,7 @@
 #include "app/commands.h"
 #include "app/overrides.h"
 #include "app/shared_flags.h"
+#include "data/corpus/file_search.h"
 #include "data/storage/files.h"
 #include "pipeline/deploy/project.h"
 
@@ -88,7 +89,7 @@ Outcome execute_deploy(const DeployFlags& flags, const CommonFlags& common) {
   for (const std::string& warning : project.warnings) spdlog::warn("{}", warning);
 
   Outcome outcome{{{"dir", out}, {"files", Json::array()}, {"warnings", project.warnings}}};
-  if (!common.dry_run) fs::create_directories(out);
+  if (!common.dry_run) data::create_output_folder(out);
   for (const auto& [name, text] : files) {
     if (!common.dry_run) data::write_atomically(out / name, text);
     outcome.document["files"].push_back(out / name);
@@ -102,9 +103,9 @@ Outcome execute_deploy(const DeployFlags& flags, const CommonFlags& common) {
 }  // namespace
 
 Command deploy_command() {
-  return make_command(
-      "deploy", "Write the files that run it on GitLab, Kubernetes, Slurm or systemd",
-      "kubernetes experiment.toml --set deploy.gpus=8 --out cluster", execute_deploy);
+  return make_command("deploy", "Write the job files for GitLab, Kubernetes, Slurm or systemd",
+                      "kubernetes experiment.toml --set deploy.gpus=8 --out cluster",
+                      execute_deploy);
 }
 
 }  // namespace trainyard::app

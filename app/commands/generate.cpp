@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <iostream>
@@ -30,18 +31,19 @@ CLI::Validator within(double least, double most, const std::string& expected) {
 struct GenerateFlags {
   std::string model;
   Prompt prompt;
+  bool has_prompt = false;
   SamplingOptions sampling;
   Overrides overrides;
 
   void declare(CLI::App& parser) {
     declare_model(parser, model);
-    parser.add_option("--prompt", prompt.text, "The text to continue");
+    parser
+        .add_option("--prompt", prompt.text, "The text to continue; with --chat, by default stdin")
+        ->each([this](const std::string&) { has_prompt = true; });
     CLI::Option* chat = parser.add_flag("--chat", prompt.is_chat,
                                         "Answer the prompt, through the model's chat template");
     parser.add_option("--system", prompt.system, "A system message before it")->needs(chat);
-    parser
-        .add_option("--max-tokens", sampling.max_tokens,
-                    "Stop after this many, or at the end of text")
+    parser.add_option("--max-tokens", sampling.max_tokens, "Stop after this many, or at EOS")
         ->check(within(0, 1e9, "a whole number from 0 to 1e9"))
         ->capture_default_str();
     parser.add_option("--temperature", sampling.temperature, "0 always takes the likeliest token")
@@ -60,7 +62,11 @@ struct GenerateFlags {
 };
 
 Outcome execute_generate(const GenerateFlags& flags, const CommonFlags& common) {
-  const Prompt& prompt = flags.prompt;
+  Prompt prompt = flags.prompt;
+  if (prompt.is_chat && !flags.has_prompt && isatty(STDIN_FILENO) == 0) {
+    prompt.text.assign(std::istreambuf_iterator<char>(std::cin), {});
+    prompt.text.erase(prompt.text.find_last_not_of("\r\n") + 1);
+  }
   for (const std::string& text : {prompt.text, prompt.system.value_or("")}) {
     if (data::Utf8Stream().push(text, /*last=*/true).text != text)
       throw std::invalid_argument("the prompt is not valid UTF-8; check the terminal's encoding");

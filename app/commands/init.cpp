@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "app/commands.h"
 #include "app/sample_chats.h"
 #include "data/storage/files.h"
@@ -91,6 +93,21 @@ std::string fine_tuning_config(const std::string& named, const fs::path& folder)
                      toml_value((fs::path(".") / fs::relative(model, folder)).string()));
 }
 
+// Each experiment.toml would go to runs/experiment, so only the first project here may.
+std::string own_run_folder(const fs::path& folder) {
+  const fs::path here = fs::current_path();
+  const auto is_project = [](const fs::path& path) {
+    std::error_code unreadable;
+    return fs::exists(path / "experiment.toml", unreadable);
+  };
+  const bool is_first =
+      !is_project(here) && std::ranges::none_of(fs::directory_iterator(here), is_project);
+  if (is_first || folder == here) return "";
+  return fmt::format(
+      "\n[run]\ndir = {}  # as another project has runs/experiment\n",
+      toml_value((here / "runs" / folder.filename()).lexically_relative(folder).string()));
+}
+
 Outcome execute_init(const InitFlags& flags, const CommonFlags& common) {
   const fs::path folder = resolve_path(fs::current_path(), flags.folder);
   const fs::path file = folder / "experiment.toml";
@@ -100,7 +117,8 @@ Outcome execute_init(const InitFlags& flags, const CommonFlags& common) {
   if (fs::exists(file))
     throw std::invalid_argument(shown(file) + ": exists already; edit it, or name another folder");
   const std::string config =
-      flags.model ? fine_tuning_config(*flags.model, folder) : std::string(kTemplate);
+      (flags.model ? fine_tuning_config(*flags.model, folder) : std::string(kTemplate)) +
+      own_run_folder(folder);
   if (common.dry_run) return {{{"config", file}}, fmt::format("Would write {}\n", shown(file))};
   if (flags.model) {
     const fs::path chats = folder / "chats.jsonl";

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "app/commands.h"
+#include "data/corpus/file_search.h"
 #include "data/storage/files.h"
 #include "data/storage/stored_json.h"
 #include "pipeline/config/sources.h"
@@ -120,6 +121,7 @@ Outcome execute_report(const ReportFlags& flags, const CommonFlags& common) {
                                                 shown(format.empty() ? out / "report.html" : out))};
   if (common.dry_run) return outcome;
   if (format.empty()) {
+    data::create_output_folder(out);
     subject.write_all(out);
   } else {
     fs::create_directories(out.parent_path());
@@ -131,7 +133,7 @@ Outcome execute_report(const ReportFlags& flags, const CommonFlags& common) {
 }  // namespace
 
 Command report_command() {
-  return make_command("report", "Rank runs and sweeps, or show nightly history, and write the page",
+  return make_command("report", "Rank runs and sweeps, or show nightly history, as an HTML report",
                       "runs/a runs/b --out compared.html", execute_report);
 }
 

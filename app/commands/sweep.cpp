@@ -100,7 +100,7 @@ Outcome execute_sweep(const SweepFlags& flags, const CommonFlags& common) {
 }  // namespace
 
 Command sweep_command() {
-  return make_command("sweep", "Run the trials of [sweep] that have not finished, and rank them",
+  return make_command("sweep", "Run a hyperparameter sweep, and rank its trials",
                       "sweep.toml --part 1/4", execute_sweep);
 }
 

@@ -12,8 +12,8 @@ struct EncodedExample {
   std::vector<Token> tokens;
   std::vector<std::uint8_t> is_target;
   std::int64_t response_bytes = 0;
-  std::string origin = {};
-  std::vector<std::string> warnings = {};
+  std::string origin;
+  std::vector<std::string> warnings;
 };
 
 // The tokenizer that a model fine-tuned on this format is to be used with: it has a chat template,

@@ -16,7 +16,7 @@ namespace {
 struct FieldUse {
   std::size_t bytes = 0;
   ByteSpan hull{SIZE_MAX, 0};
-  std::set<int> items = {};
+  std::set<int> items;
 };
 
 bool holds_text(const RecordJson& value) {

@@ -12,7 +12,7 @@
 
 namespace trainyard::data {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Omissions, bad_records, empty_records, notes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Omissions, bad_records, empty_records, repeated_headers, notes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Census, train_bytes, validation_bytes, tail_from, omissions,
                                    binary_files, dropped_duplicates, validation_in_train)
 
@@ -28,6 +28,9 @@ void tell(const Census& census) {
   for (const std::string& note : census.omissions.notes) spdlog::warn("{}", note);
   if (census.omissions.bad_records > 0)
     spdlog::warn("bad records that are skipped: {}", census.omissions.bad_records);
+  if (census.omissions.repeated_headers > 0)
+    spdlog::warn("rows that repeat their table's header, and are skipped: {}",
+                 census.omissions.repeated_headers);
   if (census.validation_in_train > 0) {
     spdlog::warn(
         "validation documents that are in the training data too: {}; data.drop_duplicates = true "
@@ -52,8 +55,10 @@ std::string Corpus::fingerprint(Split split) {
       drops ? "without " + validation_.content_hash() : "all", static_cast<int>(options_.unit),
       options_.decoding.encoding, options_.decoding.replaces_invalid, options_.quoted_cells,
       options_.skips_bad_records,
-      options_.examples ? "examples " + options_.examples->fingerprint()
-                        : fmt::to_string(fmt::join(options_.text_field.names, "\n"))));
+      options_.examples
+          ? "examples " + options_.examples->fingerprint()
+          : fmt::format("{}{}", fmt::join(options_.text_field.names, "\n"),
+                        options_.text_field.names.size() > 1 ? "\nthat holds text" : "")));
 }
 
 // The first of equal documents stays, and one among the validation files counts as the first.
@@ -138,10 +143,9 @@ Census Corpus::take_census() {
 
 const Census& Corpus::census() {
   if (census_) return *census_;
-  const std::string question =
-      fmt::format("census{} {} {} {} {}", options_.examples ? " of examples" : "",
-                  fingerprint(Split::kTrain), fingerprint(Split::kValidation), drops_duplicates_,
-                  train_.binary_count() + validation_.binary_count());
+  const std::string question = fmt::format("census 2 {} {} {} {}", fingerprint(Split::kTrain),
+                                           fingerprint(Split::kValidation), drops_duplicates_,
+                                           train_.binary_count() + validation_.binary_count());
   const Census& found =
       census_.emplace((train_.empty() ? validation_ : train_).memo().recall(question, [&] {
         return take_census();
@@ -175,8 +179,15 @@ void Corpus::read(Split split, const PieceSink& sink) {
   }
 }
 
+nlohmann::json Corpus::count_by_extension() {
+  nlohmann::json counts = nlohmann::json::object();
+  train_.count_by_extension(counts);
+  validation_.count_by_extension(counts);
+  return counts;
+}
+
 void Corpus::check_unchanged() {
-  if (!train_.memo().files_have_changed() && !validation_.memo().files_have_changed()) return;
+  if (!train_.has_changed() && !validation_.has_changed()) return;
   throw std::runtime_error(
       "a file of the corpus changed while it was read; run this again once nothing writes to it");
 }

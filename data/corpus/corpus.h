@@ -52,6 +52,7 @@ class Corpus {
   const Census& census();
   std::int64_t text_bytes(Split split);
   void read(Split split, const PieceSink& sink);
+  nlohmann::json count_by_extension();
   [[nodiscard]] bool skips_bad_records() const { return options_.skips_bad_records; }
   [[nodiscard]] const std::optional<ExampleFormat>& example_format() const {
     return options_.examples;

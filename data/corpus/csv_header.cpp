@@ -1,5 +1,7 @@
 #include "data/corpus/csv_header.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -53,6 +55,12 @@ std::optional<CsvHeader> CsvHeaderSearch::take(const LinePart& part) {
     if (is_below_table(header)) give_up();
     header.lines_above = std::ssize(above_);
     return header;
+  }
+  if (std::ranges::any_of(std::string_view(",;\t|"), [&](char delimiter) {
+        return std::cmp_greater_equal(std::ranges::count(text, delimiter), kMostColumns);
+      })) {
+    file_.refuse(part.line, fmt::format("the table has over {} columns; keep those that you need",
+                                        kMostColumns));
   }
   if (text.starts_with('#')) header.names = {text};
   above_.push_back(header);

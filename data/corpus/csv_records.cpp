@@ -6,6 +6,7 @@
 
 #include "data/corpus/csv_header.h"
 #include "data/corpus/pieces.h"
+#include "data/text/plural.h"
 #include "data/text/white_space.h"
 
 namespace trainyard::data {
@@ -63,17 +64,17 @@ class CsvTable {
   void pass_on(CsvRow& row) const {
     const std::size_t width = header_.names.size();
     while (row.cells.size() > width && is_blank(row.cells.back())) row.cells.pop_back();
-    if (row.problem.empty() && (std::ranges::all_of(row.cells, is_blank) || repeats_header(row)))
-      return;
+    if (row.problem.empty() && std::ranges::all_of(row.cells, is_blank)) return;
+    if (row.problem.empty() && repeats_header(row)) return sink_.skip_header();
     Record record{nlohmann::ordered_json::object(),
                   fmt::format("{}:{}", file_.path().string(), row.line), &header_.names};
     if (!row.problem.empty())
       return sink_.skip(BadRecord(fmt::format("{}: {}{}", record.origin, row.problem, kUnquoted)));
     if (row.cells.size() != width) {
       return sink_.skip(BadRecord(fmt::format(
-          "{}: the row has {} cell{}, but the header names {}; put quotes around a cell with a "
+          "{}: the row has {}, but the header names {}; put quotes around a cell with a "
           "delimiter or a line break in it, or remove the row",
-          record.origin, row.cells.size(), row.cells.size() == 1 ? "" : "s", width)));
+          record.origin, counted(std::ssize(row.cells), "cell"), width)));
     }
     if (header_.dialect.delimiter == '\t' && std::ranges::any_of(row.cells, may_hold_rows))
       sink_.note(

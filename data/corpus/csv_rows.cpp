@@ -25,7 +25,6 @@ std::optional<CsvRow> CsvSplitter::take(const LinePart& part) {
 }
 
 void CsvSplitter::begin_cell() {
-  constexpr std::size_t kMostColumns = 65536;
   row_.cells.emplace_back();
   state_ = State::kStart;
   if (row_.cells.size() <= kMostColumns) return;

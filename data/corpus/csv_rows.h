@@ -8,6 +8,8 @@
 
 namespace trainyard::data {
 
+constexpr std::size_t kMostColumns = 65536;
+
 struct CsvDialect {
   static constexpr char kOneColumn = '\n';
 

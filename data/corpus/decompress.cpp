@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "data/corpus/archives.h"
 #include "data/storage/files.h"
 
 namespace trainyard::data {
@@ -58,6 +59,13 @@ void read_zstd(const std::filesystem::path& file, const BlockSink& sink) {
 
 }  // namespace
 
+bool is_xz_or_bzip2(std::string_view start) {
+  return start.starts_with(
+             "\xFD"
+             "7zXZ") ||
+         (start.starts_with("BZh") && start.find("1AY&SY") == 4);
+}
+
 void read_decompressed(const std::filesystem::path& file, const BlockSink& sink) {
   File input = File::for_reading(file);
   std::string block = input.read_block();
@@ -65,6 +73,8 @@ void read_decompressed(const std::filesystem::path& file, const BlockSink& sink)
     read_gzip(file, sink);
   } else if (block.starts_with("\x28\xB5\x2F\xFD") || block.starts_with("\x50\x2A\x4D\x18")) {
     read_zstd(file, sink);  // pzstd starts with a frame to skip
+  } else if (is_xz_or_bzip2(block)) {
+    read_with_libarchive(file, sink);  // not for gzip, whose checksum it ignores, or zstd --long
   } else {
     for (; !block.empty(); block = input.read_block()) sink(block);
   }

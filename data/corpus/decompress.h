@@ -9,7 +9,11 @@ namespace trainyard::data {
 
 using BlockSink = std::function<void(std::string_view)>;
 
-// Gives the file's bytes in bounded, non-empty blocks. gzip and zstd are recognized by content.
+// By a file's first bytes.
+bool is_xz_or_bzip2(std::string_view start);
+
+// Gives the file's bytes in bounded, non-empty blocks. gzip, zstd, xz and bzip2 are recognized by
+// content.
 void read_decompressed(const std::filesystem::path& file, const BlockSink& sink);
 // About as much as one block.
 std::string first_decompressed(const std::filesystem::path& file);

@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "data/corpus/odd_files.h"
+
 namespace trainyard::data {
 namespace {
 
@@ -105,7 +107,8 @@ void read_record_documents(const TextFile& file, Format format, const ReadOption
   try {
     read_records(file, {format, wanted, options.quoted_cells},
                  {take, [&](const BadRecord& bad) { faults.add_bad(bad); },
-                  [&](const std::string& text) { omissions.note(text); }});
+                  [&](const std::string& text) { omissions.note(text); },
+                  [&] { ++omissions.repeated_headers; }});
   } catch (const std::invalid_argument&) {
     faults.finish();  // the earlier fault
     throw;
@@ -114,7 +117,7 @@ void read_record_documents(const TextFile& file, Format format, const ReadOption
 }
 
 void refuse_records_named_as_text(const TextFile& file, const ReadOptions& options) {
-  const std::string start = first_decompressed(file.path());
+  const std::string start = first_decompressed(file.location());
   const std::string line = start.substr(0, start.find('\n'));
   const auto is_key = [&](const std::string& name) {
     return line.find(fmt::format("\"{}\":", name)) != std::string::npos;
@@ -125,6 +128,33 @@ void refuse_records_named_as_text(const TextFile& file, const ReadOptions& optio
       fmt::format(
           "holds JSON records, but is named like plain text; give it a name that ends in .jsonl{}",
           options.decoding.has_settings ? R"(, or set data.format to "jsonl" or "text")" : ""));
+}
+
+void read_file_documents(const TextFile& text, const ReadOptions& options, const PieceSink& sink,
+                         Omissions& omissions) {
+  const Format format = options.format_for(text);
+  if (format != Format::kText) return read_record_documents(text, format, options, sink, omissions);
+  if (!options.format && !options.examples) {
+    refuse_records_named_as_text(text, options);
+    if (looks_like_table(text)) {
+      omissions.note(
+          text.path().string() +
+          R"(: looks like a table with tabs, but is read as plain text; set data.format to "tsv", or to "text" to end this warning)");
+    }
+  }
+  DocumentCutter cutter(sink);
+  if (options.examples) {
+    text.refuse(
+        1,
+        "is read as plain text, but fine-tuning needs records; if it holds them, set data.format");
+  } else if (options.unit == DocumentUnit::kLine) {
+    read_line_documents(text, cutter);
+  } else if (options.unit == DocumentUnit::kParagraph) {
+    read_paragraphs(text, cutter);
+  } else {
+    text.read_blocks([&](std::string_view block) { cutter.append(block); });
+  }
+  cutter.end_document();
 }
 
 }  // namespace
@@ -147,23 +177,20 @@ void check_no_field_is_lacking(const Omissions& omissions) {
 
 void read_documents(const fs::path& file, const ReadOptions& options, const PieceSink& sink,
                     Omissions& omissions) {
-  const TextFile text(file, options.decoding);
-  const Format format = options.format_for(file);
-  if (format != Format::kText) return read_record_documents(text, format, options, sink, omissions);
-  if (!options.format && !options.examples) refuse_records_named_as_text(text, options);
-  DocumentCutter cutter(sink);
-  if (options.examples) {
-    text.refuse(
-        1,
-        "is read as plain text, but fine-tuning needs records; if it holds them, set data.format");
-  } else if (options.unit == DocumentUnit::kLine) {
-    read_line_documents(text, cutter);
-  } else if (options.unit == DocumentUnit::kParagraph) {
-    read_paragraphs(text, cutter);
-  } else {
-    text.read_blocks([&](std::string_view block) { cutter.append(block); });
-  }
-  cutter.end_document();
+  const TextFile whole(file, options.decoding);
+  if (!is_named_as_archive(file)) return read_file_documents(whole, options, sink, omissions);
+  for_each_member(whole, [&](const TextFile& member) {
+    const Format format = options.format_for(member);
+    const bool is_unreadable =
+        format == Format::kText &&
+        (options.examples || (!is_named_for_reading(member.path()) && member.is_binary()));
+    if (format == Format::kArchive || is_unreadable) {
+      omissions.note(fmt::format("{}: is skipped, as it holds no {}", member.path().string(),
+                                 options.examples ? "records" : "text"));
+    } else {
+      read_file_documents(member, options, sink, omissions);
+    }
+  });
 }
 
 }  // namespace trainyard::data

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "data/corpus/archives.h"
 #include "data/corpus/examples.h"
 #include "data/corpus/pieces.h"
 #include "data/corpus/records.h"
@@ -25,8 +26,12 @@ struct ReadOptions {
   bool skips_bad_records = false;
   std::optional<ExampleFormat> examples;  // in place of text_field
 
+  // `format` is for the files in an archive.
+  [[nodiscard]] Format format_for(const TextFile& file) const {
+    return format && !is_named_as_archive(file.path()) ? *format : format_of(file);
+  }
   [[nodiscard]] Format format_for(const std::filesystem::path& file) const {
-    return format ? *format : format_of(file);
+    return format_for(TextFile(file));
   }
 };
 
@@ -37,8 +42,9 @@ constexpr std::string_view kAdviceToSkip =
 struct Omissions {
   std::int64_t bad_records = 0;
   std::int64_t empty_records = 0;
+  std::int64_t repeated_headers = 0;
   std::vector<std::string> notes;  // the first few
-  LackingFields lacking = {};
+  LackingFields lacking;
 
   void note(const std::string& text);
 };

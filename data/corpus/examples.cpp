@@ -63,7 +63,8 @@ Example ExampleFormat::read(const Record& record, LackingFields& lacking) const 
                                              : read_named_chat(record, messages_field);
   for (std::size_t index = 0; index < example.messages.size(); ++index) {
     const RecordJson& message = example.messages[index];
-    if (example.is_trained[index] && message["content"] == "" && !message.contains("tool_calls"))
+    if (example.is_trained[index] && message["content"].is_string() &&
+        message["content"].get_ref<const std::string&>().empty() && !message.contains("tool_calls"))
       example.warnings.emplace_back("a response is empty, which teaches the model to say nothing");
   }
   return example;

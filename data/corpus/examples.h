@@ -20,7 +20,7 @@ struct Example {
   std::vector<bool> is_trained;                 // by message
   RecordJson variables = RecordJson::object();  // for the template, such as its "tools"
   std::string origin;                           // "file:line"
-  std::vector<std::string> warnings = {};       // of what the record holds beside
+  std::vector<std::string> warnings;            // of what the record holds beside
 
   void add(const char* role, std::string content);
   // What tells it from other examples, for the validation split and duplicates.

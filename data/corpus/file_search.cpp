@@ -3,17 +3,23 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <span>
 #include <stdexcept>
 #include <string>
 
+#include "data/corpus/archives.h"
+#include "data/storage/files.h"
 #include "data/storage/stored_json.h"
+#include "data/text/json_text.h"
 
 namespace trainyard::data {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr const char* kOutputMark = ".trainyard-output";
 
 class Search {
  public:
@@ -36,7 +42,9 @@ class Search {
     }
   }
 
-  [[nodiscard]] std::vector<fs::path> found() const { return {found_.begin(), found_.end()}; }
+  [[nodiscard]] SearchResult result() const {
+    return {{found_.begin(), found_.end()}, {dangling_.begin(), dangling_.end()}};
+  }
 
  private:
   void descend(const fs::path& folder, const std::string& glob, std::span<const std::string> rest) {
@@ -49,17 +57,22 @@ class Search {
       throw std::invalid_argument(folder.string() + ": cannot be read: " + failure.message());
     for (const fs::directory_entry& entry : entries) {
       const bool matches = fnmatch(glob.c_str(), entry.path().filename().c_str(), FNM_PERIOD) == 0;
-      if (matches && fs::exists(entry.path(), failure) && !is_passed_over(entry))
+      if (!matches) continue;
+      if (!fs::exists(entry.path(), failure)) {
+        dangling_.insert(entry.path());
+      } else if (!is_skipped(entry)) {
         match(entry.path(), rest);
+      }
     }
     entered_.erase(real);
   }
 
-  [[nodiscard]] bool is_passed_over(const fs::directory_entry& entry) const {
+  [[nodiscard]] bool is_skipped(const fs::directory_entry& entry) const {
     if (excluded_.contains(fs::canonical(entry.path()))) return true;
     std::error_code unreadable;  // entering the folder reports it
     return entry.is_directory() && (entry.path().filename() == "lost+found" ||
                                     fs::exists(entry.path() / "CACHEDIR.TAG", unreadable) ||
+                                    fs::exists(entry.path() / kOutputMark, unreadable) ||
                                     is_stored_json(entry.path() / "manifest.json") ||
                                     is_stored_json(entry.path() / "sweep.json") ||
                                     is_stored_json(entry.path() / "nightly.json"));
@@ -68,19 +81,48 @@ class Search {
   std::set<fs::path> excluded_;
   std::set<fs::path> entered_;
   std::set<fs::path> found_;
+  std::set<fs::path> dangling_;
 };
+
+// The folder may hold other Arrow files, which are caches.
+std::vector<fs::path> files_of_saved_dataset(const fs::path& folder) {
+  std::vector<fs::path> files;
+  try {
+    const nlohmann::json state = parse_json(read_file(folder / "state.json"));
+    for (const nlohmann::json& file : state.at("_data_files"))
+      files.push_back(folder / file.at("filename").get<std::string>());
+  } catch (const std::exception&) {
+    throw std::invalid_argument((folder / "state.json").string() +
+                                ": does not list the dataset's files; call save_to_disk again");
+  }
+  return files;
+}
 
 }  // namespace
 
-std::vector<fs::path> find_files(const fs::path& pattern, const std::vector<fs::path>& excluded) {
+SearchResult search_files(const fs::path& pattern, const std::vector<fs::path>& excluded) {
   const fs::path absolute = fs::absolute(pattern);
+  std::error_code unreadable;  // searching reports it
+  if (fs::exists(absolute / "state.json", unreadable) && fs::exists(absolute / "dataset_info.json"))
+    return {files_of_saved_dataset(absolute), {}, true};
   std::vector<std::string> names;
   for (const fs::path& name : absolute.relative_path()) {
     if (!name.empty()) names.push_back(name);
   }
   Search search(excluded);
   search.match(absolute.root_path(), names);
-  return search.found();
+  SearchResult result = search.result();
+  const std::string extension = lower_extension(absolute);
+  result.is_explicit =
+      !fs::is_directory(absolute, unreadable) &&
+      (fs::is_regular_file(absolute, unreadable) || is_named_as_archive(absolute) ||
+       extension == "xz" || extension == "bz2" || extension == "arrow");
+  return result;
+}
+
+void create_output_folder(const fs::path& folder) {
+  fs::create_directories(folder);
+  if (fs::is_empty(folder)) write_atomically(folder / kOutputMark, "");
 }
 
 }  // namespace trainyard::data

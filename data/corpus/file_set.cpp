@@ -3,8 +3,11 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <span>
 
+#include "data/corpus/odd_files.h"
 #include "data/storage/content_hash.h"
+#include "data/storage/files.h"
 
 namespace trainyard::data {
 
@@ -18,18 +21,36 @@ std::vector<std::filesystem::path> paths_of(const std::vector<CorpusFile>& files
   return paths;
 }
 
+bool is_packed(const std::filesystem::path& file) {
+  return is_named_as_archive(file) || lower_extension(file) == "arrow" ||
+         is_xz_or_bzip2(File::for_reading(file).read_block(/*most=*/16));
+}
+
+void warn_of(const std::vector<std::string>& names, std::string_view problem,
+             std::string_view advice) {
+  constexpr std::size_t kMostNamed = 5;
+  if (names.empty()) return;
+  const std::size_t named = std::min(names.size(), kMostNamed);
+  spdlog::warn("{}: {}{}; {}", problem, fmt::join(std::span(names).first(named), ", "),
+               names.size() > named ? fmt::format(", and {} more", names.size() - named) : "",
+               advice);
+}
+
 }  // namespace
 
-// Skipping one that is named for reading would lose text, so it gets the reader's error.
+// Skipping one that is named for reading would lose text, so it is read, or gets the reader's
+// error.
 bool is_skipped_as_binary(const CorpusFile& file, const ReadOptions& options) {
   return file.was_found && options.format_for(file.path) != Format::kParquet &&
-         !is_named_for_reading(file.path) && TextFile(file.path, options.decoding).is_binary();
+         !is_named_for_reading(file.path) &&
+         (is_packed(file.path) || TextFile(file.path, options.decoding).is_binary());
 }
 
 FileSet::FileSet(std::vector<CorpusFile> files, ReadOptions options,
                  const std::filesystem::path& memo_folder)
     : files_(std::move(files)),
       options_(std::move(options)),
+      memo_folder_(memo_folder),
       memo_(memo_folder, paths_of(files_)) {}
 
 std::string FileSet::name() const {
@@ -54,7 +75,6 @@ FileSet::Survey FileSet::read_for_survey() const {
 }
 
 const FileSet::Survey& FileSet::survey() {
-  constexpr std::size_t kMostNamed = 5;
   if (survey_) return *survey_;
   std::string question = fmt::format("{} {}", options_.format ? name_of(*options_.format) : "auto",
                                      options_.decoding.encoding);
@@ -62,18 +82,52 @@ const FileSet::Survey& FileSet::survey() {
     question += fmt::format(" {} {}", file.was_found, file.source);
   const Survey& found = survey_.emplace(
       memo_.recall("survey " + hash_text(question), [&] { return read_for_survey(); }));
-
-  std::vector<std::string> names;
-  for (const std::size_t index : found.binaries) {
-    if (names.size() < kMostNamed) names.push_back(files_.at(index).path);
-  }
-  if (found.binaries.size() > kMostNamed)
-    names.push_back(fmt::format("and {} more", found.binaries.size() - kMostNamed));
-  if (!names.empty())
-    spdlog::warn(
-        "passing over what is binary: {}; save a spreadsheet as CSV, and a document as text",
-        fmt::join(names, ", "));
+  warn_of_odd_files(found);
   return found;
+}
+
+void FileSet::warn_of_odd_files(const Survey& found) const {
+  std::vector<std::string> packed;
+  std::vector<std::string> binary;
+  std::vector<std::string> odd;
+  for (std::size_t index = 0; index < files_.size(); ++index) {
+    const CorpusFile& file = files_[index];
+    if (found.binaries.contains(index)) {
+      (is_packed(file.path) ? packed : binary).push_back(file.path);
+    } else if (file.was_found && is_rarely_prose(kind_of_file(file.path))) {
+      odd.push_back(file.path);
+    }
+  }
+  warn_of(packed, "a search skips archives and Arrow files",
+          R"(to read them, name them, or their extension as in "corpus/**/*.zip")");
+  warn_of(binary, "skipping binary files", "save a spreadsheet as CSV, and a document as text");
+  if (odd.size() < files_.size())
+    warn_of(odd, "these are read as plain text too",
+            "list them in data.exclude if they are no part of the corpus");
+}
+
+// A chmod changes a file's stamp too.
+bool FileSet::has_changed() {
+  if (!memo_.files_have_changed()) return false;
+  if (!survey_) return true;
+  const std::string before = survey_->hash;
+  memo_ = Memo(memo_folder_, paths_of(files_));
+  try {
+    return read_for_survey().hash != before;
+  } catch (const std::invalid_argument&) {
+    return true;  // one is gone
+  }
+}
+
+void FileSet::count_by_extension(nlohmann::json& counts) {
+  for (std::size_t index = 0; index < files_.size(); ++index) {
+    if (survey().binaries.contains(index)) continue;
+    const std::filesystem::path& file = files_[index].path;
+    nlohmann::json& count =
+        counts.emplace(kind_of_file(file), nlohmann::json::object()).first.value();
+    count = {{"files", count.value("files", 0) + 1},
+             {"bytes", count.value("bytes", std::uintmax_t{0}) + std::filesystem::file_size(file)}};
+  }
 }
 
 void FileSet::read(const PieceSink& sink, Omissions& omissions) {

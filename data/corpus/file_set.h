@@ -9,7 +9,7 @@ namespace trainyard::data {
 
 struct CorpusFile {
   std::filesystem::path path;
-  bool was_found = false;  // in a folder or by a glob, and so skipped if it is binary
+  bool was_found = false;  // in a folder or by a glob, and so skipped if it is binary or packed
   std::size_t source = 0;  // among those that are mixed by weight
 };
 
@@ -25,6 +25,10 @@ class FileSet {
   // For a message.
   [[nodiscard]] std::string name() const;
   [[nodiscard]] Memo& memo() { return memo_; }
+  // In their content, since content_hash().
+  bool has_changed();
+  // Adds the `files` and `bytes` of those that are read, by their extension.
+  void count_by_extension(nlohmann::json& counts);
 
   // Of their bytes, formats and sources. Names and dates are not among them.
   const std::string& content_hash() { return survey().hash; }
@@ -39,9 +43,11 @@ class FileSet {
  private:
   const Survey& survey();
   [[nodiscard]] Survey read_for_survey() const;
+  void warn_of_odd_files(const Survey& found) const;
 
   std::vector<CorpusFile> files_;
   ReadOptions options_;
+  std::filesystem::path memo_folder_;
   Memo memo_;
   std::optional<Survey> survey_;
 };

@@ -7,6 +7,7 @@
 #include "data/corpus/pieces.h"
 #include "data/text/json_text.h"
 #include "data/text/record_parser.h"
+#include "data/text/regex.h"
 #include "data/text/white_space.h"
 
 namespace trainyard::data {
@@ -14,6 +15,19 @@ namespace {
 
 constexpr std::string_view kJsonRule =
     "the file must hold one whole object on each line, or be one array of objects";
+
+// Half of a UTF-16 pair, as Python writes it for a text that was cut inside an emoji.
+std::string without_lone_surrogates(std::string_view json) {
+  static const Regex escape(
+      R"((?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|\\ud[89a-f][0-9a-f]{2}|\\\\)");
+  constexpr std::size_t kOneEscape = 6;
+  std::string result(json);
+  escape.for_each_match(json, [&](std::string_view found, std::string_view /*before*/) {
+    if (found.size() == kOneEscape)
+      result.replace(found.data() - json.data(), kOneEscape, "\\ufffd");
+  });
+  return result;
+}
 
 class JsonSplitter {
  public:
@@ -75,6 +89,7 @@ class JsonSplitter {
       waiting_.erase(0, kByteOrderMark.size());
     if (is_blank(waiting_)) return waiting_.clear();
     Record record{.origin = fmt::format("{}:{}", file_.path().string(), first_line_)};
+    if (file_.decoding().replaces_invalid) waiting_ = without_lone_surrogates(waiting_);
     std::string problem;
     try {
       record.fields = parser_.parse(waiting_);
@@ -85,7 +100,11 @@ class JsonSplitter {
     }
     waiting_.clear();
     if (problem.empty()) return sink_.take(std::move(record));
-    sink_.skip(BadRecord(fmt::format("{}: {}; {}", record.origin, problem, kJsonRule)));
+    const bool can_replace =
+        problem.find("surrogate") != std::string::npos && file_.decoding().has_settings;
+    sink_.skip(
+        BadRecord(fmt::format("{}: {}; {}", record.origin, problem,
+                              can_replace ? R"(set data.invalid_utf8 = "replace")" : kJsonRule)));
   }
 
   const TextFile& file_;

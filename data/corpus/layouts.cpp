@@ -49,7 +49,8 @@ std::string text_in(const Record& record, const char* name) {
 
 void add_alpaca(const Record& record, Example& example) {
   const RecordJson history = has(record, "history") ? record.list("history", "") : RecordJson();
-  for (const RecordJson& pair : history == "" ? RecordJson() : history) {
+  for (const RecordJson& pair :
+       history.is_string() && is_blank(history.get<std::string>()) ? RecordJson() : history) {
     if (!pair.is_array() || pair.size() != 2 || !std::ranges::all_of(pair, &RecordJson::is_string))
       record.refuse(R"("history" must be a list of [instruction, output] pairs; fix or remove it)");
     example.add("user", pair[0]);

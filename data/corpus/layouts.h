@@ -8,7 +8,7 @@ namespace trainyard::data {
 struct Layout {
   std::string description;  // for the log
   ExampleFormat format;
-  std::vector<std::string> unused_fields = {};
+  std::vector<std::string> unused_fields;
   bool has_text = false;  // the records have a text field too, which wins
 };
 

@@ -2,6 +2,8 @@
 
 #include <arrow/array.h>
 #include <arrow/extension_type.h>
+#include <arrow/io/file.h>
+#include <arrow/ipc/reader.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
 #include <parquet/arrow/reader.h>
@@ -17,9 +19,20 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-[[noreturn]] void refuse_file(const std::filesystem::path& file, const std::string& cause) {
-  throw std::invalid_argument(file.string() + ": is no whole Parquet file (" + cause +
+using IsWanted = std::function<bool(const std::string&)>;
+using RowSink = std::function<void(Json&&)>;
+
+void require(const arrow::Status& status, const ColumnarFile& file) {
+  if (status.ok()) return;
+  throw std::invalid_argument(file.name + ": is no whole " + (file.is_arrow ? "Arrow" : "Parquet") +
+                              " file (" + status.message() +
                               "); copy it again, or unpack it if it is compressed");
+}
+
+template <class T>
+T value_of(arrow::Result<T> result, const ColumnarFile& file) {
+  require(result.status(), file);
+  return *std::move(result);
 }
 
 Json value_at(const arrow::Array& array, std::int64_t row);
@@ -110,8 +123,22 @@ Json value_at(const arrow::Array& array, std::int64_t row) {
   }
 }
 
+// `empty_row` has a null for each column of the file.
+void pass_on(const arrow::RecordBatch& batch, const Json& empty_row, const IsWanted& is_wanted,
+             const RowSink& sink) {
+  std::vector<int> columns(batch.num_columns());
+  std::iota(columns.begin(), columns.end(), 0);
+  std::erase_if(columns, [&](int column) { return !is_wanted(batch.column_name(column)); });
+  for (std::int64_t row = 0; row < batch.num_rows(); ++row) {
+    Json fields = empty_row;
+    for (const int column : columns)
+      fields[batch.column_name(column)] = value_at(*batch.column(column), row);
+    sink(std::move(fields));
+  }
+}
+
 // Page by page, as a row group may be of any size.
-std::unique_ptr<parquet::arrow::FileReader> open_streaming(const std::filesystem::path& file) {
+std::unique_ptr<parquet::arrow::FileReader> open_streaming(const ColumnarFile& file) {
   constexpr std::int64_t kRowsAtOnce = 64;
   parquet::ReaderProperties pages;
   pages.enable_buffered_stream();
@@ -121,19 +148,11 @@ std::unique_ptr<parquet::arrow::FileReader> open_streaming(const std::filesystem
   rows.set_pre_buffer(false);
   rows.set_arrow_extensions_enabled(true);
   parquet::arrow::FileReaderBuilder builder;
-  if (const arrow::Status status = builder.OpenFile(file, /*memory_map=*/false, pages);
-      !status.ok())
-    refuse_file(file, status.message());
-  auto reader = builder.properties(rows)->Build();
-  if (!reader.ok()) refuse_file(file, reader.status().message());
-  return *std::move(reader);
+  require(builder.OpenFile(file.location, /*memory_map=*/false, pages), file);
+  return value_of(builder.properties(rows)->Build(), file);
 }
 
-}  // namespace
-
-void trainyard_read_parquet(const std::filesystem::path& file,
-                            const std::function<bool(const std::string&)>& is_wanted,
-                            const std::function<void(Json&&)>& sink) {
+void read_parquet(const ColumnarFile& file, const IsWanted& is_wanted, const RowSink& sink) {
   const auto reader = open_streaming(file);
   const parquet::SchemaDescriptor& schema = *reader->parquet_reader()->metadata()->schema();
   Json empty_row = Json::object();
@@ -145,19 +164,32 @@ void trainyard_read_parquet(const std::filesystem::path& file,
   }
   std::vector<int> groups(reader->num_row_groups());
   std::iota(groups.begin(), groups.end(), 0);
-  const auto batches = reader->GetRecordBatchReader(groups, leaves);
-  if (!batches.ok()) refuse_file(file, batches.status().message());
-  for (const auto& next : **batches) {
-    const arrow::Status status = next.ok() ? (*next)->Validate() : next.status();
-    if (!status.ok()) refuse_file(file, status.message());
-    const arrow::RecordBatch& batch = **next;
-    for (std::int64_t row = 0; row < batch.num_rows(); ++row) {
-      Json fields = empty_row;
-      for (int column = 0; column < batch.num_columns(); ++column)
-        fields[batch.column_name(column)] = value_at(*batch.column(column), row);
-      sink(std::move(fields));
-    }
+  const auto batches = value_of(reader->GetRecordBatchReader(groups, leaves), file);
+  while (const auto batch = value_of(batches->Next(), file)) {
+    require(batch->Validate(), file);
+    pass_on(*batch, empty_row, is_wanted, sink);
   }
+}
+
+// datasets writes the stream format. The file format is the same after a mark of 8 bytes.
+void read_arrow(const ColumnarFile& file, const IsWanted& is_wanted, const RowSink& sink) {
+  const auto input = value_of(arrow::io::ReadableFile::Open(file.location), file);
+  if (!value_of(input->Read(8), file)->ToString().starts_with("ARROW1"))
+    require(input->Seek(0), file);
+  const auto batches = value_of(arrow::ipc::RecordBatchStreamReader::Open(input), file);
+  Json empty_row = Json::object();
+  for (const std::string& name : batches->schema()->field_names()) empty_row[name] = nullptr;
+  while (const auto batch = value_of(batches->Next(), file)) {
+    require(batch->ValidateFull(), file);  // its offsets come straight from the file
+    pass_on(*batch, empty_row, is_wanted, sink);
+  }
+}
+
+}  // namespace
+
+void trainyard_read_parquet(const ColumnarFile& file, const IsWanted& is_wanted,
+                            const RowSink& sink) {
+  (file.is_arrow ? read_arrow : read_parquet)(file, is_wanted, sink);
 }
 
 }  // namespace trainyard::data

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "data/corpus/parquet_module.h"
+#include "data/storage/files.h"
 #include "data/text/utf8.h"
 
 namespace trainyard::data {
@@ -24,10 +25,11 @@ auto* load_parquet_reader(const std::filesystem::path& file) {
     return reinterpret_cast<decltype(&trainyard_read_parquet)>(
         dlsym(library, "trainyard_read_parquet"));
   }
-  throw std::invalid_argument(fmt::format(
-      "{}: is Parquet, but this build has no Arrow to read it with; build with scripts/build, or "
-      "convert the file to JSON Lines",
-      file.string()));
+  throw std::invalid_argument(
+      fmt::format("{}: is Parquet or Arrow, but this build lacks the Arrow library; build with "
+                  "scripts/build, or "
+                  "convert the file to JSON Lines",
+                  file.string()));
 }
 
 // Returns whether there was any.
@@ -45,17 +47,19 @@ bool replace_invalid_utf8(nlohmann::ordered_json& value) {
 
 }  // namespace
 
-void read_parquet_records(const std::filesystem::path& file, const Decoding& decoding,
-                          const WantedFields& wanted, const RecordSink& sink) {
+void read_parquet_records(const TextFile& file, bool is_arrow, const WantedFields& wanted,
+                          const RecordSink& sink) {
+  refuse_lfs_pointer(file.path(), File::for_reading(file.location()).read_block());
+  const Decoding& decoding = file.decoding();
   std::int64_t row = 0;
-  load_parquet_reader(file)(
-      file,
+  load_parquet_reader(file.path())(
+      {file.location(), file.path(), is_arrow},
       [&](const std::string& column) {
         return std::ranges::any_of(wanted,
                                    [&](const WantedField& field) { return field.is_in(column); });
       },
       [&](nlohmann::ordered_json&& fields) {
-        Record record{std::move(fields), fmt::format("{}:{}", file.string(), ++row)};
+        Record record{std::move(fields), fmt::format("{}:{}", file.path().string(), ++row)};
         if (!replace_invalid_utf8(record.fields) || decoding.replaces_invalid)
           return sink.take(std::move(record));
         sink.skip(BadRecord(fmt::format(

@@ -60,6 +60,8 @@ struct RecordSink {
   std::function<void(const BadRecord&)> skip = [](const BadRecord& bad) { throw bad; };
   // For what the user should know, and is no fault.
   std::function<void(const std::string&)> note = [](const std::string&) {};
+  // For a row that equals the header, as where tables were joined.
+  std::function<void()> skip_header = [] {};
 };
 
 }  // namespace trainyard::data

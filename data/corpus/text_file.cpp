@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "data/storage/files.h"
 #include "data/text/transcoder.h"
 #include "data/text/utf8.h"
 
@@ -22,12 +23,12 @@ std::string in_capitals(std::string name) {
 
 }  // namespace
 
-TextFile::TextFile(std::filesystem::path path, Decoding decoding)
-    : path_(std::move(path)), decoding_(std::move(decoding)) {}
+TextFile::TextFile(std::filesystem::path path, Decoding decoding, std::filesystem::path location)
+    : path_(std::move(path)), decoding_(std::move(decoding)), location_(std::move(location)) {}
 
 bool TextFile::is_binary() const {
   constexpr std::size_t kTellingBytes = 8192;
-  const std::string start = first_decompressed(path_).substr(0, kTellingBytes);
+  const std::string start = first_decompressed(location()).substr(0, kTellingBytes);
   const std::string marked = encoding_marked_in(start);
   const std::string text =
       Transcoder(marked.empty() ? decoding_.encoding : marked).push(start, /*last=*/false);
@@ -55,8 +56,8 @@ void TextFile::read_blocks(const BlockSink& sink) const {
     };
     if (const std::size_t zero = text.find('\0'); zero != std::string_view::npos) {
       refuse(line_at(zero),
-             "holds a zero byte, so it is binary, an archive, or UTF-16 without a byte-order mark; "
-             "unpack it (gzip and zstd need not be), or save it as UTF-8");
+             "holds a zero byte, so it is binary, or UTF-16 without a byte-order mark; "
+             "save it as UTF-8 text, or if it is an archive, give it its extension");
     }
     if (block.first_invalid != std::string::npos && !decoding_.replaces_invalid) {
       refuse(line_at(block.first_invalid),
@@ -72,8 +73,9 @@ void TextFile::read_blocks(const BlockSink& sink) const {
     if (!text.empty()) sink(text);
   };
 
-  read_decompressed(path_, [&](std::string_view bytes) {
+  read_decompressed(location(), [&](std::string_view bytes) {
     if (encoding.empty()) {
+      refuse_lfs_pointer(path_, bytes);
       encoding = encoding_marked_in(bytes);
       if (encoding.empty()) encoding = decoding_.encoding;
       if (encoding != "utf-8") transcoder.emplace(encoding);

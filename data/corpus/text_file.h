@@ -28,7 +28,9 @@ constexpr std::string_view kByteOrderMark = "\uFEFF";
 // A user's file as valid UTF-8 without a byte-order mark.
 class TextFile {
  public:
-  explicit TextFile(std::filesystem::path path, Decoding decoding = {});
+  // With a `location`, its bytes are there, and `path` is only its name.
+  explicit TextFile(std::filesystem::path path, Decoding decoding = {},
+                    std::filesystem::path location = {});
 
   // By its first bytes.
   [[nodiscard]] bool is_binary() const;
@@ -37,11 +39,15 @@ class TextFile {
   void read_lines(const std::function<void(const LinePart&)>& sink) const;
   [[noreturn]] void refuse(std::int64_t line, std::string_view problem) const;
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] const std::filesystem::path& location() const {
+    return location_.empty() ? path_ : location_;
+  }
   [[nodiscard]] const Decoding& decoding() const { return decoding_; }
 
  private:
   std::filesystem::path path_;
   Decoding decoding_;
+  std::filesystem::path location_;
 };
 
 }  // namespace trainyard::data

@@ -3,11 +3,13 @@
 #include <openssl/evp.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <thread>
 
 #include "data/storage/files.h"
+#include "data/text/regex.h"
 #include "data/text/white_space.h"
 
 namespace trainyard::hub {
@@ -44,47 +46,75 @@ auto with_retries(int attempts, Work work, const std::function<bool()>& made_hea
     } catch (const NetworkFailure& failure) {
       failures = made_headway && made_headway() ? 1 : failures + 1;
       if (failures == attempts) throw;
-      spdlog::warn("{}; trying again", failure.what());
-      std::this_thread::sleep_for(std::chrono::milliseconds(250) * (1 << failures));
+      const int seconds = failure.seconds_to_wait;
+      spdlog::warn("{}; trying again{}", failure.what(),
+                   seconds > 0 ? fmt::format(" in {} s", seconds) : "");
+      std::this_thread::sleep_for(
+          std::chrono::milliseconds(seconds > 0 ? 1000 * seconds : 250 << failures));
     }
   }
+}
+
+// RateLimit is like `"api";r=0;t=55`. Retry-After may also be a date, which counts as no advice.
+int seconds_to_wait(const Response& response) {
+  constexpr int kLongest = 3600;
+  const std::string limit = response.header("ratelimit");
+  const std::size_t at = limit.find("t=");
+  const std::string text = at == std::string::npos || response.status != 429
+                               ? response.header("retry-after")
+                               : limit.substr(at + 2);
+  int seconds = 0;
+  std::from_chars(text.data(), text.data() + text.size(), seconds);
+  return std::clamp(seconds, 0, kLongest);
 }
 
 void refuse_failures(const Response& response, bool has_token) {
   const int status = response.status;
   if (status == 408 || status == 429 || status >= 500)
-    throw NetworkFailure(fmt::format("the server answers with status {}", status));
+    throw NetworkFailure(fmt::format("the server answers with status {}", status),
+                         seconds_to_wait(response));
   if (status < 400) return;
   const char* advice = has_token ? "check the name, and that HF_TOKEN gives access to it"
                                  : "check the name; a private or gated model needs HF_TOKEN";
-  throw std::invalid_argument(fmt::format("the hub answers with status {}; {}", status, advice));
+  throw Refusal(fmt::format("the hub answers with status {}; {}", status, advice));
 }
 
 }  // namespace
 
 bool is_commit(const std::string& revision) { return is_hex(revision, kSha1Digits); }
 
-std::string environment(const char* name) {
+std::string environment(const char* name, const char* older_name) {
   const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
+  if (value != nullptr && *value != '\0') return value;
+  return older_name == nullptr ? "" : environment(older_name);
+}
+
+bool is_switched_on(const char* name, const char* older_name) {
+  return data::Regex("(?i)1|true|yes|on").matches(environment(name, older_name));
+}
+
+fs::path path_from_environment(const fs::path& usual, const char* name, const char* older_name) {
+  std::string named = environment(name, older_name);
+  if (named == "~" || named.starts_with("~/")) named.replace(0, 1, environment("HOME"));
+  return named.empty() ? usual : fs::path(named);
 }
 
 fs::path home() {
-  std::string named = environment("HF_HOME");
-  if (named.starts_with("~/")) named.replace(0, 1, environment("HOME"));
-  if (!named.empty()) return named;
-  const fs::path caches = environment("XDG_CACHE_HOME");
-  return (caches.empty() ? fs::path(environment("HOME")) / ".cache" : caches) / "huggingface";
+  const fs::path caches =
+      path_from_environment(fs::path(environment("HOME")) / ".cache", "XDG_CACHE_HOME");
+  return path_from_environment(caches / "huggingface", "HF_HOME");
 }
 
-Client::Client() : endpoint_(environment("HF_ENDPOINT")), token_(environment("HF_TOKEN")) {
+Client::Client()
+    : endpoint_(environment("HF_ENDPOINT")),
+      token_(environment("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")) {
   if (endpoint_.empty()) endpoint_ = "https://huggingface.co";
   while (endpoint_.ends_with('/')) endpoint_.pop_back();
   if (!endpoint_.starts_with("https://") && !endpoint_.starts_with("http://"))
     throw std::invalid_argument("HF_ENDPOINT must start with https:// or http://");
-  if (token_.empty() && fs::is_regular_file(home() / "token"))
-    token_ = data::read_file(home() / "token");
-  token_ = std::string(data::trim(token_));
+  const fs::path token_file = path_from_environment(home() / "token", "HF_TOKEN_PATH");
+  if (token_.empty() && fs::is_regular_file(token_file)) token_ = data::read_file(token_file);
+  token_ = is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN") ? "" : data::trim(token_);
 }
 
 Response Client::follow(Request request) const {

@@ -18,8 +18,13 @@ struct RemoteFile {
 using Progress =
     std::function<void(const std::string& file, std::int64_t done, std::int64_t total)>;
 
+// The hub's answer of 401, 403 or the like.
+struct Refusal : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
 // Speaks to HF_ENDPOINT, and tries again after failures that may pass. Those that do not throw
-// NetworkFailure; a refusal throws std::invalid_argument.
+// NetworkFailure.
 class Client {
  public:
   Client();
@@ -45,7 +50,10 @@ class Client {
 bool is_commit(const std::string& revision);
 // HF_HOME, or its default.
 std::filesystem::path home();
-// Empty if it is unset.
-std::string environment(const char* name);
+// Variables as huggingface_hub reads them. One that is empty counts as unset.
+std::string environment(const char* name, const char* older_name = nullptr);
+bool is_switched_on(const char* name, const char* older_name = nullptr);
+std::filesystem::path path_from_environment(const std::filesystem::path& usual, const char* name,
+                                            const char* older_name = nullptr);
 
 }  // namespace trainyard::hub

@@ -29,7 +29,10 @@ struct Response {
 
 // Worth another try.
 struct NetworkFailure : std::runtime_error {
-  using std::runtime_error::runtime_error;
+  explicit NetworkFailure(const std::string& cause, int seconds = 0)
+      : std::runtime_error(cause), seconds_to_wait(seconds) {}
+
+  int seconds_to_wait;  // as the server has asked
 };
 
 Response send(const Request& request);

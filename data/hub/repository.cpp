@@ -17,13 +17,9 @@ namespace fs = std::filesystem;
 constexpr const char* kModelConfig = "config.json";
 constexpr const char* kAdapterConfig = "adapter_config.json";
 
-bool offline_is_asked_for() {
-  return data::Regex("(?i)1|true|yes|on").matches(environment("HF_HUB_OFFLINE"));
-}
-
 fs::path cache_of(const std::string& model) {
-  const fs::path named = environment("HF_HUB_CACHE");
-  return fs::absolute(named.empty() ? home() / "hub" : named) /
+  return fs::absolute(
+             path_from_environment(home() / "hub", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE")) /
          ("models--" + data::replace_all(model, "/", "--"));
 }
 
@@ -47,7 +43,7 @@ Repository::Repository(const std::string& name, Progress progress)
       revision_(name == model_ ? "main" : name.substr(model_.size() + 1)),
       progress_(std::move(progress)),
       cache_(cache_of(model_)),
-      offline_(offline_is_asked_for()) {
+      offline_(is_switched_on("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")) {
   find_commit();
 }
 
@@ -68,13 +64,21 @@ void Repository::find_commit() {
       throw std::invalid_argument(client_.endpoint() +
                                   " has no such model or revision, or it has no config.json");
     }
+    was_fetched_ = is_cached && !is_commit(revision_) && commit_ == config->commit;
     commit_ = config->commit;
   } catch (const NetworkFailure& failure) {
     if (!is_cached) throw;
-    spdlog::warn("cannot reach {} ({}); using the cached {}", client_.endpoint(), failure.what(),
-                 model_);
-    offline_ = true;
+    go_offline(failure);
+  } catch (const Refusal& refusal) {
+    if (!is_cached) throw;
+    go_offline(refusal);
   }
+}
+
+void Repository::go_offline(const std::exception& cause) {
+  spdlog::warn("cannot get {} from {} ({}); using the cached one", model_, client_.endpoint(),
+               cause.what());
+  offline_ = true;
 }
 
 std::string Repository::path_of(const std::string& file, const std::string& revision) const {
@@ -85,8 +89,13 @@ bool Repository::fetch(const std::string& file) {
   if (fs::exists(folder() / file)) return true;
   // huggingface_hub's note. We write none, since a mirror's 404 need not be the hub's.
   if (offline_ || fs::exists(cache_ / ".no_exist" / commit_ / file)) return false;
-  const std::optional<RemoteFile> remote =
-      client_.describe(path_of(file, commit_), Client::kAttempts);
+  std::optional<RemoteFile> remote;
+  try {
+    remote = client_.describe(path_of(file, commit_), Client::kAttempts);
+  } catch (const std::exception& failure) {
+    if (!was_fetched_) throw;
+    go_offline(failure);
+  }
   if (remote) store(*remote, file);
   return remote.has_value();
 }

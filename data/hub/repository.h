@@ -24,6 +24,7 @@ class Repository {
 
  private:
   void find_commit();
+  void go_offline(const std::exception& cause);
   [[nodiscard]] std::string path_of(const std::string& file, const std::string& revision) const;
   void store(const RemoteFile& remote, const std::string& file) const;
 
@@ -34,6 +35,7 @@ class Repository {
   std::filesystem::path cache_;  // of this model
   std::string commit_;
   bool offline_;
+  bool was_fetched_ = false;  // this commit has a reference, which is written after its files
 };
 
 }  // namespace trainyard::hub

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "data/text/plural.h"
+
 namespace trainyard::data {
 
 void ExampleWarnings::add(const std::string& kind, const std::string& origin) {
@@ -19,9 +21,7 @@ void ExampleWarnings::add_skipped(const std::string& error) {
 }
 
 std::vector<std::string> ExampleWarnings::lines() const {
-  const auto in_all = [](std::int64_t count) {
-    return fmt::format("{} example{} in all", count, count == 1 ? "" : "s");
-  };
+  const auto in_all = [](std::int64_t count) { return counted(count, "example") + " in all"; };
   std::vector<std::string> all;
   all.reserve(counts_.size() + 1);
   for (const auto& [kind, seen] : counts_)

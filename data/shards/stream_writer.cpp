@@ -6,6 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "data/storage/checksums.h"
+
 namespace trainyard::data {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TokenStreamWriter::Bookmark, place, facts, inside_document)
@@ -114,6 +116,7 @@ void TokenStreamWriter::finish() {
   facts_.hash = hash_.digest();
   nlohmann::json index = facts_;
   index["shards"] = shards_;
+  index["checksums"] = checksums_of(folder_, is_shard_name);
   write_stored_json(folder_ / kIndexFile, kIndexFormat, index);
 }
 

@@ -6,6 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "data/storage/checksums.h"
+
 namespace trainyard::data {
 namespace {
 
@@ -39,6 +41,10 @@ void from_json(const nlohmann::json& fields, StreamFacts& facts) {
 
 std::string shard_name(std::int64_t index) { return fmt::format("shard-{:05}.h5", index); }
 
+bool is_shard_name(const std::string& name) {
+  return name.starts_with("shard-") && name.ends_with(".h5");
+}
+
 void add_shard_to(ContentHash& hash, const ShardReader& shard) {
   std::vector<Token> block;
   for (std::int64_t first = 0; first < shard.size(); first += kScanTokens) {
@@ -54,6 +60,11 @@ void add_shard_to(ContentHash& hash, const ShardReader& shard) {
 }
 
 TokenStream::TokenStream(std::filesystem::path folder) : folder_(std::move(folder)) {
+  if (!std::filesystem::exists(folder_)) {
+    throw DamagedFile(folder_.string() +
+                      ": was deleted from the cache; run the same command again, which prepares it "
+                      "again and goes on");
+  }
   const nlohmann::json index = read_stored_json(folder_ / kIndexFile, kIndexFormat);
   std::int64_t shards = 0;
   try {
@@ -81,6 +92,9 @@ std::vector<std::filesystem::path> TokenStream::files() const {
 }
 
 bool TokenStream::is_intact() const {
+  const nlohmann::json index = read_stored_json(folder_ / kIndexFile, kIndexFormat);
+  if (index.contains("checksums"))
+    return index["checksums"] == checksums_of(folder_, is_shard_name);
   ContentHash hash;
   for (const ShardReader& shard : shards_) add_shard_to(hash, shard);
   return hash.digest() == facts_.hash;

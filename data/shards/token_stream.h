@@ -33,6 +33,7 @@ void from_json(const nlohmann::json& fields, StreamFacts& facts);
 constexpr StoredFormat kIndexFormat{"trainyard-tokens", kShardVersion};
 constexpr const char* kIndexFile = "index.json";
 
+bool is_shard_name(const std::string& name);
 std::string shard_name(std::int64_t index);
 // For StreamFacts::hash.
 void add_shard_to(ContentHash& hash, const ShardReader& shard);
@@ -46,7 +47,7 @@ class TokenStream {
   [[nodiscard]] std::int64_t size() const { return facts_.tokens; }
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
   [[nodiscard]] std::vector<std::filesystem::path> files() const;
-  // Reads all tokens, to compare them with their hash.
+  // Reads all shards, to compare them with their checksums, or in an older index the tokens' hash.
   [[nodiscard]] bool is_intact() const;
   // Reads all tokens. EOS counts even in an empty stream, as it stands at position -1.
   [[nodiscard]] Token largest_token() const;

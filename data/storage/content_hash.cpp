@@ -1,7 +1,12 @@
 #include "data/storage/content_hash.h"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <xxhash.h>
+
+#include <future>
+#include <map>
+#include <mutex>
 
 #include "data/storage/files.h"
 
@@ -34,6 +39,28 @@ std::string hash_file(const std::filesystem::path& file) {
     hash.add(block);
   }
   return hash.digest();
+}
+
+std::vector<std::string> hash_files(const std::vector<std::filesystem::path>& files) {
+  constexpr std::size_t kAtOnce = 16;
+  static std::mutex guard;
+  static std::map<std::string, std::shared_future<std::string>> known;
+  const std::scoped_lock lock(guard);
+  std::vector<std::shared_future<std::string>> started;
+  for (const std::filesystem::path& file : files) {
+    if (started.size() >= kAtOnce) started[started.size() - kAtOnce].wait();
+    struct stat status{};
+    stat(file.c_str(), &status);  // a missing file is the reader's to report
+    std::shared_future<std::string>& hash =
+        known[fmt::format("{} {} {} {}.{}", file.string(), status.st_ino, status.st_size,
+                          status.st_ctim.tv_sec, status.st_ctim.tv_nsec)];
+    if (!hash.valid()) hash = std::async(std::launch::async, hash_file, file);
+    started.push_back(hash);
+  }
+  std::vector<std::string> hashes;
+  hashes.reserve(started.size());
+  for (const auto& hash : started) hashes.push_back(hash.get());
+  return hashes;
 }
 
 std::uint64_t hash_to_number(std::string_view text, std::uint64_t seed) {

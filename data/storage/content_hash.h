@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 struct XXH3_state_s;
 
@@ -23,6 +24,8 @@ class ContentHash {
 
 std::string hash_text(std::string_view text);
 std::string hash_file(const std::filesystem::path& file);
+// Side by side. A file that has not changed is read only once in a process.
+std::vector<std::string> hash_files(const std::vector<std::filesystem::path>& files);
 
 std::uint64_t hash_to_number(std::string_view text, std::uint64_t seed = 0);
 // Evenly spread over [0, 1).

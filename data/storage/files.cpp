@@ -4,6 +4,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cctype>
 #include <cerrno>
 #include <cstdio>
 #include <random>
@@ -116,6 +118,20 @@ std::string read_file(const fs::path& path) {
     content += block;
   }
   return content;
+}
+
+std::string lower_extension(const std::filesystem::path& file) {
+  std::string extension = file.extension();
+  std::ranges::transform(extension, extension.begin(),
+                         [](unsigned char c) { return std::tolower(c); });
+  return extension.erase(0, 1);
+}
+
+void refuse_lfs_pointer(const fs::path& path, std::string_view start) {
+  if (!start.starts_with("version https://git-lfs.github.com/spec/")) return;
+  throw std::invalid_argument(
+      path.string() +
+      ": is a Git LFS pointer, not the file itself; install git-lfs and run `git lfs pull`");
 }
 
 void write_atomically(const fs::path& path, std::string_view content) {

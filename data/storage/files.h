@@ -37,6 +37,12 @@ class File {
 
 std::string read_file(const std::filesystem::path& path);
 
+// "a.TXT" has "txt".
+std::string lower_extension(const std::filesystem::path& file);
+
+// `start` is the first bytes of the file. Without git-lfs, a clone has a pointer in its place.
+void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view start);
+
 // Readers see the old content or the new, also after a crash.
 void write_atomically(const std::filesystem::path& path, std::string_view content);
 

@@ -1,24 +1,28 @@
 #include "data/storage/stored_json.h"
 
-#include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <sstream>
 
+#include "data/storage/content_hash.h"
 #include "data/storage/files.h"
 #include "data/text/json_text.h"
 
 namespace trainyard::data {
 namespace {
 
+constexpr const char* kChecksum = "self_checksum";
+
 // Null unless it is an object with a format and a version.
 nlohmann::json parse_labelled(std::string_view text) {
   try {
     nlohmann::json fields = parse_json(text);
-    const bool labelled =
+    const bool has_label =
         fields.is_object() && fields["format"].is_string() && fields["version"].is_number_integer();
-    return labelled ? fields : nullptr;
+    return has_label ? fields : nullptr;
   } catch (const std::invalid_argument&) {
     return nullptr;
   }
@@ -30,11 +34,30 @@ std::string to_json_text(const nlohmann::json& document) {
   return document.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
 }
 
+nlohmann::json labelled(StoredFormat format, nlohmann::json fields) {
+  fields.erase(kChecksum);
+  fields.update({{"format", format.name}, {"version", format.version}});
+  if (!format.is_editable) {
+    // As a reader gets it, with NaN as null and all text valid.
+    fields[kChecksum] = hash_text(nlohmann::json::parse(to_json_text(fields)).dump());
+  }
+  return fields;
+}
+
 void write_stored_json(const std::filesystem::path& file, StoredFormat format,
                        nlohmann::json fields) {
-  fields["format"] = format.name;
-  fields["version"] = format.version;
-  write_atomically(file, to_json_text(fields));
+  write_atomically(file, to_json_text(labelled(format, std::move(fields))));
+}
+
+nlohmann::json read_stored_json_if_intact(const std::filesystem::path& file, StoredFormat format) {
+  static std::set<std::filesystem::path> warned_of;
+  try {
+    return read_stored_json(file, format);
+  } catch (const DamagedFile& damage) {
+    if (std::filesystem::exists(file) && warned_of.insert(file).second)
+      spdlog::warn("{}; going on without it", damage.what());
+    return nullptr;
+  }
 }
 
 nlohmann::json read_stored_json(const std::filesystem::path& file, StoredFormat format) {
@@ -54,6 +77,10 @@ nlohmann::json parse_stored_json(std::string_view text, const std::string& place
         fmt::format("{}: has format version {}, but this Trainyard reads up to {}; upgrade it",
                     place, fields["version"].dump(), format.version));
   }
+  const nlohmann::json checksum = fields.value(kChecksum, nlohmann::json());
+  fields.erase(kChecksum);
+  if (!checksum.is_null() && checksum != hash_text(fields.dump()))
+    throw DamagedFile(place + ": fails its checksum");
   return fields;
 }
 

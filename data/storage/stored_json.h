@@ -12,17 +12,24 @@ namespace trainyard::data {
 struct StoredFormat {
   std::string_view name;  // starts with "trainyard-"
   int version;
+  bool is_editable = false;  // by users, so that it has no checksum
 };
 
 // Indented, with bytes that are not UTF-8 replaced.
 std::string to_json_text(const nlohmann::json& document);
 
+// The fields with the format's name and version, and a checksum of it all.
+nlohmann::json labelled(StoredFormat format, nlohmann::json fields);
+
 void write_stored_json(const std::filesystem::path& file, StoredFormat format,
                        nlohmann::json fields);
 
-// Throws DamagedFile, or plain std::invalid_argument for a version from a later release.
+// Throws DamagedFile, or plain std::invalid_argument for a version from a later release. Without a
+// checksum, as from an earlier release, the content is trusted.
 nlohmann::json read_stored_json(const std::filesystem::path& file, StoredFormat format);
-// The same for a text, which errors call `place`.
+// For what can be done without: null if it is missing, and with a warning if it is damaged.
+nlohmann::json read_stored_json_if_intact(const std::filesystem::path& file, StoredFormat format);
+// From a text, which errors call `place`.
 nlohmann::json parse_stored_json(std::string_view text, const std::string& place,
                                  StoredFormat format);
 

@@ -18,8 +18,8 @@ struct Conventions {
   std::string chat_template;
   // JSON objects, or empty: the fields of tokenizer_config.json and generation_config.json that
   // mean nothing to us, and are passed on.
-  std::string other_settings = {};
-  std::string other_generation_settings = {};
+  std::string other_settings;
+  std::string other_generation_settings;
 };
 
 // Copies are cheap, and any number of threads may encode at once.

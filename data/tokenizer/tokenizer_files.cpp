@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <unordered_set>
 
+#include "data/storage/checksums.h"
 #include "data/storage/content_hash.h"
 #include "data/storage/files.h"
 #include "data/storage/stored_json.h"
@@ -33,6 +34,7 @@ auto parsed(const fs::path& file, Parse parse) {
   if (fs::is_regular_file(file) && fs::file_size(file) > kMostBytes)
     throw std::invalid_argument(file.string() + ": is over 128 MiB, so it is no tokenizer's");
   std::string content = read_file(file);
+  refuse_lfs_pointer(file, content);
   try {
     return parse(std::move(content));
   } catch (const std::invalid_argument& error) {
@@ -217,6 +219,8 @@ Tokenizer Tokenizer::load(const fs::path& file_or_folder, const fs::path& base) 
   fs::path folder = is_folder ? file_or_folder : "";
   if (file_or_folder.filename() == kTokenizerJsonFile)
     folder = fs::absolute(file_or_folder).parent_path();
+  if (!folder.empty())
+    verify_folder(folder, [](const std::string& name) { return !name.ends_with(".safetensors"); });
   const Surroundings around(folder, base);
   const fs::path file = is_folder ? main_file_in(folder, around) : file_or_folder;
   SharedCodec codec = parsed(file, [&](std::string content) {
@@ -237,7 +241,7 @@ void Tokenizer::save(const fs::path& folder) const {
 
   Json settings = object_in(conventions_.other_settings);
   // A model without a BOS, such as Qwen's, says so by a null.
-  if (settings.value("bos_token", Json("")) != Json())
+  if (!settings.value("bos_token", Json("")).is_null())
     settings["bos_token"] = name_of(conventions_.begin);
   // This class takes tokenizer.json as it is; the others rebuild parts of it. AutoTokenizer obeys
   // the name for every model type that we save but qwen2.

@@ -21,7 +21,7 @@ constexpr const char* kAdapterWeightsFile = "adapter_model.safetensors";
 // A Hugging Face folder, and PEFT folders that were each trained on all that comes before it.
 struct ModelFiles {
   std::filesystem::path base;
-  std::vector<std::filesystem::path> adapters = {};
+  std::vector<std::filesystem::path> adapters;
 
   // The folder that stands for the whole.
   [[nodiscard]] const std::filesystem::path& top() const {

@@ -12,6 +12,7 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "data/storage/checksums.h"
 #include "models/parameters/parameter.h"
 
 namespace trainyard::models {
@@ -25,7 +26,7 @@ constexpr std::int64_t kMostHeaderValues = 2'000'000;
 constexpr std::array kTypeNames{"F32", "BF16", "F16"};  // in the order of Storage
 
 std::string header_for(const std::vector<LazyTensor>& tensors, Storage type) {
-  nlohmann::json header = {{"__metadata__", {{"format", "pt"}}}};
+  nlohmann::json header = {{"__metadata__", {{"format", "pt"}, {"writer", data::kWriterMark}}}};
   std::uint64_t offset = 0;
   for (const auto& [name, shape, make] : tensors) {
     const std::uint64_t end =
@@ -92,8 +93,10 @@ void SafetensorsReader::read_header() {
   if (file_bytes >= sizeof(header_bytes))
     file_.read_at(0, std::as_writable_bytes(std::span(&header_bytes, 1)));
   const std::uint64_t data_begin = sizeof(header_bytes) + header_bytes;
-  if (header_bytes > kMaxHeaderBytes || data_begin > file_bytes)
+  if (header_bytes > kMaxHeaderBytes || data_begin > file_bytes) {
+    data::refuse_lfs_pointer(path_, file_.read_block());
     refuse("is cut short, or is no safetensors file");
+  }
   std::string text(header_bytes, '\0');
   file_.read_at(sizeof(header_bytes), std::as_writable_bytes(std::span(text)));
   // Parsed, each of these marks costs a hundred times its byte.

@@ -14,7 +14,7 @@ struct Adapter {
   };
 
   Weight a;  // the parts' [rank, in], stacked. Absent if there is no adapter
-  std::vector<Part> parts = {};
+  std::vector<Part> parts;
   double scale = 1;
   Dropout dropout = {};
   bool folds = false;  // the fused GEMMs multiply by W + scale x B A, and need nothing else

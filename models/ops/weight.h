@@ -30,7 +30,7 @@ struct Weight {
   at::Tensor fp8_scales = {};  // with these, the fused GEMMs are in FP8; see Fp8Scales
   kernels::GemmAutotuner* autotuner = nullptr;  // the store's, for those GEMMs
   // A frozen matrix that is kept in less than the working precision, from the top down.
-  std::vector<StoredRows> compressed = {};
+  std::vector<StoredRows> compressed;
   std::shared_ptr<const Operand> in_fp8 = nullptr;  // a frozen matrix, cast once
 
   [[nodiscard]] bool defined() const { return value.defined(); }

@@ -1,8 +1,6 @@
 #include "pipeline/checkpoint/record.h"
 
-#include <future>
-#include <map>
-
+#include "data/storage/checksums.h"
 #include "data/storage/content_hash.h"
 #include "data/storage/stored_json.h"
 
@@ -22,11 +20,7 @@ constexpr data::StoredFormat kCheckpointFormat{"trainyard-checkpoint", 1};
 }  // namespace
 
 void CheckpointRecord::write(const fs::path& folder) {
-  std::map<std::string, std::future<std::string>> hashes;
-  for (const fs::directory_entry& file : fs::directory_iterator(folder))
-    hashes[file.path().filename()] = std::async(std::launch::async, data::hash_file, file.path());
-  checksums = nlohmann::json::object();
-  for (auto& [name, hash] : hashes) checksums[name] = hash.get();
+  checksums = data::checksums_of(folder);
   nlohmann::json fields = *this;
   fields["progress_checksum"] = data::hash_text(fields["progress"].dump());
   data::write_stored_json(folder / kRecordFile, kCheckpointFormat, fields);
@@ -45,12 +39,7 @@ CheckpointRecord CheckpointRecord::read(const fs::path& folder) {
 }
 
 void CheckpointRecord::verify(const fs::path& folder) const {
-  for (const auto& [name, checksum] : checksums.items()) {
-    const fs::path file = folder / name;
-    if (!fs::is_regular_file(file)) throw data::DamagedFile(file.string() + ": is missing");
-    if (checksum != data::hash_file(file))
-      throw data::DamagedFile(file.string() + ": fails its checksum");
-  }
+  data::verify_checksums(folder, checksums);
 }
 
 bool is_checkpoint(const fs::path& folder) { return fs::exists(folder / kRecordFile); }

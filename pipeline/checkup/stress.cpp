@@ -195,7 +195,7 @@ BurnInVerdict::BurnInVerdict(const Json& burn_in) {
     const std::string name =
         fmt::format("device {} ({})", index, device["name"].get<std::string>());
     if (device["wrong_products"] != 0) {
-      failures.push_back(fmt::format("{} got {} products wrong; {}", name,
+      failures.push_back(fmt::format("{} got {} matrix multiplications wrong; {}", name,
                                      device["wrong_products"].dump(), kSuspects));
     }
     if (const Json& share = device["throttled"]["heat"]; share > 0) {

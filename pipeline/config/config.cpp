@@ -74,9 +74,8 @@ AnySetting& Config::require(const std::string& key, const std::string& origin) c
   if (AnySetting* setting = find(key)) return *setting;
   std::vector<std::string> keys;
   for (const AnySetting* known : all_) keys.push_back(known->key);
-  const std::string problem =
-      is_table(key) ? fmt::format("{} is a table; set one of its keys", key)
-                    : fmt::format("unknown key {}; did you mean {}?", key, nearest_key(key, keys));
+  const std::string problem = is_table(key) ? fmt::format("{} is a table; set one of its keys", key)
+                                            : "unknown key " + key + suggest_setting(key, keys);
   throw std::invalid_argument(
       fmt::format("{}: {} (`trainyard settings` lists all keys)", origin, problem));
 }

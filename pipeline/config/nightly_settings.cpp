@@ -16,8 +16,7 @@ Gate parse_gate(const Json& table) {
   const std::vector<std::string> keys{"metric", "min", "max", "max_regression", "models"};
   for (const auto& [key, value] : table.items()) {
     if (std::ranges::count(keys, key) == 0) {
-      throw std::invalid_argument(
-          fmt::format("unknown key {}; did you mean {}?", key, nearest_key(key, keys)));
+      throw std::invalid_argument("unknown key " + key + did_you_mean(key, keys));
     }
   }
   const auto number = [&](const char* key) -> std::optional<double> {

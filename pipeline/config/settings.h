@@ -32,7 +32,7 @@ struct RunSettings {
   WholeOrAuto threads{all, "run.threads", kPlacement, types::whole_or_auto(4096), "auto",
       "CPU threads in each process. auto follows OMP_NUM_THREADS, else divides the cores."};
   Setting<MemoryAmount> max_gpu_memory{all, "run.max_gpu_memory", kPlacement,
-      types::memory_amount(), nullptr, "A cap on each process, as nvidia-smi counts it."};
+      types::memory_amount(), nullptr, "The most GPU memory that each process may take, as nvidia-smi counts it."};
   Setting<bool> deterministic{all, "run.deterministic", kPlacement, types::boolean(), false,
       "Whether a GPU repeats a run bit for bit, as a CPU always does. It is slower."};
   Setting<Seconds> time_limit{all, "run.time_limit", kPlacement, types::duration(), nullptr,
@@ -40,19 +40,19 @@ struct RunSettings {
   Setting<Seconds> timeout{all, "run.timeout", kPlacement, types::duration(), "5m",
       "How long the other processes wait for one that hangs or cannot be reached."};
   Whole restarts{all, "run.restarts", kPlacement, types::whole(0, 1'000'000), 3,
-      "How often our own launcher starts the processes again after one has died or hung."};
+      "How many times the built-in launcher restarts the processes after one has died or hung."};
 };
 
 struct DataSettings {
   SettingList& all;
   Setting<Paths> train{all, "data.train", kInput, types::paths(), nullptr,
-      "Files, folders or globs of Parquet, or of text, JSON or CSV, also in gzip or zstd."};
+      "The training data: files, folders or globs of text, JSON, CSV, Parquet or Arrow. They may be compressed, or in zip or tar."};
   Setting<std::vector<double>> weights{all, "data.weights", kResult, types::weights(), nullptr,
-      "For each entry of data.train, its share of the samples. By default that follows its size."};
+      "For each entry of data.train, its share of the samples. By default the shares follow the sizes."};
   Setting<Paths> validation{all, "data.validation", kInput, types::paths(), nullptr,
       "The text to validate on, in place of validation_fraction."};
   Setting<Paths> exclude{all, "data.exclude", kInput, types::paths(), nullptr,
-      "Files, folders or globs to leave out of both."};
+      "Files, folders or globs to leave out of the training and validation data."};
   Number validation_fraction{all, "data.validation_fraction", kResult, types::open_fraction(), 0.02,
       "The share of data.train to hold out: whole documents, or the tail if there are too few."};
   Setting<bool> drop_duplicates{all, "data.drop_duplicates", kResult, types::boolean(), false,
@@ -80,7 +80,7 @@ struct DataSettings {
   Text bad_records{all, "data.bad_records", kResult, types::one_of({"error", "skip"}), "error",
       "skip counts and skips records that cannot be parsed or lack a field."};
   Text encoding{all, "data.encoding", kResult, types::encoding(), "utf-8",
-      "Of the files that have no byte-order mark."};
+      "The encoding of files that have no byte-order mark."};
   Text invalid_utf8{all, "data.invalid_utf8", kResult, types::one_of({"error", "replace"}), "error",
       "replace puts U+FFFD in place of bytes that are invalid in that encoding."};
   Path cache_dir{all, "data.cache_dir", kPlacement, types::path(), nullptr,
@@ -102,39 +102,39 @@ struct TokenizerSettings {
 struct ModelSettings {
   SettingList& all;
   Path pretrained{all, "model.pretrained", kInput, types::model(), nullptr,
-      "A MODEL to start from. It brings shape, weights and tokenizer, and the defaults become one "
+      "A folder or hub name of a model to fine-tune. It brings shape, weights and tokenizer, and the defaults become one "
       "epoch at lr 5e-5, or 2e-4 with LoRA."};
   Text quantize{all, "model.quantize", kResult, types::one_of({"none", "nf4"}), "none",
       "With LoRA, nf4 keeps the blocks' frozen matrices in 4 bits (QLoRA)."};
   Text architecture{all, "model.architecture", kResult, types::one_of(models::model_types()),
       "llama", "The model family, by its model_type in transformers."};
   Text size{all, "model.size", kResult, types::one_of({"tiny", "small", "medium", "large"}), "tiny",
-      "A preset for the next six keys. It clears those that it inherits from earlier sources."};
+      "A preset for layers, width, heads, kv_heads, ffn_width and context. It clears what earlier sources gave those."};
   Whole layers{all, "model.layers", kResult, types::whole(1, 4096), nullptr,
-      "Transformer blocks."};
+      "The number of transformer blocks."};
   Whole width{all, "model.width", kResult, types::whole(1, 1 << 16), nullptr,
-      "The width of the residual stream."};
+      "The hidden size: the width of the residual stream."};
   Whole heads{all, "model.heads", kResult, types::whole(1, 1 << 12), nullptr,
       "Attention heads. They must divide the width."};
   Whole kv_heads{all, "model.kv_heads", kResult, types::whole(1, 1 << 12), nullptr,
       "Key-value heads (not gpt2). If heads is given and this is not, it equals heads."};
   Whole ffn_width{all, "model.ffn_width", kResult, types::whole(1, 1 << 18), nullptr,
-      "The feed-forward width. By default 4 widths for gpt2, and about 8/3 for the others."};
+      "The MLP's intermediate size. By default 4 times the width for gpt2, and about 8/3 times for the others."};
   Whole context{all, "model.context", kResult, types::whole(1, 1 << 20), nullptr,
-      "Tokens in one sequence. With pretrained, by default 1024 or all that it has."};
+      "The maximum sequence length in tokens. For a pretrained model, by default 1024 or its own limit if that is lower."};
   Setting<bool> tie_embeddings{all, "model.tie_embeddings", kResult, types::boolean(), nullptr,
-      "Whether the head is the token embedding. By default as in transformers for that family."};
+      "Whether the output head shares its weights with the token embedding. By default as in transformers for that family."};
   Number norm_epsilon{all, "model.norm_epsilon", kResult, types::positive(), 1e-5,
       "Added to the variance in each norm."};
   Number rope_theta{all, "model.rope_theta", kResult, types::positive(), 10000.0,
       "The base of RoPE's frequencies (not gpt2). In gemma3_text, that of the global layers: every sixth."};
   Whole head_width{all, "model.head_width", kResult, types::whole(1, 1 << 12), nullptr,
-      "The width of each head (not gpt2). By default the heads divide the width between them."};
+      "The width of each head (not gpt2). By default width / heads."};
   Whole sliding_window{all, "model.sliding_window", kResult, types::whole(1, 1 << 20), nullptr,
       "How many tokens a query sees, in mistral and phi3 (by default all), and in the local layers "
       "of gemma3_text (512)."};
   Number dropout{all, "model.dropout", kResult, types::below_one(), 0.0,
-      "The share of each block's two outputs that training drops before the residual."};
+      "The dropout rate on the outputs of attention and the MLP, before they are added to the residual stream."};
 };
 
 struct LoraSettings {
@@ -144,7 +144,7 @@ struct LoraSettings {
   Number alpha{all, "lora.alpha", kResult, types::positive(), nullptr,
       "An adapter's output is scaled by alpha / rank. By default twice the rank."};
   Number dropout{all, "lora.dropout", kResult, types::below_one(), 0.0,
-      "The share of each adapter's input that training drops."};
+      "The dropout rate on each adapter's input."};
   Texts targets{all, "lora.targets", kResult, types::texts(/*least=*/1), nullptr,
       "The modules that get an adapter, as in peft's target_modules. By default every matrix of the blocks."};
   Texts also_train{all, "lora.also_train", kResult, types::texts(/*least=*/0), nullptr,
@@ -160,23 +160,23 @@ struct TrainSettings {
   Whole tokens{all, "train.tokens", kResult, types::whole(1), nullptr,
       "The length in tokens, rounded up to whole sequences, in place of steps."};
   Whole batch_size{all, "train.batch_size", kResult, types::whole(1, 1 << 20), 32,
-      "Sequences in one optimizer step, over all processes."};
+      "The global batch: sequences or examples in one optimizer step, over all processes."};
   Setting<bool> document_mask{all, "train.document_mask", kResult, types::boolean(), false,
       "Whether each document of plain text attends only to itself, from position 0. Examples always do."};
   WholeOrAuto micro_batch_size{all, "train.micro_batch_size", kPlacement,
       types::whole_or_auto(1 << 20), "auto",
-      "The most sequences that a process has in memory at once. auto is the fastest that fits."};
+      "The most sequences that a process runs at once; the batch is reached by gradient accumulation. auto is the fastest that fits."};
   Text recompute{all, "train.recompute", kPlacement, types::one_of({"auto", "none", "blocks"}),
-      "auto", "blocks saves memory by running each block again in backward. auto: if needed."};
+      "auto", "Gradient (activation) checkpointing: blocks saves memory by running each block again in backward. auto does so only if needed."};
   Text shard{all, "train.shard", kPlacement, types::one_of({"auto", "none", "optimizer"}), "auto",
-      "optimizer divides the optimizer's state between the processes. auto: if needed."};
+      "optimizer shards the optimizer's state over the processes (ZeRO stage 1). auto does so only if needed."};
   Number pause_at{all, "train.pause_at", kPlacement, types::open_fraction(), nullptr,
-      "After this share of its own steps, training validates, saves a checkpoint and exits with 75."};
+      "After this fraction of the run's steps, training validates, saves a checkpoint and exits with 75."};
   Text precision{all, "train.precision", kResult,
       types::one_of({"auto", "fp32", "bf16", "fp16", "fp8"}), "auto",
       "auto is bf16 from Ampere on, fp16 on Volta and Turing, and otherwise fp32. fp8 needs Ada or later."};
   Path from{all, "train.from", kInput, types::path(), nullptr,
-      "A run or checkpoint whose weights, optimizer, step and place in the data start this run."};
+      "A run or checkpoint from which this run takes its weights, optimizer state, step and position in the data."};
   Text kernels{all, "train.kernels", kPlacement, types::one_of({"auto", "fused", "reference"}),
       "auto", "auto is our fused kernels on a GPU, and the plain LibTorch reference on a CPU."};
   Setting<bool> cuda_graphs{all, "train.cuda_graphs", kPlacement, types::boolean(), true,
@@ -189,7 +189,7 @@ struct TrainSettings {
       "How many tokens those validations score. The summary scores all."};
   Whole divergence_steps{all, "train.divergence_steps", kPlacement, types::whole(1), 50,
       "The run has diverged after this many steps in a row that were skipped, or whose loss was "
-      "over twice that of blind guessing."};
+      "over twice that of a uniform guess."};
 };
 
 struct OptimizerSettings {
@@ -207,9 +207,9 @@ struct OptimizerSettings {
   Number muon_momentum{all, "optimizer.muon_momentum", kResult, types::open_fraction(), 0.95,
       "The decay rate of Muon's momentum."};
   Number muon_lr_ratio{all, "optimizer.muon_lr_ratio", kResult, types::positive(), 1.0,
-      "Muon's learning rate over AdamW's. At 1, their updates are of about one size."};
+      "Muon's learning rate divided by AdamW's. At 1, their updates are about the same size."};
   Number clip_norm{all, "optimizer.clip_norm", kResult, types::non_negative(), 1.0,
-      "The largest norm of the whole gradient; 0 for no clipping."};
+      "Gradient clipping: the largest norm of the whole gradient. 0 turns it off."};
   Text schedule{all, "optimizer.schedule", kResult,
       types::one_of({"cosine", "linear", "constant", "wsd"}), "cosine",
       "The learning rate after the warm-up. wsd holds it, then lowers it linearly."};
@@ -228,10 +228,10 @@ struct CheckpointSettings {
   Setting<Interval> every{all, "checkpoint.every", kPlacement, types::interval(), "10m",
       "How often to save."};
   Whole keep{all, "checkpoint.keep", kPlacement, types::whole(0), 2,
-      "How many of the newest to keep, besides wsd's last before its decay. 0 saves none."};
+      "How many of the newest checkpoints to keep. With the wsd schedule, the last one before the decay is kept too. 0 saves none."};
   Text best{all, "checkpoint.best", kPlacement,
       types::one_of({"validation.loss", "validation.perplexity", "validation.bits_per_byte"}),
-      nullptr, "Also keep best/, the checkpoint at which this was lowest."};
+      nullptr, "Also keeps best/, the checkpoint at which this metric was lowest."};
   Text model_dtype{all, "checkpoint.model_dtype", kPlacement, types::one_of({"fp32", "bf16", "fp16"}),
       "fp32", "The type of the weights in model/. Checkpoints are always in fp32."};
 };
@@ -241,10 +241,10 @@ struct EvaluateSettings {
   Text precision{all, "evaluate.precision", kEvaluation, types::one_of({"fp32", "bf16", "fp16"}),
       "fp32", "The precision of the final scores."};
   Whole context{all, "evaluate.context", kEvaluation, types::whole(1, 1 << 24), nullptr,
-      "The most tokens that the model sees at once. By default all that it can for tasks, and "
+      "The most tokens that the model sees at once. By default the model's own limit for tasks, and "
       "model.context for validation."};
   Text sample_prompt{all, "evaluate.sample_prompt", kEvaluation, types::text(), "",
-      "The start of the sample of text in the summary; after fine-tuning on examples, the user's message."};
+      "The prompt for the sample text in the summary. After fine-tuning on examples, it is the user's message."};
   Whole sample_tokens{all, "evaluate.sample_tokens", kEvaluation, types::whole(0, 1 << 20), 100,
       "The sample's length; 0 for none."};
 };
@@ -259,7 +259,7 @@ struct SweepSettings {
       nullptr, "The values to try. A trial is one combination."};
   Setting<Json> together{all, "sweep.together", kSweep,
       types::list("a list of lists of keys", &Json::is_array), nullptr,
-      "Keys of the matrix whose first values go together, then their second, and so on."};
+      "Groups of matrix keys whose values are zipped, in place of being combined in every way."};
   Setting<Json> exclude{all, "sweep.exclude", kSweep, types::list("a list of tables", &Json::is_object),
       nullptr, "Leaves out the combinations that have all the values of one of these."};
   Setting<Json> include{all, "sweep.include", kSweep, types::list("a list of tables", &Json::is_object),
@@ -267,14 +267,14 @@ struct SweepSettings {
   Setting<Json> seeds{all, "sweep.seeds", kSweep, types::list("a list of numbers", &Json::is_number),
       nullptr, "Runs each combination with each of these as run.seed, and ranks by the mean."};
   Whole samples{all, "sweep.samples", kSweep, types::whole(1, 10'000), nullptr,
-      "Draws so many combinations at random, in place of running all."};
+      "Random search: draws this many combinations, in place of running all."};
   Whole sample_seed{all, "sweep.sample_seed", kSweep, types::whole(0), 1,
-      "Decides that draw."};
+      "The seed of the random search."};
   Text metric{all, "sweep.metric", kSweep, types::text(), "validation.bits_per_byte",
       "What ranks the trials: validation.bits_per_byte, .loss or .perplexity, train.loss, .seconds "
       "or .tokens_per_s, or a task's score. Lower is better, except for rates and accuracies."};
   WholeOrAuto parallel{all, "sweep.parallel", kSweep, types::whole_or_auto(4096), "auto",
-      "Trials at a time. auto fills the GPUs, or else the cores."};
+      "How many trials run at the same time. auto fills the GPUs, or else the cores."};
   Whole retries{all, "sweep.retries", kSweep, types::whole(0, 1000), 1,
       "How often a trial that has crashed resumes before it counts as failed."};
   Setting<bool> fail_fast{all, "sweep.fail_fast", kSweep, types::boolean(), false,
@@ -282,9 +282,9 @@ struct SweepSettings {
   Setting<bool> early_stop{all, "sweep.early_stop", kSweep, types::boolean(), false,
       "Whether to prune the worse trials by successive halving."};
   Whole rungs{all, "sweep.rungs", kSweep, types::whole(1, 10), 2,
-      "How often early stopping compares the trials."};
+      "How many times early stopping compares the trials."};
   Whole reduction{all, "sweep.reduction", kSweep, types::whole(2, 100), 3,
-      "At each rung one in so many goes on, to so many times the steps."};
+      "At each comparison, the best 1/N of the trials go on to N times as many steps."};
 };
 // clang-format on
 

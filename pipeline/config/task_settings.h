@@ -22,7 +22,7 @@ struct TaskSettings {
   Path path{all, key("path"), kEvaluation, types::path(), nullptr,
       "The items, as JSON, CSV, TSV or Parquet; for perplexity and last_word, also plain text."};
   Whole limit{all, key("limit"), kEvaluation, types::whole(1), nullptr,
-      "Scores only the first so many items."};
+      "Scores only this many items, from the start."};
   Text text_field{all, key("text_field"), kEvaluation, types::text(), "text",
       "The field that holds the text (perplexity, last_word)."};
   Text document{all, key("document"), kEvaluation, types::one_of({"file", "line", "paragraph"}), nullptr,
@@ -40,7 +40,7 @@ struct TaskSettings {
   Setting<Json> choice_labels{all, key("choice_labels"), kEvaluation, types::text_or_texts(), nullptr,
       "What the answers call the choices, in place of answer_kind: a list, or a field that holds one."};
   Whole fewshot{all, key("fewshot"), kEvaluation, types::whole(0, 1000), 0,
-      "Solved examples before each item: the first of fewshot_path, else the first other items."};
+      "The number of solved examples before each item. They are the first of fewshot_path, or else the first other items."};
   Path fewshot_path{all, key("fewshot_path"), kEvaluation, types::path(), nullptr,
       "A file of the same form as path, for the examples."};
   Path fewshot_labels{all, key("fewshot_labels"), kEvaluation, types::path(), nullptr,

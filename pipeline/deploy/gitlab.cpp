@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "pipeline/deploy/project.h"
+#include "pipeline/model_source/loaded_model.h"
+#include "pipeline/model_source/pretrained.h"
 #include "pipeline/sweep/trials.h"
 #include "pipeline/version.h"
 
@@ -14,6 +16,9 @@ constexpr const char* kIsScheduled = R"($CI_PIPELINE_SOURCE == "schedule")";
 // A merge request shows its branch's pipeline, and needs none of its own.
 constexpr const char* kIsOfCommit =
     R"($CI_PIPELINE_SOURCE != "schedule" && $CI_PIPELINE_SOURCE != "merge_request_event")";
+
+// The runner pipes a script into eval under errexit, where bash turns any failure into 1.
+constexpr const char* kKeepExitCode = R"( || exit "$?")";
 
 // How the sweep's jobs are told their share: a variable, and its value for each.
 struct Shares {
@@ -55,6 +60,38 @@ Shares share_out(Project& project) {
   for (std::size_t index = 0; index < ids.size(); ++index)
     named.values[index % jobs] += (index < jobs ? "" : ",") + ids[index];
   return named;
+}
+
+// Of the checkpoints that a job keeps in the cache; 0 where that would need a download.
+double checkpoint_gigabytes(const Config& config) {
+  constexpr double kBytesPerParameter = 12;
+  if (config.model.pretrained.has_value() && (*config.model.pretrained).is_relative()) return 0;
+  try {
+    const double trained = parameter_counts(spec_from_config(config))["trainable_parameters"];
+    return trained * kBytesPerParameter * static_cast<double>(*config.checkpoint.keep) / 1e9;
+  } catch (const std::invalid_argument&) {
+    return 0;  // a model that only the runners have
+  }
+}
+
+void warn_of_hosted_limits(Project& project) {
+  constexpr double kMostSeconds = 3 * 3600;
+  constexpr double kCacheGigabytes = 5;
+  const DeploySettings& settings = project.config.deploy;
+  if (settings.tags.has_value()) return;
+  const auto warn = [&](const std::string& problem) {
+    project.warnings.push_back("GitLab's hosted runners " + problem +
+                               ", or name your own runners in deploy.gitlab.tags");
+  };
+  if ((*settings.time_limit).count() > kMostSeconds)
+    warn(
+        R"(end a job after 3 hours, before it has saved its checkpoint; set deploy.time_limit = "3h")");
+  if (project.gpus() > 1) warn("have one GPU, a T4; set deploy.gpus = 1");
+  if (const double size = checkpoint_gigabytes(project.config); size > kCacheGigabytes)
+    warn(
+        fmt::format("cache at most 5 GB, so a retry would lose these {:.1f} GB of checkpoints; "
+                    "lower checkpoint.keep",
+                    size));
 }
 
 class Pipeline {
@@ -140,7 +177,7 @@ class Pipeline {
 
   void add_prepare(bool on_schedule) {
     Tree prepare = job("prepare", Work::kLight, on_schedule, {});
-    prepare["script"] = {shell_line(project_.command("prepare"))};
+    prepare["script"] = {shell_line(project_.command("prepare")) + kKeepExitCode};
     prepare["artifacts"] = {{"paths", {project_.cache_dir}}, {"expire_in", "1 week"}};
     document_["prepare"] = prepare;
   }
@@ -149,13 +186,13 @@ class Pipeline {
     const std::string& folder = project_.run_dir;
     Tree train = job("train", Work::kHeavy, on_schedule, after_prepare());
     train["cache"] = cache("$CI_COMMIT_SHA", folder);
-    train["script"] = {timed("train")};
+    train["script"] = {timed("train") + kKeepExitCode};
     train["artifacts"] = {
         {"when", "always"}, {"paths", {folder}}, {"exclude", {folder + "/checkpoints/**/*"}}};
     document_["train"] = train;
 
     Tree evaluate = job("evaluate", Work::kHeavy, /*on_schedule=*/false, {"prepare", "train"});
-    evaluate["script"] = {shell_line(project_.command("evaluate"))};
+    evaluate["script"] = {shell_line(project_.command("evaluate")) + kKeepExitCode};
     add_reports(evaluate, folder, {"report.html", "summary.json", "items"});
     document_["evaluate"] = evaluate;
   }
@@ -166,7 +203,8 @@ class Pipeline {
     Tree sweep = job("train", Work::kHeavy, on_schedule, after_prepare());
     sweep["parallel"]["matrix"] = Tree::array({{{shares.variable, shares.values}}});
     sweep["cache"] = cache("$CI_COMMIT_SHA-$CI_NODE_INDEX", folder);
-    sweep["script"] = {fmt::format("{} {} \"${}\"", timed("sweep"), shares.flag, shares.variable)};
+    sweep["script"] = {fmt::format("{} {} \"${}\"{}", timed("sweep"), shares.flag, shares.variable,
+                                   kKeepExitCode)};
     Words excluded{folder + "/trials/*/checkpoints/**/*", folder + "/trials/*/best/**/*"};
     if (!on_schedule) excluded.push_back(folder + "/trials/*/model/**/*");
     sweep["artifacts"] = {{"name", "sweep-$CI_NODE_INDEX"},
@@ -240,6 +278,7 @@ Files gitlab_files(Project& project) {
   if (*project.config.deploy.hosts > 1)
     project.warnings.emplace_back(
         "deploy.hosts has no effect here: a job of GitLab's has one host");
+  warn_of_hosted_limits(project);
   std::string text = kMark;
   if (project.has_nightly()) {
     const NightlySettings& nightly = project.config.nightly;

@@ -110,6 +110,11 @@ bool Project::nightly_reads(const fs::path& folder) const {
          });
 }
 
+bool Project::nightly_trains() const {
+  return std::ranges::any_of(nightly::listed_models(config),
+                             [](const auto& model) { return nightly::is_config(model.second); });
+}
+
 bool Project::has_single_run() const {
   return config.data.train.has_value() && (!has_sweep() || nightly_reads(config.run_dir()));
 }

@@ -27,6 +27,7 @@ class Project {
   [[nodiscard]] bool has_nightly() const;
   // Whether the nightly scores what the jobs make in that folder.
   [[nodiscard]] bool nightly_reads(const std::filesystem::path& folder) const;
+  [[nodiscard]] bool nightly_trains() const;
   [[nodiscard]] bool has_single_run() const;
   [[nodiscard]] bool saves_checkpoints() const { return *config.checkpoint.keep > 0; }
 

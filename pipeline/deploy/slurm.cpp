@@ -15,6 +15,7 @@ struct Batch {
   std::int64_t nodes = 1;
   std::int64_t tasks_per_node = 1;
   std::int64_t cpus_per_task = 1;
+  std::int64_t gpus = 0;  // of each node
   Words options;
   bool is_array = false;
 };
@@ -31,7 +32,7 @@ std::string directives(const Project& project, const Batch& batch) {
                 "--requeue"};
   if (project.saves_checkpoints())
     options.push_back(fmt::format("--signal=USR1@{}", project.margin_seconds()));
-  if (project.gpus() > 0) options.push_back(fmt::format("--gres=gpu:{}", project.gpus()));
+  if (batch.gpus > 0) options.push_back(fmt::format("--gres=gpu:{}", batch.gpus));
   if (settings.memory.has_value())
     options.push_back(fmt::format("--mem={}M", std::ceil((*settings.memory).bytes / (1U << 20U))));
   if (settings.partition.has_value()) options.push_back("--partition=" + *settings.partition);
@@ -95,8 +96,9 @@ Files slurm_files(Project& project) {
   const std::int64_t cpus_of_host = cpus * std::max<std::int64_t>(1, project.gpus());
   Files files;
   if (project.has_single_run()) {
-    files["train.sbatch"] = script(project, {"train", shell_line(project.command("run")),
-                                             *settings.hosts, project.processes_per_host(), cpus});
+    files["train.sbatch"] =
+        script(project, {"train", shell_line(project.command("run")), *settings.hosts,
+                         project.processes_per_host(), cpus, project.gpus()});
   }
   if (project.has_sweep()) {
     const std::int64_t jobs = project.sweep_jobs();
@@ -105,14 +107,20 @@ Files slurm_files(Project& project) {
                          .line = fmt::format(R"({} --part "$SLURM_ARRAY_TASK_ID/{}")",
                                              shell_line(project.command("sweep")), jobs),
                          .cpus_per_task = cpus_of_host,
+                         .gpus = project.gpus(),
                          .options = {fmt::format("--array=1-{}%{}", jobs, *settings.parallel)},
                          .is_array = true});
   }
   if (project.has_nightly()) {
+    // Scoring takes minutes on one GPU, and a whole node would wait longer than that in the queue.
+    const bool needs_all = project.nightly_trains() || (*project.config.run.processes).has_value();
+    const std::int64_t gpus =
+        needs_all ? project.gpus() : std::min<std::int64_t>(project.gpus(), 1);
     files["nightly.sbatch"] =
         script(project, {.kind = "nightly",
                          .line = shell_line(project.command("nightly")) + R"( "$@")",
-                         .cpus_per_task = cpus_of_host,
+                         .cpus_per_task = needs_all ? cpus_of_host : cpus,
+                         .gpus = gpus,
                          .options = {"--dependency=singleton"}});
     files["crontab"] = crontab(project);
   }

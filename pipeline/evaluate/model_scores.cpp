@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "data/text/plural.h"
 #include "pipeline/evaluate/likelihood.h"
 #include "pipeline/evaluate/scoring.h"
 #include "pipeline/model_source/pretrained.h"
@@ -42,7 +43,7 @@ Scores score_model(const LoadedModel& loaded, const ScoringRequest& request, con
   }
   for (const TaskSettings& settings : config.tasks) {
     const tasks::Task task(settings);
-    spdlog::info("evaluate: {}, {} items", task.name, task.items.size());
+    spdlog::info("evaluate: {}, {}", task.name, data::counted(std::ssize(task.items), "item"));
     const std::vector<tasks::Request> requests = tasks::requests_of(task, loaded.tokenizer);
     data::Token largest = 0;
     for (const tasks::Request& one : requests)

@@ -33,10 +33,9 @@ bool lacks_host_memory(const std::exception& error) {
          torch_says(error, {"can't allocate memory"});
 }
 
-bool lacks_disk_space(const std::exception& error) {
+bool fails_with(const std::exception& error, int number) {
   const auto* from_system = dynamic_cast<const std::system_error*>(&error);
-  return from_system != nullptr &&
-         (from_system->code().value() == ENOSPC || from_system->code().value() == EDQUOT);
+  return from_system != nullptr && from_system->code().value() == number;
 }
 
 }  // namespace
@@ -47,7 +46,9 @@ std::string explain(const std::exception& error) {
            "if it is set, or choose a smaller model or context";
   }
   if (lacks_host_memory(error)) return "out of memory; choose a smaller model or context";
-  if (!lacks_disk_space(error)) return message_of(error);
+  if (fails_with(error, EFBIG))
+    return message_of(error) + "; raise the limit of `ulimit -f`, and run the same command again";
+  if (!fails_with(error, ENOSPC) && !fails_with(error, EDQUOT)) return message_of(error);
   return message_of(error) +
          "; what was saved before is intact, so free some space and run the same command again";
 }

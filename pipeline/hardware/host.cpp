@@ -11,6 +11,7 @@
 #include <charconv>
 #include <climits>
 #include <cmath>
+#include <csignal>
 #include <cstdlib>
 #include <fstream>
 #include <memory>
@@ -166,6 +167,8 @@ void tune_process() {
   constexpr int kLargestFromHeap = 32 << 20;  // glibc's limit
   mallopt(M_MMAP_THRESHOLD, kLargestFromHeap);
   mallopt(M_TRIM_THRESHOLD, INT_MAX);
+
+  std::signal(SIGXFSZ, SIG_IGN);  // the write fails instead, and its error names the file
 
   rlimit files{};
   if (getrlimit(RLIMIT_NOFILE, &files) == 0) {

@@ -8,6 +8,7 @@
 #include "pipeline/config/sources.h"
 #include "pipeline/model_source/fingerprints.h"
 #include "pipeline/model_source/model_lookup.h"
+#include "pipeline/run/console.h"
 
 namespace trainyard {
 namespace {
@@ -15,12 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kMostAdapters = 32;  // on top of each other; more must be a circle
-
-// A command opens the same folder several times.
-void log_once(spdlog::level::level_enum level, const std::string& message) {
-  static std::set<std::string> logged;
-  if (logged.insert(message).second) spdlog::log(level, "{}", message);
-}
 
 // peft stores a path as its user gave it, so a relative one may start from several places.
 fs::path start_of(const std::string& name, const fs::path& adapter) {
@@ -60,8 +55,9 @@ auto first_that_opens(const std::vector<fs::path>& places, const fs::path& adapt
 void check_unchanged(const models::ModelFiles& files, const models::AdapterBase& base,
                      const fs::path& adapter) {
   if (base.weights.empty()) {
-    log_once(spdlog::level::info,
-             fmt::format("taking {} as the base of {}", shown(files.top()), shown(adapter)));
+    static std::set<fs::path> told_of;  // a command opens the same folder several times
+    if (told_of.insert(adapter).second)
+      spdlog::info("taking {} as the base of {}", shown(files.top()), shown(adapter));
     return;
   }
   if (weights_fingerprint(files) != base.weights) {
@@ -72,18 +68,17 @@ void check_unchanged(const models::ModelFiles& files, const models::AdapterBase&
                     shown(files.top()), models::kAdapterBaseFile));
   }
   if (config_fingerprint(files) != base.config) {
-    log_once(spdlog::level::warn, shown(files.base / models::kConfigFile) +
-                                      " has changed since an adapter was trained on it");
+    warn_once(shown(files.base / models::kConfigFile) +
+              " has changed since an adapter was trained on it");
   }
 }
 
 // Whether the weights have that adapter merged already cannot be told.
 void warn_of_unused_adapter(const fs::path& folder) {
   if (!fs::exists(folder / models::kAdapterConfigFile)) return;
-  log_once(spdlog::level::warn,
-           shown(folder) +
-               " holds a whole model, so the adapter beside it is not applied; to apply it, move "
-               "the adapter_* files to a folder of their own");
+  warn_once(shown(folder) +
+            " holds a whole model, so the adapter beside it is not applied; to apply it, move "
+            "the adapter_* files to a folder of their own");
 }
 
 models::ModelFiles files_beneath(const fs::path& folder, const fs::path& also_try, int depth) {

@@ -2,9 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <future>
-#include <map>
-
 #include "data/storage/content_hash.h"
 #include "models/formats/adapter_config.h"
 
@@ -13,22 +10,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The hashes of the folder's weight files, joined. They are read side by side.
 std::string hash_weights_in(const fs::path& folder) {
-  using Version = std::tuple<fs::path, std::uintmax_t, fs::file_time_type>;
-  static std::map<Version, std::shared_future<std::string>> known;
-  std::vector<std::shared_future<std::string>> hashes;
-  for (const std::string& name : models::weight_files(folder)) {
-    const fs::path file = folder / name;
-    std::error_code missing;  // which reading it reports
-    std::shared_future<std::string>& hash =
-        known[{file, fs::file_size(file, missing), fs::last_write_time(file, missing)}];
-    if (!hash.valid()) hash = std::async(std::launch::async, data::hash_file, file);
-    hashes.push_back(hash);
-  }
-  std::string joined;
-  for (const auto& hash : hashes) joined += hash.get();
-  return joined;
+  std::vector<fs::path> files;
+  for (const std::string& name : models::weight_files(folder)) files.push_back(folder / name);
+  return fmt::to_string(fmt::join(data::hash_files(files), ""));
 }
 
 // An adapter's config names its base by a path, which is no part of the model.

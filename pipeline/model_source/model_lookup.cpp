@@ -4,6 +4,7 @@
 
 #include <stdexcept>
 
+#include "data/storage/checksums.h"
 #include "data/storage/stored_json.h"
 #include "models/formats/model_config.h"
 #include "pipeline/checkpoint/folders.h"
@@ -35,7 +36,11 @@ fs::path checkpoint_in(const fs::path& named) {
   if (!run.holds_run())
     refuse(named, "is no run folder or checkpoint; name one, such as runs/NAME");
   const std::optional<fs::path> newest = CheckpointFolders(run.checkpoints()).newest();
-  if (!newest) refuse(named, "has no checkpoint yet; train it first");
+  if (!newest) {
+    refuse(named, fs::exists(run.model()) ? "has finished, and kept no checkpoint; to start from "
+                                            "its weights alone, name it as model.pretrained"
+                                          : "has no checkpoint yet; train it first");
+  }
   return *newest;
 }
 
@@ -60,20 +65,23 @@ HeldFolder find_and_hold(fs::path (*find)(const fs::path&), const fs::path& name
   }
 }
 
+void verify_model(const fs::path& folder) {
+  if (!is_checkpoint(folder)) return data::verify_folder(folder);
+  data::verify_checksums(folder, CheckpointRecord::read(folder).checksums,
+                         data::is_weights_or_tokenizer);
+}
+
 }  // namespace
 
 HeldFolder find_model(const fs::path& named, ModelParts parts) {
   if (named.string().find("/https:/") != std::string::npos)
     throw std::invalid_argument("a model is not named by its URL; write owner/model");
-  return find_and_hold(model_in, named.is_relative() ? download_model(named, parts) : named);
-}
-
-HeldFolder find_whole_model(const fs::path& named) {
-  HeldFolder model = find_model(named);
-  while (is_checkpoint(model.path())) {
+  HeldFolder model =
+      find_and_hold(model_in, named.is_relative() ? download_model(named, parts) : named);
+  for (;;) {
     try {
-      CheckpointRecord::read(model.path()).verify(model.path());
-      break;
+      if (parts == ModelParts::kAll || is_checkpoint(model.path())) verify_model(model.path());
+      return model;
     } catch (const data::DamagedFile& damage) {
       const auto older = CheckpointFolders(model.path().parent_path()).before(model.path());
       std::optional<HeldFolder> held =
@@ -83,7 +91,6 @@ HeldFolder find_whole_model(const fs::path& named) {
       model = std::move(*held);
     }
   }
-  return model;
 }
 
 HeldFolder find_checkpoint(const fs::path& named) { return find_and_hold(checkpoint_in, named); }

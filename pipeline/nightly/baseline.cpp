@@ -11,7 +11,7 @@
 namespace trainyard::nightly {
 namespace {
 
-constexpr data::StoredFormat kBaselineFormat{"trainyard-baseline", 1};
+constexpr data::StoredFormat kBaselineFormat{"trainyard-baseline", 1, /*is_editable=*/true};
 
 }  // namespace
 

@@ -96,7 +96,7 @@ std::string Entry::describe_plan() const {
     return "train " + shown(source_) + (fs::exists(source_) ? "" : ", which does not exist");
   if (source_.is_relative()) return "fetch " + source_.string() + " from the hub";
   try {
-    return "score " + shown(find_whole_model(source_).path());
+    return "score " + shown(find_model(source_).path());
   } catch (const std::invalid_argument& error) {
     return std::string("fail: ") + error.what();
   }
@@ -143,7 +143,7 @@ fs::path Entry::train(const fs::path& parent) const {
 }
 
 void Entry::score(const fs::path& named, const NightlyFolder& folder, Record& record) {
-  const HeldFolder model = find_whole_model(named);
+  const HeldFolder model = find_model(named);
   if (named.is_absolute()) record.source = shown(model.path());
   if (!invocation_.data) own_config_.emplace(own_sources());
   const models::ModelFiles files = find_files(model.path());

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "data/storage/stored_json.h"
+#include "data/text/plural.h"
 #include "pipeline/nightly/gates.h"
 #include "pipeline/report/html.h"
 #include "pipeline/report/junit.h"
@@ -33,7 +34,9 @@ std::string headline(const Records& latest) {
     failed += std::ranges::count(record.checks, false, &Check::passed);
   }
   const std::string night = without_controls(latest.front().night);
-  if (failed > 0) return fmt::format("The night of {} failed {} of {} checks", night, failed, all);
+  if (failed > 0)
+    return fmt::format("The night of {} failed {} of {}", night, failed,
+                       data::counted(all, "check"));
   const bool accepted = std::ranges::all_of(latest, &Record::accepted);
   return fmt::format("The night of {} passed{}", night, accepted ? ", and is the baseline" : "");
 }

@@ -51,7 +51,7 @@ class Judge {
     if (record_.metrics.contains(metric)) return "it is NaN or infinite";
     std::vector<std::string> names;
     for (const auto& [name, value] : record_.metrics.items()) names.push_back(name);
-    return fmt::format("there is no such metric; did you mean {}?", nearest_key(metric, names));
+    return "there is no such metric" + did_you_mean(metric, names);
   }
 
   void compare(Check& check, double value, double allowed) const {

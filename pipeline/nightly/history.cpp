@@ -34,7 +34,9 @@ History::History(std::filesystem::path file) : file_(std::move(file)) {
     if (data::trim(line).empty()) continue;
     lines_.push_back({line, record_in(line, place)});
     if (!lines_.back().record)
-      spdlog::warn("{}: is damaged, and is skipped; fix or delete that line", place);
+      spdlog::warn(
+          "{}: is damaged, and is skipped; delete that line, or its self_checksum if you edited it",
+          place);
   }
 }
 
@@ -71,8 +73,7 @@ std::optional<Record> History::take_repeated(const Record& again) {
 }
 
 void History::add(const Record& record) {
-  Json fields = record.json();
-  fields.update({{"format", kNightFormat.name}, {"version", kNightFormat.version}});
+  const Json fields = data::labelled(kNightFormat, record.json());
   lines_.push_back({fields.dump(-1, ' ', false, Json::error_handler_t::replace), record});
 }
 

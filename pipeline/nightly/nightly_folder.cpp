@@ -20,9 +20,7 @@ constexpr data::StoredFormat kFlipsFormat{"trainyard-flips", 1};
 template <class Value>
 Value read_or(const fs::path& file, data::StoredFormat format, const char* field, Value fallback) {
   try {
-    return data::read_stored_json(file, format).at(field).get<Value>();
-  } catch (const data::DamagedFile&) {
-    return fallback;
+    return data::read_stored_json_if_intact(file, format).at(field).get<Value>();
   } catch (const Json::exception&) {
     return fallback;
   }

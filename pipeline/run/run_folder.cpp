@@ -82,6 +82,13 @@ void RunFolder::lock() {
   data::remove_leftovers(checkpoints());
 }
 
+void RunFolder::check_is_in_place() const {
+  if (!lock_ || lock_->is_in_place()) return;
+  throw std::runtime_error(shown(path_) +
+                           ": was moved or deleted during the run. `trainyard run NEW_PLACE` goes "
+                           "on from its last checkpoint");
+}
+
 fs::path RunFolder::move_aside() {
   lock();
   fs::path aside;

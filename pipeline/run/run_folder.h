@@ -48,6 +48,8 @@ class RunFolder {
 
   // Creates the folder and keeps other processes out for as long as this object lives.
   void lock();
+  // Throws if the folder that this object has locked is no longer at its path.
+  void check_is_in_place() const;
   [[nodiscard]] bool is_in_use() const { return data::FileLock::is_taken(path_ / ".lock"); }
   // To <name>.old-1, -2 and so on. It gives up the lock.
   std::filesystem::path move_aside();

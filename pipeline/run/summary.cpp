@@ -38,15 +38,14 @@ void Summary::write(const std::filesystem::path& folder) const {
 
 std::optional<Summary> Summary::read(const std::filesystem::path& folder) {
   try {
-    nlohmann::json fields = data::read_stored_json(folder / "summary.json", kSummaryFormat);
+    nlohmann::json fields =
+        data::read_stored_json_if_intact(folder / "summary.json", kSummaryFormat);
     return Summary{.status = fields.at("status"),
                    .step = fields.at("step"),
                    .reason = fields.value("reason", ""),
                    .metrics = fields.at("metrics").get<nlohmann::json::object_t>(),
                    .samples = fields.at("samples").get<nlohmann::json::array_t>(),
                    .evaluation = fields["evaluation"]};
-  } catch (const data::DamagedFile&) {
-    return std::nullopt;
   } catch (const nlohmann::json::exception&) {
     return std::nullopt;
   }

@@ -47,8 +47,7 @@ void SweepFolder::check() const {
         shown(path_) +
         ": exists and is no sweep's folder; choose another with --name or sweep.dir");
   }
-  if (data::is_stored_json(path_ / "sweep.json"))
-    data::read_stored_json(path_ / "sweep.json", kSweepFormat);
+  data::read_stored_json_if_intact(path_ / "sweep.json", kSweepFormat);  // refuses a later version
 }
 
 void SweepFolder::write_index(const std::string& metric,
@@ -76,10 +75,9 @@ std::vector<ListedTrial> SweepFolder::read_trials() const {
 
 TrialNotes SweepFolder::read_notes(const std::string& id) const {
   try {
-    auto notes = data::read_stored_json(beside(id, ".json"), kNotesFormat).get<TrialNotes>();
+    auto notes =
+        data::read_stored_json_if_intact(beside(id, ".json"), kNotesFormat).get<TrialNotes>();
     return notes.rungs.is_object() ? notes : TrialNotes{};
-  } catch (const data::DamagedFile&) {
-    return {};
   } catch (const nlohmann::json::exception&) {
     return {};
   }

@@ -6,6 +6,7 @@
 
 #include "data/corpus/file_search.h"
 #include "data/corpus/layouts.h"
+#include "data/text/plural.h"
 #include "pipeline/run/console.h"
 
 namespace trainyard {
@@ -31,15 +32,22 @@ std::vector<data::CorpusFile> files_of(const Setting<Paths>& setting, const Conf
   std::vector<data::CorpusFile> files;
   std::size_t source = 0;
   for (const fs::path& pattern : setting.value_or({})) {
-    const Paths found = data::find_files(pattern, excluded);
-    if (found.empty()) {
+    if (fs::exists(pattern / "dataset_dict.json")) {
+      setting.refuse(
+          fmt::format("{0} holds several splits; name one, such as {0}/train", shown(pattern)));
+    }
+    const data::SearchResult found = data::search_files(pattern, excluded);
+    if (const Paths& links = found.dangling_links; !links.empty()) {
+      warn_once(fmt::format("{}: skipping {} to nothing, such as {}", setting.key,
+                            data::counted(std::ssize(links), "link"), shown(links[0])));
+    }
+    if (found.files.empty()) {
       setting.refuse(fmt::format("found no file at {}; {}", shown(pattern),
                                  advice_for_missing(setting, pattern)));
     }
-    const bool is_search = !fs::is_regular_file(pattern);
-    for (const fs::path& file : found) {
+    for (const fs::path& file : found.files) {
       if (taken.insert(fs::canonical(file)).second)
-        files.push_back({shown(file), is_search, source});
+        files.push_back({shown(file), !found.is_explicit, source});
     }
     if (is_weighted) ++source;
   }
@@ -72,7 +80,13 @@ data::CorpusSpec spec_by_settings(const Config& config, bool validation_only) {
                         .memo_folder = config.cache_dir()};
   std::set<fs::path> taken;
   for (const fs::path& pattern : settings.exclude.value_or({})) {
-    for (const fs::path& file : data::find_files(pattern, {})) taken.insert(fs::canonical(file));
+    const Paths found = data::find_files(pattern, {});
+    if (found.empty() && !fs::exists(pattern)) {
+      warn_once(fmt::format(
+          R"(data.exclude: {} matches nothing. Like any path it starts from the config's folder, so for any depth write "**/{}")",
+          shown(pattern), pattern.filename().string()));
+    }
+    for (const fs::path& file : found) taken.insert(fs::canonical(file));
   }
   spec.validation_files = files_of(settings.validation, config, taken);
   if (validation_only && settings.validation.has_value()) return spec;
@@ -110,7 +124,9 @@ void choose_layout(const DataSettings& settings, data::CorpusSpec& spec) {
   if (options.examples || settings.text_field.given()) return;
   for (const data::CorpusFile& file :
        spec.train_files.empty() ? spec.validation_files : spec.train_files) {
-    if (options.format_for(file.path) == data::Format::kText) continue;
+    if (options.format_for(file.path) == data::Format::kText ||
+        data::is_skipped_as_binary(file, options))
+      continue;
     const auto layout = data::recognize_layout(file.path, options, *settings.prompt_as_chat);
     if (layout) announce(*layout, file.path);
     if (layout && !layout->has_text) options.examples = layout->format;

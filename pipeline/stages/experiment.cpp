@@ -6,6 +6,8 @@
 #include <stdexcept>
 
 #include "data/chat/example_encoder.h"
+#include "data/storage/checksums.h"
+#include "data/storage/stored_json.h"
 #include "models/formats/model_config.h"
 #include "pipeline/model_source/base_lookup.h"
 #include "pipeline/model_source/model_lookup.h"
@@ -27,6 +29,32 @@ std::optional<Manifest> manifest_to_follow(const RunFolder& folder, bool restart
   return restart && folder.holds_run() ? std::nullopt : folder.read_manifest();
 }
 
+data::Tokenizer load_own_tokenizer(const fs::path& folder) {
+  try {
+    return data::Tokenizer::load(folder);
+  } catch (const data::DamagedFile& damage) {
+    const std::string_view cause = damage.what();
+    throw std::invalid_argument(fmt::format("{}; delete {} to have it made again",
+                                            cause.substr(0, cause.find(';')), shown(folder)));
+  }
+}
+
+// `trainyard run OLD --name NEW` is expected to repeat OLD.
+void warn_of_other_data(const Config& config, const Json& identity) {
+  for (const fs::path& file : config.files()) {
+    const RunFolder original(file.parent_path());
+    if (file != original.config_file() || !original.holds_run()) continue;
+    const Json before = original.read_manifest().value().identity;
+    for (const Setting<Paths>* files : {&config.data.train, &config.data.validation}) {
+      if (files->from_command_line() || before.value(files->key, Json()) == identity[files->key])
+        continue;
+      spdlog::warn(
+          "the files of {} have changed since {} was trained, so the two runs differ in their data",
+          files->key, shown(original.path()));
+    }
+  }
+}
+
 bool is_from_earlier_attempt(const RunFolder& folder, const distributed::Membership& member) {
   return member.repeated && folder.holds_run() && folder.read_manifest().value().job == member.job;
 }
@@ -43,19 +71,22 @@ Experiment::Experiment(const Config& config, bool restart, distributed::Membersh
       identity_(identity_of(config, preparation_.corpus())) {
   identity_[config.model.pretrained.key] = pretrained_fingerprint();
   identity_[config.train.from.key] = source_fingerprint();
+  if (!manifest_) warn_of_other_data(config, identity_);
   if (has_older_encoding() && changes_between(config, manifest_->identity, identity_).empty())
     preparation_.keep_earlier_tokens(manifest_->token_hashes);
 }
 
 bool Experiment::has_older_encoding() const {
   return manifest_ && manifest_->example_encoding < data::kExampleEncoding &&
-         preparation_.holds_examples();
+         (preparation_.holds_examples() || config_.data.text_field.value.size() > 1);
 }
 
-// A requeued job does not look at its source again: that may have moved on, or be gone.
-bool Experiment::is_earlier_source(const fs::path& now, const std::string& earlier) const {
-  return !earlier.empty() && (earlier == now || folder_.moved_along(earlier, *manifest_) == now ||
-                              (now.is_absolute() && !fs::exists(now)));
+// A requeued job does not look at its source again: that may have moved on, or be gone. On another
+// machine it is gone from another path, but a mistyped one has another name too.
+bool Experiment::is_earlier_source(const fs::path& now, const fs::path& earlier) const {
+  return !earlier.empty() &&
+         (earlier == now || folder_.moved_along(earlier, *manifest_) == now ||
+          (now.is_absolute() && !fs::exists(now) && now.filename() == earlier.filename()));
 }
 
 std::optional<fs::path> Experiment::own_weights() const {
@@ -67,9 +98,23 @@ std::optional<fs::path> Experiment::own_weights() const {
 Json Experiment::pretrained_fingerprint() {
   const Path& named = config_.model.pretrained;
   if (!named.has_value()) return nullptr;
-  return own_weights() && is_earlier_source(*named, manifest_->pretrained)
-             ? manifest_->identity.value(named.key, Json())
-             : Json(preparation_.pretrained().fingerprint());
+  if (!own_weights() || !is_earlier_source(*named, manifest_->pretrained))
+    return preparation_.pretrained().fingerprint();
+  Json earlier = manifest_->identity.value(named.key, Json());
+  const std::optional<Summary> summary = Summary::read(folder_.path());
+  if (!summary || summary->evaluation.is_null() || (*named).is_relative()) return earlier;
+  // Nothing is left to resume, and "up to date" would be a claim about the source too.
+  try {
+    if (preparation_.pretrained().fingerprint() != earlier) {
+      spdlog::warn(
+          "model.pretrained: {} is no longer the model that this run started from; --restart or "
+          "--name trains on the new one",
+          shown(*named));
+    }
+  } catch (const std::invalid_argument& problem) {
+    spdlog::warn("{}. This run has finished, and is not compared with it", problem.what());
+  }
+  return earlier;
 }
 
 models::ModelFiles Experiment::files_of(const fs::path& own) const {
@@ -140,7 +185,7 @@ std::optional<data::Tokenizer> Experiment::fixed_tokenizer() const {
   const fs::path own = folder_.tokenizer();
   if (manifest_ && fs::exists(own) &&
       changes_between(config_, manifest_->identity, identity_).empty()) {
-    const data::Tokenizer tokenizer = data::Tokenizer::load(own);
+    const data::Tokenizer tokenizer = load_own_tokenizer(own);
     return manifest_->joins_pieces ? tokenizer : tokenizer.with_pieces_apart();
   }
   if (config_.train.from.has_value()) return data::Tokenizer::load(source_checkpoint());
@@ -175,11 +220,11 @@ const PreparedData& Experiment::open() {
                  .example_encoding = data::kExampleEncoding};
   } else if (manifest_->token_hashes != token_hashes && has_older_encoding()) {
     throw std::invalid_argument(fmt::format(
-        "{0}: an earlier release encoded these examples in a way that has been corrected since, "
+        "{0}: an earlier release read this data in a way that has been corrected since, "
         "and "
         "its shards are no longer in {1}. To finish the run as it began, put them back or run "
         "`trainyard prepare` of that release. To go on from its weights with the corrected "
-        "examples, pass --name NAME --set model.pretrained={0}",
+        "data, pass --name NAME --set model.pretrained={0}",
         shown(folder_.path()), shown(config_.cache_dir())));
   } else if (manifest_->token_hashes != token_hashes) {
     throw std::invalid_argument(fmt::format(
@@ -190,6 +235,7 @@ const PreparedData& Experiment::open() {
   if (!fs::exists(folder_.tokenizer())) {
     data::StagedFolder staged(folder_.tokenizer());
     data.tokenizer.save(staged.path());
+    data::write_checksums(staged.path());
     staged.commit();
   }
   log_to_file(folder_.log_file());
@@ -209,6 +255,7 @@ void Experiment::record_launch(const std::string& precision, const Json& launch)
 }
 
 void Experiment::conclude(const Summary& summary) const {
+  folder_.check_is_in_place();
   summary.write(folder_.path());
   report::write_files(report::Ranking(report::gather({folder_.path()})), folder_.path());
 }

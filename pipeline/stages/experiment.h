@@ -51,7 +51,7 @@ class Experiment {
   [[nodiscard]] bool has_older_encoding() const;
   // Whether `now` is the source that the run has started from, or is gone.
   [[nodiscard]] bool is_earlier_source(const std::filesystem::path& now,
-                                       const std::string& earlier) const;
+                                       const std::filesystem::path& earlier) const;
   [[nodiscard]] std::optional<std::filesystem::path> own_weights() const;
   [[nodiscard]] Json source_fingerprint() const;
   Json pretrained_fingerprint();

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "data/storage/checksums.h"
 #include "data/storage/content_hash.h"
 #include "data/storage/files.h"
 #include "data/storage/stored_json.h"
@@ -37,7 +38,7 @@ Json contents_of(const fs::path& folder) {
 }  // namespace
 
 Export::Export(const fs::path& model, const fs::path& out, std::optional<models::Storage> type)
-    : held_(find_whole_model(model)),
+    : held_(find_model(model)),
       files_(find_files(held_.path())),
       tokenizer_(load_tokenizer(files_)),
       stored_(inspect_with_tokenizer(files_, tokenizer_)),
@@ -74,7 +75,7 @@ void Export::examine_out() {
   is_up_to_date_ = record["source"] == source_;
   for (const auto& [name, content] : written.items())
     is_up_to_date_ &= now.contains(name) && (!is_weights(name) || now[name] == content);
-  if (is_up_to_date_) return;
+  if (is_up_to_date_) return data::verify_folder(out_);
   for (const auto& [name, content] : now.items()) {
     if (!written.contains(name))
       refuse(fmt::format("holds {}, which a new export would delete", name));
@@ -109,6 +110,7 @@ void Export::run() const {
   data::StagedFolder staged(out_);
   models::write_merged_folder(staged.path(), files_, {conventions.begin, conventions.stops}, type_);
   tokenizer_.save(staged.path());
+  data::write_checksums(staged.path(), data::is_weights_or_tokenizer);
   data::write_stored_json(
       staged.path() / kExportFile, kExportFormat,
       {{"model", shown(held_.path())}, {"source", source_}, {"files", contents_of(staged.path())}});

@@ -1,13 +1,16 @@
 #include "pipeline/stages/plan.h"
 
-#include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
+#include "data/storage/checksums.h"
 #include "data/storage/stored_json.h"
+#include "data/text/plural.h"
 #include "models/formats/safetensors.h"
 #include "models/layers/freezing.h"
 #include "pipeline/evaluate/scoring.h"
 #include "pipeline/evaluate/tasks/task.h"
 #include "pipeline/model_source/loaded_model.h"
+#include "pipeline/run/console.h"
 #include "pipeline/stages/identity.h"
 #include "pipeline/train/memory_plan.h"
 #include "pipeline/train/schedule.h"
@@ -49,20 +52,27 @@ std::optional<fs::path> own_checkpoint(const Experiment& experiment) {
                               : std::nullopt;
 }
 
-// Where the last checkpoint can make a new one, a copy that was cut short counts as missing, and so
-// does one of another type than checkpoint.model_dtype.
+// Where the last checkpoint can make a new one, a damaged model counts as missing, and so does one
+// of another type than checkpoint.model_dtype.
 bool has_whole_model(const Experiment& experiment) {
   const Config& config = experiment.config();
   const char* name = *config.lora.rank > 0 ? models::kAdapterWeightsFile : models::kWeightsFile;
   if (!fs::exists(experiment.folder().model() / name)) return false;
   const std::optional<fs::path> last = own_checkpoint(experiment);
-  if (!last || !fs::exists(*last / name)) return true;
+  if (!last || !fs::exists(*last / name)) {
+    data::verify_folder(experiment.folder().model());
+    return true;
+  }
   try {
+    data::verify_folder(experiment.folder().model());
     const models::SafetensorsReader file(experiment.folder().model() / name);
     return std::ranges::all_of(file.names(), [&](const std::string& tensor) {
       return file.type(tensor) == models::type_named(*config.checkpoint.model_dtype);
     });
-  } catch (const std::invalid_argument&) {
+  } catch (const std::invalid_argument& damage) {
+    const std::string_view cause = damage.what();
+    warn_once(fmt::format("{}; `trainyard run` writes the model again from the last checkpoint",
+                          cause.substr(0, cause.find(';'))));
     return false;
   }
 }
@@ -109,7 +119,8 @@ std::string plan_evaluate(const Experiment& experiment) {
   if (ended && is_evaluated(experiment.config(), *ended)) return "up to date";
   std::string plan = "score the validation split";
   for (const TaskSettings& task : experiment.config().tasks)
-    plan += fmt::format(", {} ({} items)", task.name, tasks::Task(task).items.size());
+    plan += fmt::format(", {} ({})", task.name,
+                        data::counted(std::ssize(tasks::Task(task).items), "item"));
   return plan;
 }
 

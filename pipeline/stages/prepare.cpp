@@ -28,6 +28,10 @@ Json describe_stream(const data::TokenStream& stream) {
   return fields;
 }
 
+void warn_of(const data::ExampleWarnings& warnings) {
+  for (const std::string& line : warnings.lines()) warn_once(line);
+}
+
 }  // namespace
 
 Json Preparation::describe(const PreparedData& data, std::int64_t context) {
@@ -41,6 +45,7 @@ Json Preparation::describe(const PreparedData& data, std::int64_t context) {
        {{"bad_records", census.omissions.bad_records + data.train.facts().warnings.skipped() +
                             data.validation.facts().warnings.skipped()},
         {"empty_records", census.omissions.empty_records},
+        {"repeated_headers", census.omissions.repeated_headers},
         {"binary_files", census.binary_files},
         {"duplicates", census.dropped_duplicates}}}};
   for (const data::TokenStream* stream : {&data.train, &data.validation}) {
@@ -48,6 +53,7 @@ Json Preparation::describe(const PreparedData& data, std::int64_t context) {
       fields[stream == &data.train ? "train" : "validation"].update(
           stream->tally_examples().describe(context));
   }
+  fields["extensions"] = corpus_.count_by_extension();
   fields["validation"]["also_in_train"] = census.validation_in_train;
   if (config_.data.weights.has_value())
     fields["train"]["source_tokens"] = data.train.facts().source_tokens;
@@ -118,19 +124,13 @@ data::ExampleTally Preparation::tally_examples(Split split, const data::Tokenize
                                     : data::tally_examples(corpus_, split, for_data(tokenizer),
                                                            hardware::thread_count(config_));
   explain_once(tokenizer);
-  warn_once(tally.warnings);
+  warn_of(tally.warnings);
   return tally;
 }
 
 void Preparation::explain_once(const data::Tokenizer& tokenizer) {
   if (!std::exchange(has_explained_, true))
     explain_tuning(config_, tokenizer, for_data(tokenizer), corpus_.example_format());
-}
-
-void Preparation::warn_once(const data::ExampleWarnings& warnings) {
-  for (const std::string& line : warnings.lines()) {
-    if (warned_of_.insert(line).second) spdlog::warn("{}", line);
-  }
 }
 
 data::Tokenizer Preparation::tokenizer() {
@@ -161,7 +161,7 @@ data::TokenStream Preparation::tokens(Split split, const data::Tokenizer& tokeni
         bar->update(static_cast<double>(done), short_count(static_cast<double>(done)) + "B");
       });
   corpus_.remember();
-  warn_once(stream.facts().warnings);
+  warn_of(stream.facts().warnings);
   return stream;
 }
 

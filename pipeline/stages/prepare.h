@@ -2,7 +2,6 @@
 
 #include <map>
 #include <optional>
-#include <set>
 
 #include "data/cache.h"
 #include "pipeline/model_source/pretrained.h"
@@ -53,7 +52,6 @@ class Preparation {
   data::Tokenizer tokenizer();
   [[nodiscard]] bool has_earlier_tokens() const { return earlier_.size() == 2; }
   void explain_once(const data::Tokenizer& tokenizer);
-  void warn_once(const data::ExampleWarnings& warnings);
 
   const Config& config_;
   bool validation_only_;
@@ -62,7 +60,6 @@ class Preparation {
   std::optional<Pretrained> pretrained_;
   std::map<data::Split, std::filesystem::path> earlier_;  // the folders of their shards
   bool has_explained_ = false;
-  std::set<std::string> warned_of_;
 };
 
 }  // namespace trainyard

@@ -103,8 +103,7 @@ std::optional<models::AdapterBase> settle_base(const Config& config, const Train
   if (is_checkpoint(base.top())) {
     spdlog::warn(
         "the adapter will always need its base {}, a checkpoint that its run may delete or "
-        "replace; "
-        "`trainyard export` makes a copy to train on",
+        "replace; `trainyard export` makes a copy to train on",
         shown(base.top()));
   }
   return describe_base(base, *config.model.quantize == "nf4" || (continues && stored.wants_nf4));
@@ -167,6 +166,7 @@ Summary lead_training(Experiment& experiment, const PreparedData& data,
 
 void record_early_end(const RunFolder& folder, const distributed::Verdict& verdict) {
   try {
+    folder.check_is_in_place();
     Summary summary = Summary::read(folder.path()).value_or(Summary{});
     if (summary.status == Status::kDiverged || summary.status == Status::kFinished) return;
     const bool stopped = verdict.kind == distributed::Verdict::Kind::kStopped;

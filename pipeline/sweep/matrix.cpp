@@ -6,6 +6,7 @@
 #include <set>
 
 #include "data/storage/content_hash.h"
+#include "data/text/plural.h"
 #include "pipeline/sweep/axis.h"
 
 namespace trainyard::sweep {
@@ -132,7 +133,8 @@ class Space {
       if (!is_excluded(point) && drawn.insert(point).second) points.push_back(point);
     }
     if (points.size() < count)
-      spdlog::warn("sweep.samples: found only {} combinations", points.size());
+      spdlog::warn("sweep.samples: found only {}",
+                   data::counted(std::ssize(points), "combination"));
     return points;
   }
 

@@ -14,15 +14,30 @@ Checkpointer::Checkpointer(const TrainingJob& job, Learner& learner,
     : job_(job),
       learner_(learner),
       pinned_step_(pinned_step),
-      best_loss_(learner.parallel.group().min(job.recorder == nullptr ? INFINITY
-                                                                      : job.recorder->best_loss())),
+      best_loss_(stored_best_loss()),
       writer_(learner.parallel, /*prepare=*/*job.config.checkpoint.keep > 0 ||
                                     job.config.checkpoint.best.has_value()) {}
 
+double Checkpointer::stored_best_loss() const {
+  return learner_.parallel.group().min(job_.recorder == nullptr ? INFINITY
+                                                                : job_.recorder->best_loss());
+}
+
 // The three metrics that checkpoint.best takes rise and fall together.
-bool Checkpointer::is_new_best(const Json& validation_loss) const {
-  return job_.config.checkpoint.best.has_value() && validation_loss.is_number() &&
-         validation_loss.get<double>() < best_loss_;
+bool Checkpointer::is_new_best(const Json& validation_loss) {
+  if (!job_.config.checkpoint.best.has_value() || !validation_loss.is_number()) return false;
+  if (validation_loss > best_loss_ && std::exchange(is_best_unconfirmed_, false)) {
+    const distributed::Scope unhurried =
+        learner_.parallel.group().during(distributed::Activity::kUnhurried);
+    writer_.wait();
+    best_loss_ = stored_best_loss();
+  }
+  return validation_loss < best_loss_;
+}
+
+void Checkpointer::check() {
+  if (job_.recorder != nullptr) job_.recorder->check_folder();
+  writer_.check();
 }
 
 bool Checkpointer::save(const CheckpointRecord& record, bool numbered) {
@@ -40,7 +55,10 @@ bool Checkpointer::save(const CheckpointRecord& record, bool numbered) {
   writer_.start(learner_.state(), [this, record, destinations](const TrainingState& state) {
     job_.recorder->save(learner_.model, state, record, destinations);
   });
-  if (destinations.best) best_loss_ = record.validation_loss;
+  if (destinations.best) {
+    best_loss_ = record.validation_loss;
+    is_best_unconfirmed_ = true;
+  }
   spdlog::debug("step {}: the checkpoint held training up for {:.3f} s", progress.step,
                 Seconds(std::chrono::steady_clock::now() - start).count());
   return true;

@@ -13,20 +13,23 @@ class Checkpointer {
   Checkpointer(const TrainingJob& job, Learner& learner, std::optional<std::int64_t> pinned_step);
 
   // Whether a step with this validation loss, which may be null, belongs in best/.
-  [[nodiscard]] bool is_new_best(const Json& validation_loss) const;
+  [[nodiscard]] bool is_new_best(const Json& validation_loss);
   // Into best/ if it belongs there, and with `numbered` under checkpoints/. Returns false, and
   // writes nothing, if the latest update has ruined the weights.
   [[nodiscard]] bool save(const CheckpointRecord& record, bool numbered);
 
   // Both throw the error of a write that has failed.
-  void check() { writer_.check(); }
+  void check();
   void wait() { writer_.wait(); }
 
  private:
+  [[nodiscard]] double stored_best_loss() const;
+
   const TrainingJob& job_;
   const Learner& learner_;
   std::optional<std::int64_t> pinned_step_;
   double best_loss_;
+  bool is_best_unconfirmed_ = false;  // a reader of best/ may have kept it from being written
   BackgroundWriter writer_;
 };
 

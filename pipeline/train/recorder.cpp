@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "data/storage/checksums.h"
 #include "data/storage/stored_json.h"
 #include "pipeline/checkpoint/folders.h"
 
@@ -25,6 +26,7 @@ void Recorder::save(const models::LanguageModel& model, const TrainingState& sta
     save_checkpoint(folder, model, state, companions_, record);
     spdlog::debug("step {}: saved {}", progress.step, shown(folder));
   };
+  check_folder();
   metrics_.sync();
   // First, since a run that resumes from checkpoints/ does not come back to this step.
   if (destinations.best) save_in(run_.best());
@@ -43,9 +45,11 @@ void Recorder::save_model(const models::LanguageModel& model, const at::Tensor& 
   std::error_code unknown;
   if (std::filesystem::space(run_.path(), unknown).available < kCopies * weights.nbytes())
     wait_for_checkpoint();
+  check_folder();
   data::StagedFolder staged(run_.model());
   write_model(staged.path(), model, weights, companions_,
               models::type_named(*config_.checkpoint.model_dtype));
+  data::write_checksums(staged.path(), data::is_weights_or_tokenizer);
   wait_for_checkpoint();
   staged.commit();
 }

@@ -22,6 +22,8 @@ class Recorder {
            std::int64_t step);
 
   void log(std::int64_t step, const Json& metrics) { metrics_.write(step, metrics); }
+  // Throws if the run folder has been moved or deleted.
+  void check_folder() const { run_.check_is_in_place(); }
   // It may run on another thread than log().
   void save(const models::LanguageModel& model, const TrainingState& state, CheckpointRecord record,
             const Destinations& destinations);

@@ -26,6 +26,7 @@ void StepScalars::adopt_loaded_state() {
   auto state = ops::from_tensor<StepState>(state_);
   if (!scales_loss_) {
     state.loss_scale = 1;
+    state.steps_at_scale = 0;  // which is how a later fp16 run tells that nothing was scaled
   } else if (state.loss_scale == 1 && state.steps_at_scale == 0) {
     state.loss_scale = kernels::kFirstLossScale;
   }

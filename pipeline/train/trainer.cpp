@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "data/text/plural.h"
 #include "models/formats/model_folder.h"
 #include "pipeline/evaluate/scoring.h"
 #include "pipeline/model_source/pretrained.h"
@@ -18,9 +19,10 @@ models::ModelSpec spec_for(const TrainingRequest& request, const Config& config)
 void warn_of_truncation(const char* split, const data::Dataset& rows, std::int64_t context) {
   if (rows.examples_cut_short() + rows.examples_left_out() == 0) return;
   spdlog::warn(
-      "{}: the context of {} cuts {} examples short, and leaves {} without a target, which are "
-      "skipped; a larger model.context would keep them",
-      split, context, rows.examples_cut_short(), rows.examples_left_out());
+      "{}: the context of {} cuts {} short, and skips {} for want of a trained token; a larger "
+      "model.context would keep them",
+      split, context, data::counted(rows.examples_cut_short(), "example"),
+      rows.examples_left_out());
 }
 
 Progress restore(const TrainingRequest& request, const Config& config, Learner& learner) {

@@ -39,18 +39,29 @@ install_packages() {
 # Empty if there is none.
 nvcc_path() { PATH=${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin command -v nvcc || true; }
 
-cuda_major() {
+# As in 12.8. Empty without a toolkit.
+cuda_release() {
   local nvcc
   nvcc=$(nvcc_path)
-  [[ -z $nvcc ]] || "$nvcc" --version | sed -n 's/.*release \([0-9]*\)\..*/\1/p'
+  [[ -z $nvcc ]] || "$nvcc" --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p'
 }
 
-# PyPI's wheel is built with CUDA 13. A CUDA 12 toolkit needs the one from PyTorch's own index.
+has_volta_or_older() {
+  local capabilities
+  capabilities=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null) || return 1
+  grep -qE '^([0-6]\.|7\.[0-4])' <<<"$capabilities"
+}
+
+# PyPI's wheel is built with CUDA 13. A CUDA 12 toolkit needs one from PyTorch's own index, where
+# cu126 lacks Blackwell, and cu128 lacks Volta and older.
 venv=$cache/venv
 torch_index=()
-if [[ $(cuda_major) == 12 ]]; then
-  venv=$cache/venv-cu126
-  torch_index=(--index-url https://download.pytorch.org/whl/cu126)
+toolkit=$(cuda_release)
+if [[ $toolkit == 12.* ]]; then
+  flavour=cu126
+  if ((${toolkit#12.} >= 8)) && ! has_volta_or_older; then flavour=cu128; fi
+  venv=$cache/venv-$flavour
+  torch_index=(--index-url "https://download.pytorch.org/whl/$flavour")
 fi
 
 # Takes a requirements file, then options for pip.

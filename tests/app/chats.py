@@ -44,7 +44,7 @@ def answers(*texts):
 
 
 def save_chat_model(source, folder, template=CHATML, markers=MARKERS):
-    """A copy of published("smollm2"), whose spare rows serve the markers. EOS stays another token."""
+    """A copy of published("smollm2"), whose spare rows serve the markers. EOS stays "</s>"."""
     shutil.copytree(source, folder)
     tokenizer = make_tokenizer("smollm2")
     tokenizer.add_special_tokens({"additional_special_tokens": markers})

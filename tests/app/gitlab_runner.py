@@ -4,6 +4,7 @@ and the cache that it declares."""
 import itertools
 import os
 import re
+import shlex
 import shutil
 import string
 import subprocess
@@ -94,7 +95,11 @@ class Runner:
                 copy_paths(archive, folder, ["."])
 
         path = f"{Path(TRAINYARD).parent}:{os.environ['PATH']}"
-        script = ["bash", "-eo", "pipefail", "-c", "\n".join(job["script"])]
+        lines = shlex.quote("\n".join(job["script"]))
+        wrapped = (
+            f"set -o pipefail; set -o errexit\n: | eval {lines}\nexit 0"  # as gitlab-runner does
+        )
+        script = ["bash", "-c", wrapped]
         with subprocess.Popen(
             script, cwd=folder, env=os.environ | variables | {"PATH": path}, start_new_session=True
         ) as process:

@@ -167,4 +167,5 @@ def assert_same_logits(folder, model=None):
 def edit_json(file, change):
     fields = json.loads(file.read_text())
     change(fields)
+    fields.pop("self_checksum", None)
     file.write_text(json.dumps(fields))

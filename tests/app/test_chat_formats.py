@@ -1,4 +1,4 @@
-"""Fine-tuning data in the layouts that people have: what is trained, and what is said of the rest."""
+"""Fine-tuning data in its usual layouts: what is trained, and what is said of the rest."""
 
 import csv
 import io

@@ -98,7 +98,7 @@ def test_tokens_are_theirs_and_the_responses_are_the_targets(project, published,
 
 
 SNIPPETS = r"""
-{% macro m(a, b='x', c=none) %}{{ a }}{{ b }}{{ c }}{% endmacro %}{{ m(1) }}{{ m(2, c=[3]) | upper }}
+{% macro m(a, b='x', c=none) %}{{ a ~ b }}{{ c }}{% endmacro %}{{ m(1) }}{{ m(2, c=[3]) | upper }}
 {% macro down(n) %}{{ n }}{{ down(n - 1) if n }}{% endmacro %}{{ down(3) }}
 {% set a | trim %} {{ 1 + 1 }} x {% endset %}{{ a * 2 }}{% filter upper %}b{% endfilter %}
 {% set a, b = 'x y'.split() %}{{ b }}{{ '<{}|{}>'.format(a, 1) }}{{ a in ('x',) }}

@@ -136,6 +136,7 @@ def test_learning_a_small_text_by_heart_gets_warnings(project, finished):
 def test_a_damaged_sentencepiece_model_is_bad_input(finished, project):
     file = shutil.copytree(finished.run_dir / "model", project.path / "model") / "tokenizer.model"
     file.write_bytes(file.read_bytes()[:100])
+    file.with_name("checksums.json").unlink()
     assert "not a SentencePiece model" in project.refused("generate", "model")
 
 
@@ -164,3 +165,31 @@ def test_shipped_configs_load(project, config):
 def test_the_settings_page_is_up_to_date(project):
     page = (ROOT / "docs/settings.md").read_text()
     assert page.endswith(project.run("settings").stdout), "paste `trainyard settings` into it"
+
+
+@pytest.mark.parametrize(
+    ("key", "offer"),
+    [
+        ("train.max_seq_length", "; did you mean model.context? "),
+        ("lora.r", "; did you mean lora.rank? "),
+        ("gradient_checkpointing", "; did you mean train.recompute? "),
+        ("train.neftune_noise_alpha", " "),
+    ],
+)
+def test_settings_of_other_trainers_are_known_and_nothing_far_off_is_offered(project, key, offer):
+    assert f"unknown key {key}{offer}(" in project.refused("run", "a.toml", f"--set={key}=1")
+
+
+def test_two_projects_get_two_run_folders(project):
+    folders = []
+    for name in ("one", "two"):
+        project.run("init", name)
+        shutil.copy(project.path / "corpus/prose.txt", project.path / name / "corpus")
+        folders.append(project.json("run", f"{name}/experiment.toml", "--dry-run")["run_dir"])
+    assert folders == [str(project.path / "runs" / name) for name in ("experiment", "two")]
+
+
+def test_a_chat_takes_its_message_from_stdin(project, chat_model):
+    command = ["generate", chat_model, "--chat", "--max-tokens=5"]
+    assert project.json(*command, stdin=b"Where?\n") == project.json(*command, "--prompt=Where?")
+    assert project.json(*command, "--prompt", "", stdin=b"Where?")["prompt"] == ""

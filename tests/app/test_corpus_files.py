@@ -133,6 +133,7 @@ def test_prepare_counts_what_it_passes_over(project):
         "bad_records": 1,
         "empty_records": 1,
         "binary_files": 1,
+        "repeated_headers": 0,
         "duplicates": 0,
     }
     assert seen["validation"]["also_in_train"] == 2

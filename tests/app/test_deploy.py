@@ -167,3 +167,16 @@ def test_files_of_an_earlier_deploy_and_a_webhook_in_the_files_give_warnings(pro
     assert "out/sweep.yaml is left from an earlier deploy" in warnings
     assert "out/train.yaml was for another config" in warnings
     assert "set TRAINYARD_WEBHOOK in its place" in warnings
+
+
+@pytest.mark.parametrize(("model", "gpus"), [("runs/d", 1), ("a.toml", 8)])
+def test_slurms_nightly_takes_a_whole_node_only_to_train(project, model, gpus):
+    deploy(project, "slurm", f'deploy.gpus = 8\nnightly.models.main = "{model}"\n')
+    assert f"--gres=gpu:{gpus}\n" in (project.path / "out/nightly.sbatch").read_text()
+
+
+def test_gitlab_without_tags_warns_of_the_hosted_runners_limits(project):
+    text = 'model.size = "large"\ncheckpoint.keep = 2\n[deploy]\ngpus = 8\ntime_limit = "12h"\n'
+    warnings = " ".join(deploy(project, "gitlab", text)["warnings"])
+    assert all(limit in warnings for limit in ("3 hours", "one GPU", "5 GB"))
+    assert "hosted" not in str(deploy(project, "gitlab", text + 'gitlab.tags = ["ours"]'))

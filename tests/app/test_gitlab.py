@@ -1,10 +1,8 @@
 """deploy gitlab: against GitLab's schema, and its jobs run one by one."""
 
 import json
-import os
 import shlex
 import shutil
-import signal
 import subprocess
 
 import pytest
@@ -62,7 +60,7 @@ def test_an_interrupted_job_resumes_from_the_cache(repository, tmp_path):
     def interrupt_once(name, process, folder):
         if name == "train" and not stops:
             wait_for(lambda: checkpoint_steps(folder / "runs/d"), process)
-            os.killpg(process.pid, signal.SIGTERM)
+            subprocess.run(["pkill", "-TERM", "-g", str(process.pid), "trainyard"], check=True)
             stops.append(name)
 
     runner = Runner(repository.path, tmp_path)

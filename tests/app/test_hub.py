@@ -32,6 +32,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server.hub
         hub.requests.append((self.server, self.command, self.path, dict(self.headers)))
+        if hub.refusals and (refusal := hub.refusals.pop(0)):
+            return self.answer(*refusal)
         if self.server is hub.storage:
             return self.send_weights((hub.folder / self.path[1:]).read_bytes())
         model, rest = self.path.removeprefix("/cache")[1:].split("/resolve/")
@@ -74,6 +76,7 @@ def url_of(server):
 class Hub:
     def __init__(self, project, folder, stack):
         self.folder, self.commit, self.requests, self.faults = folder, COMMIT, [], []
+        self.refusals = []  # for the next requests: a status with its headers, or None
         self.front, self.storage = (self.serve(stack) for _ in range(2))
         self.project, self.cache = project, project.path / "hf" / "hub"
         self.env = {
@@ -205,3 +208,28 @@ def test_an_adapter_on_the_hub(hub):
     expected, hub.folder = hub.generate(adapter).stdout, adapter
     assert hub.generate().stdout == expected
     assert hub.generate(HF_HUB_OFFLINE="1").stdout == expected
+
+
+@pytest.mark.parametrize("status", [401, 503])
+@pytest.mark.parametrize("answered", [0, 2])
+def test_the_cache_serves_when_the_hub_answers_with_an_error(hub, status, answered):
+    expected = hub.generate().stdout
+    hub.refusals = [None] * answered + [(status, {})] * 99
+    result = hub.generate()
+    assert (result.stdout, "using the cached" in result.stderr) == (expected, True)
+
+
+@pytest.mark.parametrize("headers", [{"Retry-After": 1}, {"RateLimit": '"api";r=0;t=1'}])
+def test_a_rate_limit_is_waited_for(hub, headers):
+    hub.refusals = [(429, headers)]
+    assert "status 429; trying again in 1 s" in hub.generate().stderr
+
+
+def test_variables_are_read_as_huggingface_hub_reads_them(hub):
+    home = {"HOME": str(hub.project.path), "HF_TOKEN": ""}
+    hub.project.write("secret", TOKEN + "\n")
+    hub.generate(**home, HF_TOKEN_PATH="~/secret", HF_HUB_CACHE="~/new")
+    hub.generate(**home, HUGGING_FACE_HUB_TOKEN=TOKEN, HUGGINGFACE_HUB_CACHE="~/old")
+    assert {path.parent.name for path in hub.project.path.glob("*/models--*")} == {"new", "old"}
+    assert "401" in hub.generate(code=2, HF_HUB_DISABLE_IMPLICIT_TOKEN="1").stderr
+    assert "forbids" in hub.generate(code=2, HF_HUB_OFFLINE="", TRANSFORMERS_OFFLINE="1").stderr

@@ -87,6 +87,7 @@ def test_a_run_holds_the_adapter_alone(project, published):
         "adapter_base.json",
         "adapter_config.json",
         "adapter_model.safetensors",
+        "checksums.json",
         "generation_config.json",
         "tokenizer.json",
         "tokenizer_config.json",

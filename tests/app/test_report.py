@@ -44,7 +44,7 @@ def test_a_lucky_seed_and_a_trial_without_final_scores_do_not_win(hostile, tmp_p
     first, second, third, fourth = (row["trial"] for row in results(folder))
     for trial, change in [(second, {"status": "diverged"}), (third, {"evaluation": None})]:
         file = folder / "trials" / trial / "summary.json"
-        file.write_text(json.dumps(json.loads(file.read_text()) | change))
+        file.write_text(json.dumps(json.loads(file.read_text()) | change | {"self_checksum": None}))
     ranks = [(trial["trial"], trial["rank"]) for trial in project.json("report", folder)["trials"]]
     assert ranks == [(fourth, 1), (first, 2), (third, None), (second, None)]
 

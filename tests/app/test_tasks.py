@@ -156,7 +156,7 @@ def test_answers_in_every_form(project, published):
         ({"choices": "ab"}, {}, "must lead to a list of strings"),
         ({}, {"prompt": "{question}"}, "query, choices, gold"),
         ({}, {"prompt": "{query"}, "other braces doubled"),
-        ({}, {"fewshot": 1}, "only 0 examples"),
+        ({}, {"fewshot": 1}, "more than the 0 examples"),
         ({}, {"path": "none.jsonl"}, "is not a file"),
         ({}, {"text_field": "query"}, "has no effect"),
         ({}, {"limt": 3}, "did you mean evaluate.tasks.t.limit"),
@@ -166,6 +166,42 @@ def test_a_bad_task_is_refused_before_training(project, record, options, message
     write_lines(project, "t.jsonl", [{"query": "q", "choices": ["a", "b"], "gold": 0} | record])
     task = CHOICE_TASK | {"path": "t.jsonl"} | options
     assert message in project.refused("run", "a.toml", *task_options(task))
+
+
+def test_a_repeated_item_is_not_its_own_example(project, published):
+    items = questions(3)
+    path = write_lines(project, "t.jsonl", [*items[:2], items[0], items[2]])
+    assert_agree(project, published("gpt2"), CHOICE_TASK | {"path": path, "fewshot": 1})
+
+
+TABLE_TASK = CHOICE_TASK | {"choices": ["A", "B", "C"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", "query,A,B,C,gold\nHow?,x,y,z,1.0\n"),
+        ("t.jsonl", '{"query": "How?", "A": "x", "B": "y", "C": "z", "gold": [1]}'),
+    ],
+)
+def test_an_index_may_be_a_float_or_in_a_list(project, published, name, content):
+    project.write(name, content)
+    project.write("e.toml", 'run.device = "cpu"')
+    options = task_options(TABLE_TASK | {"path": name})
+    result = project.run("evaluate", "e.toml", f"--model={published('gpt2')}", "--out=o", *options)
+    assert json.loads((project.path / "o/items/t.jsonl").read_text())["answer"] == 1
+    assert "t, 1 item\n" in result.stderr
+
+
+def test_an_empty_choice_and_a_stray_quote_do_not_pass_silently(project):
+    project.write("t.csv", "query,A,B,C,gold\nHow?,x,,z,0\n")
+    error = project.refused("run", "a.toml", *task_options(TABLE_TASK | {"path": "t.csv"}))
+    assert "t.csv:2: choice 2 is empty" in error
+    project.write("t.tsv", 'query\tA\tB\tC\tgold\n"Open\tx\ty\tz\t0\nIt is 5"\tx\ty\tz\t1\n')
+    log = project.run(
+        "run", "a.toml", "--dry-run", *task_options(TABLE_TASK | {"path": "t.tsv"})
+    ).stderr
+    assert "t.tsv:2: a quoted cell holds tabs and line breaks" in log
 
 
 @pytest.mark.parametrize("processes", [2, 3])

@@ -193,7 +193,7 @@ def test_examples_without_a_target_are_counted_and_none_at_all_is_an_error(proje
     assert not run_dir.exists()
 
     stderr = project.run("run", "t.toml", "--batch-size=1").stderr
-    assert "cuts 1 examples short, and leaves 1 without a target" in stderr
+    assert "cuts 1 example short, and skips 1 for want" in stderr
     assert min(losses(run_dir)) > 0
     metrics = summary(run_dir)["metrics"]
     assert (metrics["train.truncated_examples"], metrics["train.skipped_examples"]) == (1, 1)

@@ -126,6 +126,7 @@ TEST(Shards, FromAFileThatChangesMeanwhileAreNotKept) {
   const TempFolder output;
   const Tokenizer tokenizer = small_tokenizer();
   Corpus corpus({.validation_files = {{input.write("a", babble(100'000))}}});
+  corpus.fingerprint(Split::kValidation);  // which names the shards
   input.write("a", babble(200'000));
   TokenStreamWriter writer(output.path(), tokenizer.size(), kEnd, 5000);
   EXPECT_THROW(

@@ -9,9 +9,13 @@ namespace {
 TEST(Checkpoints, OneThatIsBeingReadOutlivesRotation) {
   TempFolder run;
   run.write("manifest.json", "{}");
-  run.write("checkpoints/step-000001/checkpoint.json", "{}");
+  const auto save = [&](const char* name) {
+    std::filesystem::create_directories(run.path() / "checkpoints" / name);
+    CheckpointRecord().write(run.path() / "checkpoints" / name);
+  };
+  save("step-000001");
   HeldFolder held = find_model(run.path());
-  run.write("checkpoints/step-000002/checkpoint.json", "{}");
+  save("step-000002");
   const CheckpointFolders checkpoints(run.path() / "checkpoints");
 
   checkpoints.remove_old(1, {});

@@ -50,7 +50,7 @@ struct Style {
   bool is_json = false;
   bool only_ascii = false;
   bool sorts_keys = false;
-  std::optional<std::string> indent = {};
+  std::optional<std::string> indent;
   std::string comma = ", ";
   std::string colon = ": ";
 };

@@ -27,7 +27,7 @@ struct Mark {
 // each message went.
 struct Text {
   std::string bytes;
-  std::vector<Mark> marks = {};
+  std::vector<Mark> marks;
   bool is_safe = false;  // Jinja's Markup
 
   Text& operator+=(const Text& more);

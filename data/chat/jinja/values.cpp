@@ -60,10 +60,10 @@ const char* Value::kind() const {
   return kKinds.at(held_.index());
 }
 
-Value Arguments::get(std::size_t place, std::string_view name, Value fallback) const {
+Value Arguments::get(std::size_t place, std::string_view name, const Value& fallback) const {
   if (place < positional.size()) return positional[place];
   const Value* value = find(named, name);
-  return value == nullptr ? std::move(fallback) : *value;
+  return value == nullptr ? fallback : *value;
 }
 
 const Value* find(const Fields& fields, std::string_view name) {

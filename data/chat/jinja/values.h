@@ -76,10 +76,11 @@ class Value {
 
 struct Arguments {
   Values positional;
-  Fields named = {};
+  Fields named;
 
   // By its place or else its name; `fallback` if it is not given.
-  [[nodiscard]] Value get(std::size_t place, std::string_view name, Value fallback = {}) const;
+  [[nodiscard]] Value get(std::size_t place, std::string_view name,
+                          const Value& fallback = {}) const;
 };
 
 // Null if there is none of that name.

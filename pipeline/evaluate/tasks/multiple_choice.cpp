@@ -7,9 +7,11 @@
 
 #include "data/corpus/field_template.h"
 #include "data/corpus/records.h"
+#include "data/text/plural.h"
 #include "data/text/white_space.h"
 #include "pipeline/config/sources.h"
 #include "pipeline/evaluate/tasks/cleanup.h"
+#include "pipeline/run/console.h"
 
 namespace trainyard::tasks {
 namespace {
@@ -65,6 +67,10 @@ Question read_question(const TaskSettings& settings, data::Record& record) {
   } else {
     choices = Json(record.list(named, settings.choices.key));
   }
+  if (const auto empty = std::find(choices.begin(), choices.end(), Json());
+      empty != choices.end() && record.columns != nullptr)
+    record.refuse(
+        fmt::format("choice {} is empty; fix or remove the item", empty - choices.begin() + 1));
   question.choices = texts_in(record, choices, settings.choices);
   if (const Setting<Json>& labels = settings.choice_labels; labels.has_value()) {
     question.labels = texts_in(
@@ -75,6 +81,8 @@ Question read_question(const TaskSettings& settings, data::Record& record) {
   }
   if (settings.answer.has_value())
     question.answer = Json(record.field(*settings.answer, settings.answer.key));
+  if (question.answer.is_array() && question.answer.size() == 1)
+    question.answer = Json(question.answer[0]);
   return question;
 }
 
@@ -86,8 +94,9 @@ void read_labels(const Path& labels, std::vector<Question>& questions) {
   });
   std::erase_if(lines, [](const std::string& line) { return data::trim(line).empty(); });
   if (lines.size() != questions.size()) {
-    labels.refuse(fmt::format("{} has {} labels for {} items; do the files belong together?",
-                              shown(*labels), lines.size(), questions.size()));
+    labels.refuse(fmt::format("{} has {} for {}; do the files belong together?", shown(*labels),
+                              data::counted(std::ssize(lines), "label"),
+                              data::counted(std::ssize(questions), "item")));
   }
   for (std::size_t index = 0; index < lines.size(); ++index) questions[index].answer = lines[index];
 }
@@ -97,7 +106,9 @@ std::optional<std::size_t> read_answer(const Question& question, const std::stri
   const std::string answer(data::trim(as_text(question.answer)));
   for (std::size_t index = 0; index < question.choices.size(); ++index) {
     const bool fits =
-        (kind == "index" && (answer == std::to_string(index) || question.answer == index)) ||
+        (kind == "index" &&
+         (answer == std::to_string(index) || answer == fmt::format("{}.0", index) ||
+          answer == fmt::format("[{}]", index))) ||
         (kind == "letter" && answer.size() == 1 && index < 26 &&
          std::toupper(static_cast<unsigned char>(answer[0])) == 'A' + static_cast<int>(index)) ||
         (kind == "text" && answer == data::trim(question.choices[index])) ||
@@ -146,7 +157,8 @@ std::vector<Item> read_multiple_choice(const TaskSettings& settings, const Path&
     questions.push_back(read_question(settings, record));
   };
   data::read_records(data::TextFile(shown(*path)),
-                     {data::format_of(*path), fields_named_in(settings)}, {take});
+                     {data::format_of(data::TextFile(*path)), fields_named_in(settings)},
+                     {.take = take, .note = warn_once});
   if (labels.has_value()) read_labels(labels, questions);
   std::vector<Item> items;
   for (const std::size_t answer : read_answers(settings, questions)) {

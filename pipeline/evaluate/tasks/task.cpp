@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include "data/corpus/documents.h"
+#include "data/text/plural.h"
 #include "data/text/regex.h"
 #include "data/text/white_space.h"
 #include "pipeline/config/sources.h"
 #include "pipeline/evaluate/tasks/cleanup.h"
 #include "pipeline/evaluate/tasks/multiple_choice.h"
+#include "pipeline/run/console.h"
 
 namespace trainyard::tasks {
 namespace {
@@ -28,7 +30,8 @@ std::vector<std::string> read_texts(const TaskSettings& settings, const Path& pa
     (piece.starts_document ? texts.emplace_back() : texts.back()) += piece.text;
   };
   data::read_documents(shown(*path), options, take, omissions);
-  if (data::format_of(*path) == data::Format::kText && !texts.empty() &&
+  for (const std::string& note : omissions.notes) warn_once(note);
+  if (data::format_of(data::TextFile(*path)) == data::Format::kText && !texts.empty() &&
       texts[0].starts_with("{\""))
     path.refuse(
         "holds JSON, but would be scored as plain text; give it a name that ends in .jsonl");
@@ -88,15 +91,21 @@ Task::Task(const TaskSettings& settings)
     examples = has_own_examples
                    ? read_items(settings, settings.fewshot_path, settings.fewshot_labels)
                    : items;
-    const std::size_t usable = examples.size() - (has_own_examples ? 0 : 1);
-    if (usable < shots) settings.fewshot.refuse(fmt::format("there are only {} examples", usable));
   }
   items.resize(std::min<std::int64_t>(std::ssize(items), settings.limit.value_or(types::kHuge)));
-  for (std::size_t index = 0; index < items.size(); ++index) {
+  for (Item& item : items) {
     std::string before;
-    for (std::size_t shot = 0; shot < shots; ++shot)
-      before += solved(examples[shot + (!has_own_examples && shot >= index ? 1 : 0)]);
-    items[index].context.insert(0, before);
+    std::size_t taken = 0;
+    for (auto example = examples.begin(); taken < shots; ++example) {
+      if (example == examples.end())
+        settings.fewshot.refuse("is more than the " +
+                                data::counted(static_cast<std::int64_t>(taken), "example") +
+                                " to be had");
+      if (!has_own_examples && *example == item) continue;  // its copies too, as in the harness
+      before += solved(*example);
+      ++taken;
+    }
+    item.context.insert(0, before);
   }
 }
 

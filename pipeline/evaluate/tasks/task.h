@@ -17,6 +17,8 @@ struct Item {
   // Of a perplexity item, as the file has it.
   std::int64_t bytes = 0;
   std::int64_t words = 0;
+
+  bool operator==(const Item&) const = default;
 };
 
 // A task's items as text. What is wrong with its files throws std::invalid_argument.
