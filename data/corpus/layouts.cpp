@@ -24,11 +24,14 @@ const char* chat_field_of(const Record& record) {
   return found == kChatFields.end() ? nullptr : *found;
 }
 
-bool is_alpaca(const Record& record) {
-  return has(record, "instruction") && record.find("output") != nullptr;
-}
 bool is_pair(const Record& record) {
   return has(record, "prompt") && record.find("completion") != nullptr;
+}
+
+// Also with null fields, which reading then names.
+bool is_alpaca(const Record& record) {
+  return record.find("instruction") != nullptr && record.find("output") != nullptr &&
+         (has(record, "instruction") || !is_pair(record));
 }
 
 // In a CSV cell they are JSON text.

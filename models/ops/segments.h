@@ -12,7 +12,7 @@ struct Segments {
   std::int64_t longest = 0;  // none is longer
   bool ragged = false;       // else all have that length
   // If ragged, on the host too; some may be 0. What reads these cannot be part of a CUDA graph.
-  std::vector<std::int64_t> lengths = {};
+  std::vector<std::int64_t> lengths;
 
   [[nodiscard]] std::int64_t count() const { return offsets.numel() - 1; }
 };

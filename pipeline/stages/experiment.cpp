@@ -105,7 +105,7 @@ Json Experiment::pretrained_fingerprint() {
   if (!summary || summary->evaluation.is_null() || (*named).is_relative()) return earlier;
   // Nothing is left to resume, and "up to date" would be a claim about the source too.
   try {
-    if (preparation_.pretrained().fingerprint() != earlier) {
+    if (Json(preparation_.pretrained().fingerprint()) != earlier) {
       spdlog::warn(
           "model.pretrained: {} is no longer the model that this run started from; --restart or "
           "--name trains on the new one",

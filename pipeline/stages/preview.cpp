@@ -115,6 +115,8 @@ std::vector<PreviewedExample> preview(const Config& config, std::int64_t limit) 
   }
   for (const std::string& line : omissions.notes) spdlog::warn("{}", line);
   for (const std::string& line : warnings.lines()) spdlog::warn("{}", line);
+  if (examples.empty())
+    config.data.train.refuse("holds nothing to train on; name files with records or text");
   return examples;
 }
 

@@ -306,6 +306,7 @@ def test_a_response_that_looks_like_markup_or_like_the_prompt_is_still_found(pro
         ({"messages": [CHAT[1], CHAT[2] | {"content": None}]}, 'has no "content"'),
         ({"messages": CHAT[:2]}, "must be the assistant's"),
         ({"messages": CHAT, "tools": "[{"}, 'the field "tools"'),
+        ({"instruction": None, "output": "No."}, '"instruction" is null'),
         ({"instruction": "Go.", "output": None}, '"output" is null'),
         ({"messages": CHAT, "label": False}, '"label" is false'),
         ({"messages": CHAT[:2], "chosen": CHAT[2], "rejected": CHAT[4]}, "a preference pair"),

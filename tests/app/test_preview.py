@@ -36,6 +36,8 @@ def test_one_record_is_enough_and_no_more_are_read_than_are_shown(project, chat_
     broken = ["preview", "p.toml", "--set=data.train=broken.jsonl"]
     assert len(project.json(*broken, "--limit=1")["examples"]) == 1
     assert "broken.jsonl:2" in project.refused(*broken)
+    project.write("broken.jsonl", "")
+    assert "holds nothing to train on" in project.refused(*broken)
 
 
 def test_the_ids_are_those_of_the_shards_up_to_the_context(project, chat_model):
