@@ -112,11 +112,11 @@ void PackedBatch::reshape(const BatchShape& shape) {
   const auto view = [&](Field field, std::int64_t size) {
     return memory_.narrow(0, field * shape.tokens, size);
   };
-  inputs_ = {.tokens = view(kTokens, shape.tokens),
-             .positions = view(kPositions, shape.tokens),
-             .segments = {memory_.narrow(0, offsets_start(shape), shape.segments + 1),
-                          shape.longest, shape.ragged},
-             .dropout_keys = view(kKeys, shape.tokens)};
+  inputs_.tokens = view(kTokens, shape.tokens);
+  inputs_.positions = view(kPositions, shape.tokens);
+  inputs_.dropout_keys = view(kKeys, shape.tokens);
+  inputs_.segments = ops::Segments{memory_.narrow(0, offsets_start(shape), shape.segments + 1),
+                                   shape.longest, shape.ragged};
   targets_ = {view(kTargets, shape.targets)};
   if (shape.targets == shape.tokens) return;
   targets_.order = view(kOrder, shape.tokens);
