@@ -2,19 +2,17 @@
 
 option(TRAINYARD_BUNDLE "Install copies of LibTorch and the other libraries" ON)
 
-set(installed_targets trainyard)
+# For install(TARGETS), CMake pads the build's RPATH with ":", which means the working directory.
+# So these are installed as files, and Bundle.cmake cuts the RPATH down to its first entries.
+set(bundled_rpath "$ORIGIN/../lib/trainyard:$ORIGIN")
+function(trainyard_install target folder)
+  set_target_properties(${target} PROPERTIES BUILD_RPATH "$ORIGIN/../lib/trainyard;$ORIGIN")
+  install(PROGRAMS $<TARGET_FILE:${target}> DESTINATION ${folder})
+endfunction()
+trainyard_install(trainyard bin)
 if(TARGET trainyard_parquet)
-  list(APPEND installed_targets trainyard_parquet)
+  trainyard_install(trainyard_parquet lib/trainyard)
 endif()
-# Left to change the RPATH itself, CMake pads the build's with ":", which means the working
-# directory. So the build has the installed one, and Bundle.cmake cuts that down.
-set_target_properties(${installed_targets} PROPERTIES
-  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
-if(TRAINYARD_BUNDLE)
-  set(bundled_rpath "$ORIGIN/../lib/trainyard:$ORIGIN")
-  set_target_properties(${installed_targets} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/trainyard;$ORIGIN")
-endif()
-install(TARGETS ${installed_targets} RUNTIME DESTINATION bin LIBRARY DESTINATION lib/trainyard)
 
 install(DIRECTORY ../configs ../docs DESTINATION share/trainyard)
 install(FILES ../README.md ../LICENSE DESTINATION share/trainyard)
