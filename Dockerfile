@@ -1,5 +1,5 @@
 # The image that the files from `trainyard deploy` name. It only runs scripts/build, as the README
-# does. It has never been built: see docs/deploy.md.
+# does. docs/deploy.md says which variant has been built.
 ARG BASE=nvidia/cuda:13.0.2-devel-ubuntu24.04
 FROM ${BASE}
 
@@ -7,10 +7,12 @@ FROM ${BASE}
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive \
     apt-get install --yes --no-install-recommends ca-certificates curl tzdata
 
+# OFF is for a BASE without the CUDA toolkit.
+ARG CUDA=ON
 ARG CUDAARCHS
 ENV TRAINYARD_CACHE=/opt/trainyard/cache
 COPY . /opt/trainyard
-RUN TRAINYARD_CMAKE_OPTIONS="-DTRAINYARD_CUDA=ON -DTRAINYARD_TESTS=OFF" /opt/trainyard/scripts/build \
+RUN TRAINYARD_CMAKE_OPTIONS="-DTRAINYARD_CUDA=${CUDA} -DTRAINYARD_TESTS=OFF" /opt/trainyard/scripts/build \
     && ln -s /opt/trainyard/build/trainyard /usr/local/bin/trainyard \
     && install -d -o 1000 -g 1000 /workspace
 
