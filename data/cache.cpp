@@ -134,8 +134,11 @@ TokenStream Cache::tokens(Corpus& corpus, Split split, const Tokenizer& tokenize
                           const BytesDone& progress) const {
   const std::string entry = tokens_entry(corpus, split, tokenizer);
   const auto whole = [&] {
-    const std::optional<TokenStream> found = find_tokens(corpus, split, tokenizer);
-    return found && is_intact(*found);
+    try {
+      return is_intact(TokenStream(folder_ / entry));
+    } catch (const DamagedFile&) {
+      return false;
+    }
   };
   if (whole()) {
     spdlog::info("{} tokens: cached for this text and tokenizer", name_of(split));

@@ -10,6 +10,7 @@
 #include <memory>
 #include <stdexcept>
 
+#include "data/corpus/decompress.h"
 #include "data/storage/files.h"
 
 namespace trainyard::data {
@@ -83,7 +84,10 @@ bool is_named_as_archive(const std::filesystem::path& file) {
 }
 
 void for_each_member(const TextFile& archive, const std::function<void(const TextFile&)>& use) {
-  refuse_lfs_pointer(archive.path(), File::for_reading(archive.location()).read_block());
+  const std::string start = File::for_reading(archive.location()).read_block();
+  refuse_lfs_pointer(archive.path(), start);
+  // libarchive ignores gzip's checksum.
+  if (is_gzip(start)) read_decompressed(archive.location(), [](std::string_view) {});
   ArchiveReader reader(archive.location(), /*is_one_stream=*/false);
   while (archive_entry* entry = reader.next()) {
     const char* name = archive_entry_pathname(entry);

@@ -59,6 +59,8 @@ void read_zstd(const std::filesystem::path& file, const BlockSink& sink) {
 
 }  // namespace
 
+bool is_gzip(std::string_view start) { return start.starts_with("\x1F\x8B"); }
+
 bool is_xz_or_bzip2(std::string_view start) {
   return start.starts_with(
              "\xFD"
@@ -69,7 +71,7 @@ bool is_xz_or_bzip2(std::string_view start) {
 void read_decompressed(const std::filesystem::path& file, const BlockSink& sink) {
   File input = File::for_reading(file);
   std::string block = input.read_block();
-  if (block.starts_with("\x1F\x8B")) {
+  if (is_gzip(block)) {
     read_gzip(file, sink);
   } else if (block.starts_with("\x28\xB5\x2F\xFD") || block.starts_with("\x50\x2A\x4D\x18")) {
     read_zstd(file, sink);  // pzstd starts with a frame to skip

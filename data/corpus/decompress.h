@@ -10,6 +10,7 @@ namespace trainyard::data {
 using BlockSink = std::function<void(std::string_view)>;
 
 // By a file's first bytes.
+bool is_gzip(std::string_view start);
 bool is_xz_or_bzip2(std::string_view start);
 
 // Gives the file's bytes in bounded, non-empty blocks. gzip, zstd, xz and bzip2 are recognized by

@@ -61,8 +61,13 @@ void read_records(const TextFile& file, const RecordRequest& request, const Reco
   if (request.format == Format::kArchive) {
     for_each_member(file, [&](const TextFile& member) {
       const Format format = format_of(member);
-      if (format != Format::kText && format != Format::kArchive)
+      if (format == Format::kText || format == Format::kArchive) {
+        sink.note(
+            member.path().string() +
+            ": is skipped, as its name is not that of a file of records, such as a.jsonl or a.csv");
+      } else {
         read_records(member, {format, request.wanted, request.quoted_cells}, sink);
+      }
     });
   } else if (request.format == Format::kParquet || request.format == Format::kArrow) {
     read_parquet_records(file, request.format == Format::kArrow, request.wanted, sink);

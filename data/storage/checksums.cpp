@@ -75,8 +75,9 @@ void verify_folder(const std::filesystem::path& folder, NameFilter counts) {
     verify_checksums(folder, present, counts);
   } catch (const DamagedFile& damage) {
     throw DamagedFile(
-        fmt::format("{}; restore it, or if you changed it on purpose, delete {} from that folder",
-                    damage.what(), kChecksumsFile));
+        damage.cause(),
+        fmt::format("restore it, or if you changed it on purpose, delete {} from that folder",
+                    kChecksumsFile));
   }
 }
 

@@ -153,7 +153,7 @@ StagedFolder::StagedFolder(fs::path destination, Unfinished unfinished)
       staging_(hidden_twin(destination_)),
       is_kept_(unfinished == Unfinished::kKept) {
   if (is_kept_) staging_.replace_filename("." + destination_.filename().string() + ".unfinished");
-  fs::create_directories(staging_);
+  fs::create_directory(staging_);
   if (is_kept_) remove_leftovers(staging_);
 }
 

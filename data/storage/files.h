@@ -46,7 +46,8 @@ void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view star
 // Readers see the old content or the new, also after a crash.
 void write_atomically(const std::filesystem::path& path, std::string_view content);
 
-// A folder that is filled under a hidden name and appears whole, or not at all.
+// A folder that is filled under a hidden name and appears whole, or not at all. Its parent must
+// exist: making it would bring back a run folder that has just been moved away.
 class StagedFolder {
  public:
   enum class Unfinished : std::uint8_t {

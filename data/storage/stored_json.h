@@ -33,8 +33,17 @@ nlohmann::json read_stored_json_if_intact(const std::filesystem::path& file, Sto
 nlohmann::json parse_stored_json(std::string_view text, const std::string& place,
                                  StoredFormat format);
 
-struct DamagedFile : std::invalid_argument {
-  using std::invalid_argument::invalid_argument;
+class DamagedFile : public std::invalid_argument {
+ public:
+  explicit DamagedFile(const std::string& cause, const std::string& advice = "")
+      : invalid_argument(advice.empty() ? cause : cause + "; " + advice),
+        cause_bytes_(cause.size()) {}
+
+  // For a caller that has better advice.
+  [[nodiscard]] std::string cause() const { return {what(), cause_bytes_}; }
+
+ private:
+  std::size_t cause_bytes_;
 };
 
 // Whether this is a JSON file that Trainyard wrote, of whatever format.

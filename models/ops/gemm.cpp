@@ -5,6 +5,7 @@
 #include "models/ops/kernel_arguments.h"
 #include "models/ops/materialize.h"
 #include "models/ops/matmul.h"
+#include "models/ops/split_gemm.h"
 
 namespace trainyard::ops {
 namespace {
@@ -72,6 +73,12 @@ at::Tensor LinearGemms::forward(const Operand& x, const at::Tensor& bias,
                                 const at::Tensor& residual) {
   const at::Tensor& weight = projection_.weight.value;
   const bool is_apart = adapter_ && !projection_.adapter.folds;
+  if (fits_split_gemm(x.values, projection_.weight)) {
+    at::Tensor y = split_gemm(x.values, projection_.weight);
+    const at::Tensor addend = is_apart ? adapter_->forward(x.values, residual) : residual;
+    if (bias.defined()) y += bias;
+    return addend.defined() ? y.add_(addend.view_as(y)) : y;
+  }
   at::Tensor y = is_apart ? adapter_->forward(x.in_working_type(), residual)
                           : empty_rows(x.values, weight.size(0), weight.scalar_type());
   const Operand w = matrix();

@@ -6,6 +6,7 @@
 #include "models/ops/gemm.h"
 #include "models/ops/kernel_arguments.h"
 #include "models/ops/span.h"
+#include "models/ops/split_gemm.h"
 
 namespace trainyard::ops {
 namespace {
@@ -30,6 +31,7 @@ void for_each_slab(const Weight& weight, const at::Tensor& x, const Use& use) {
 struct CompressedGemm : torch::autograd::Function<CompressedGemm> {
   static at::Tensor forward(Context* context, const at::Tensor& x, const Weight& weight) {
     stash(context, weight);
+    if (fits_split_gemm(x, weight)) return split_gemm(x, weight);
     at::Tensor y = empty_rows(x, weight.value.size(0), x.scalar_type());
     for_each_slab(weight, x, [&](std::int64_t first, const at::Tensor& slab) {
       y.narrow(-1, first, slab.size(0)).copy_(reference_gemm(x, slab));

@@ -32,6 +32,7 @@ struct Weight {
   // A frozen matrix that is kept in less than the working precision, from the top down.
   std::vector<StoredRows> compressed;
   std::shared_ptr<const Operand> in_fp8 = nullptr;  // a frozen matrix, cast once
+  bool splits_inputs = false;  // all of it is compressed to bf16, and may go to split_gemm
 
   [[nodiscard]] bool defined() const { return value.defined(); }
   [[nodiscard]] bool is_compressed() const { return !compressed.empty(); }

@@ -85,6 +85,10 @@ ops::Weight ParameterStore::allocate_frozen(const Parameter& stack,
     return {all, {}};
   }
   ops::Weight weight{at::zeros({}, working).expand(stack.shape), {}};
+  weight.splits_inputs =
+      placement_.has_bf16_gemm && std::ranges::all_of(parts, [](const Parameter& part) {
+        return part.storage == Storage::kBFloat16;
+      });
   for (const Parameter& part : parts) {
     if (is_quantized(part.storage)) {
       frozen_[part.name] = weight.compressed.emplace_back(

@@ -121,6 +121,7 @@ models::Placement Machine::placement(const std::string& precision) const {
   if (precision != "fp32") placement.precision = precision == "fp16" ? at::kHalf : at::kBFloat16;
   placement.fp8 = precision == "fp8";
   placement.has_hopper_gemm = fused_ && gpu_ && gpu_->has_hopper_gemm;
+  placement.has_bf16_gemm = fused_ && gpu_ && gpu_->capability >= hardware::kFirstWithBf16;
   return placement;
 }
 

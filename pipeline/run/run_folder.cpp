@@ -89,6 +89,16 @@ void RunFolder::check_is_in_place() const {
                            "on from its last checkpoint");
 }
 
+void RunFolder::while_in_place(const std::function<void()>& write) const {
+  check_is_in_place();
+  try {
+    write();
+  } catch (const std::exception&) {
+    check_is_in_place();
+    throw;
+  }
+}
+
 fs::path RunFolder::move_aside() {
   lock();
   fs::path aside;

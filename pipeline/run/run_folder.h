@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
@@ -50,6 +51,8 @@ class RunFolder {
   void lock();
   // Throws if the folder that this object has locked is no longer at its path.
   void check_is_in_place() const;
+  // Checks that first, and again if `write` fails, since a move would then be the cause.
+  void while_in_place(const std::function<void()>& write) const;
   [[nodiscard]] bool is_in_use() const { return data::FileLock::is_taken(path_ / ".lock"); }
   // To <name>.old-1, -2 and so on. It gives up the lock.
   std::filesystem::path move_aside();

@@ -53,7 +53,7 @@ double seconds_since_epoch() {
 
 // Readers go by name, so a launch's number comes before any clock, which hosts disagree on.
 std::filesystem::path next_file(const std::filesystem::path& folder) {
-  std::filesystem::create_directories(folder);
+  std::filesystem::create_directory(folder);
   const auto launches = std::distance(std::filesystem::directory_iterator(folder), {});
   return folder / fmt::format("events.out.tfevents.{:06}.{:.0f}", launches, seconds_since_epoch());
 }

@@ -33,9 +33,8 @@ data::Tokenizer load_own_tokenizer(const fs::path& folder) {
   try {
     return data::Tokenizer::load(folder);
   } catch (const data::DamagedFile& damage) {
-    const std::string_view cause = damage.what();
-    throw std::invalid_argument(fmt::format("{}; delete {} to have it made again",
-                                            cause.substr(0, cause.find(';')), shown(folder)));
+    throw std::invalid_argument(
+        fmt::format("{}; delete {} to have it made again", damage.cause(), shown(folder)));
   }
 }
 

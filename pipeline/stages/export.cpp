@@ -107,6 +107,7 @@ void Export::run() const {
                                          : "");
   }
   const data::Conventions& conventions = tokenizer_.conventions();
+  fs::create_directories(fs::absolute(out_).parent_path());
   data::StagedFolder staged(out_);
   models::write_merged_folder(staged.path(), files_, {conventions.begin, conventions.stops}, type_);
   tokenizer_.save(staged.path());

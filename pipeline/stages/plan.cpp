@@ -63,18 +63,20 @@ bool has_whole_model(const Experiment& experiment) {
     data::verify_folder(experiment.folder().model());
     return true;
   }
+  std::string cause;
   try {
     data::verify_folder(experiment.folder().model());
     const models::SafetensorsReader file(experiment.folder().model() / name);
     return std::ranges::all_of(file.names(), [&](const std::string& tensor) {
       return file.type(tensor) == models::type_named(*config.checkpoint.model_dtype);
     });
-  } catch (const std::invalid_argument& damage) {
-    const std::string_view cause = damage.what();
-    warn_once(fmt::format("{}; `trainyard run` writes the model again from the last checkpoint",
-                          cause.substr(0, cause.find(';'))));
-    return false;
+  } catch (const data::DamagedFile& damage) {
+    cause = damage.cause();
+  } catch (const std::invalid_argument& unreadable) {
+    cause = unreadable.what();
   }
+  warn_once(cause + "; `trainyard run` writes the model again from the last checkpoint");
+  return false;
 }
 
 // Empty without train.from, and once the run has a checkpoint of its own.

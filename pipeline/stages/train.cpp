@@ -38,6 +38,7 @@ fs::path choose_start(const Experiment& experiment) {
 fs::path adopt_source(const Experiment& experiment, const fs::path& source) {
   CheckpointRecord record = CheckpointRecord::read(source);
   fs::path own = CheckpointFolders(experiment.folder().checkpoints()).path_of(record.progress.step);
+  fs::create_directory(own.parent_path());
   data::StagedFolder staged(own);
   for (const auto& [name, checksum] : record.checksums.items()) {
     fs::copy_file(source / name, staged.path() / fs::path(name).filename());

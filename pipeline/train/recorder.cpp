@@ -26,17 +26,18 @@ void Recorder::save(const models::LanguageModel& model, const TrainingState& sta
     save_checkpoint(folder, model, state, companions_, record);
     spdlog::debug("step {}: saved {}", progress.step, shown(folder));
   };
-  check_folder();
-  metrics_.sync();
-  // First, since a run that resumes from checkpoints/ does not come back to this step.
-  if (destinations.best) save_in(run_.best());
-  if (!destinations.numbered) return;
-  const CheckpointFolders checkpoints(run_.checkpoints());
-  save_in(checkpoints.path_of(progress.step));
-  // While steps are failing, the older checkpoints may be the last good ones.
-  if (progress.bad_steps_in_a_row == 0) {
-    checkpoints.remove_old(*config_.checkpoint.keep, destinations.pinned_step);
-  }
+  run_.while_in_place([&] {
+    metrics_.sync();
+    // First, since a run that resumes from checkpoints/ does not come back to this step.
+    if (destinations.best) save_in(run_.best());
+    if (!destinations.numbered) return;
+    std::filesystem::create_directory(run_.checkpoints());
+    const CheckpointFolders checkpoints(run_.checkpoints());
+    save_in(checkpoints.path_of(progress.step));
+    // While steps are failing, the older checkpoints may be the last good ones.
+    if (progress.bad_steps_in_a_row == 0)
+      checkpoints.remove_old(*config_.checkpoint.keep, destinations.pinned_step);
+  });
 }
 
 void Recorder::save_model(const models::LanguageModel& model, const at::Tensor& weights,
@@ -45,13 +46,14 @@ void Recorder::save_model(const models::LanguageModel& model, const at::Tensor& 
   std::error_code unknown;
   if (std::filesystem::space(run_.path(), unknown).available < kCopies * weights.nbytes())
     wait_for_checkpoint();
-  check_folder();
-  data::StagedFolder staged(run_.model());
-  write_model(staged.path(), model, weights, companions_,
-              models::type_named(*config_.checkpoint.model_dtype));
-  data::write_checksums(staged.path(), data::is_weights_or_tokenizer);
-  wait_for_checkpoint();
-  staged.commit();
+  run_.while_in_place([&] {
+    data::StagedFolder staged(run_.model());
+    write_model(staged.path(), model, weights, companions_,
+                models::type_named(*config_.checkpoint.model_dtype));
+    data::write_checksums(staged.path(), data::is_weights_or_tokenizer);
+    wait_for_checkpoint();
+    staged.commit();
+  });
 }
 
 double Recorder::best_loss() const {

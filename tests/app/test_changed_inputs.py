@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 from safetensors.torch import load_file
 from support import checkpoint, finish, steps_logged, wait_for
 
@@ -49,8 +50,9 @@ def test_a_finished_run_without_checkpoints_is_not_told_to_train_first(copy):
     assert "model.pretrained" in error
 
 
-def test_a_run_whose_folder_is_renamed_stops_and_goes_on_from_there(project):
-    process = project.start("run", "a.toml", "--steps=100000")
+@pytest.mark.parametrize("every", [1, 25], ids=["during a save", "between saves"])
+def test_a_run_whose_folder_is_renamed_stops_and_goes_on_from_there(project, every):
+    process = project.start("run", "a.toml", "--steps=100000", f"--checkpoint-frequency={every}")
     wait_for(lambda: steps_logged(project.run_dir) > 30, process)
     moved = project.run_dir.rename(project.path / "runs/moved")
     assert "was moved or deleted during the run" in finish(process, code=1).stderr

@@ -1,10 +1,12 @@
 """Which files become the corpus, archives among them, and what is said of the others."""
 
 import bz2
+import gzip
 import json
 import lzma
 import shutil
 import subprocess
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -51,6 +53,15 @@ def test_an_archive_gives_what_its_folder_gives(project, kind):
     shutil.make_archive(project.path / "packed/a", kind, project.path / "set")
     error = project.refused("prepare", "a.toml", f"--set=data.train={archive}")
     assert f"/züge.jsonl:{len(TEXTS) + 1}: not valid JSON" in error
+
+
+def test_a_changed_letter_in_a_tar_gz_fails_its_checksum(project):
+    project.write("set/a.txt", "Some words. " * 500)
+    tar = Path(shutil.make_archive(project.path / "a", "tar", project.path / "set"))
+    stored = gzip.compress(tar.read_bytes(), compresslevel=0)
+    project.write("a.tar.gz", stored.replace(b"words", b"wards", 1))
+    error = project.refused("prepare", "a.toml", "--set=data.train=a.tar.gz")
+    assert "a.tar.gz: the compressed data is damaged" in error
 
 
 def test_a_folder_search_skips_archives_and_says_how_to_read_them(project):

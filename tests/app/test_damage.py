@@ -16,15 +16,45 @@ sweep.matrix.optimizer.lr = [1e-2]
 nightly.models.main = "runs/d"
 nightly.gates = [{ metric = "validation.loss", max_regression = 0.001 }]
 """
-GENERATE = ["generate", "runs/d", "--max-tokens=9"]
-# By the place of the file: what reads it, and the field of its JSON that must stay the same.
+# Each command that reads the files of a place, with the field of its JSON that must stay the same.
+AS_MODEL = [
+    ("generate {} --max-tokens=9", "text"),
+    ("tokenize {}", None),
+    ("evaluate d.toml --model={}", "loss"),
+    ("run a.toml --name=b --steps=1 --set=model.pretrained=./{}", "loss"),
+    ("export {} --out=again", "files"),
+]
+
+
+def as_model(folder):
+    return [(command.format(folder), field) for command, field in AS_MODEL]
+
+
 COMMANDS = {
-    "runs/.data": [(["prepare", "d.toml"], "validation"), (["run", "d.toml", "--name=b"], "loss")],
-    "runs/d/checkpoints": [(["generate", "runs/d/checkpoints/step-000004"], "text")],
-    "runs/d/": [(GENERATE, "text"), (["run", "d.toml", "--set=evaluate.sample_tokens=3"], "loss")],
-    "runs/d-sweep": [(["report", "runs/d-sweep"], "loss"), (["sweep", "d.toml"], "loss")],
-    "runs/d-nightly": [(["nightly", "d.toml", "--night=1"], "loss")],
-    "merged": [(["generate", "merged", "--max-tokens=9"], "text")],
+    "runs/.data": [
+        ("prepare d.toml", "validation"),
+        ("preview d.toml", "examples"),
+        ("run d.toml --name=b", "loss"),
+        ("evaluate d.toml --model=merged", "loss"),
+    ],
+    "runs/d/checkpoints": [
+        *as_model("runs/d/checkpoints/step-000004"),
+        ("train d.toml --name=b --steps=6 --set=train.from=runs/d", "loss"),
+        ("run d.toml --set=checkpoint.model_dtype=bf16", "loss"),
+    ],
+    "runs/d/": [
+        *as_model("runs/d"),
+        ("run d.toml --set=evaluate.sample_tokens=3", "loss"),
+        ("report runs/d", "loss"),
+        ("nightly d.toml --night=2", "loss"),
+    ],
+    "runs/d-sweep": [
+        ("report runs/d-sweep", "loss"),
+        ("sweep d.toml", "loss"),
+        ("generate runs/d-sweep --max-tokens=9", "text"),
+    ],
+    "runs/d-nightly": [("nightly d.toml --night=1", "loss"), ("nightly d.toml --night=2", "loss")],
+    "merged": as_model("merged"),
 }
 # Configs and templates are the user's to edit, and the rest is written but never read back.
 NOT_CHECKED = re.compile(
@@ -53,12 +83,16 @@ def flip_a_bit(file):
 
 
 def outcome(project, command, field):
-    process = project.start(*command, "--json")
-    stdout, stderr = (stream.decode() for stream in process.communicate())
+    process = project.start(*command.split(), "--json")
+    stdout, stderr = (stream.decode() for stream in process.communicate(b"Some words."))
     document = json.loads(stdout)
+    if field == "files":
+        exported = project.path / "again/export.json"
+        files = json.loads(exported.read_text())["files"] if exported.exists() else None
+        return process.returncode, files, stderr
     if field == "loss":
         return process.returncode, re.findall(r'"validation.loss": ([\d.]+)', stdout), stderr
-    return process.returncode, document.get(field), stderr
+    return process.returncode, document.get(field) if field else document, stderr
 
 
 @pytest.mark.parametrize("place", COMMANDS)
@@ -75,7 +109,7 @@ def test_a_flipped_bit_is_repaired_or_named(stored, tmp_path, place):
     names = [name for name in names if (stored.path / name).stat().st_size > 0]
     assert len(names) >= 3
     right = [outcome(fresh_copy(), *command)[:2] for command in COMMANDS[place]]
-    assert all(code == 0 and result for code, result in right)
+    assert all(code == 0 and result for code, result in right), right
     for name in names:
         for command, expected in zip(COMMANDS[place], right, strict=True):
             project = fresh_copy()

@@ -1,5 +1,6 @@
 """Running the same command again gives the result of an unbroken run, bit for bit."""
 
+import fcntl
 import shutil
 import signal
 
@@ -194,6 +195,26 @@ def test_rotation_keeps_the_last_the_best_and_the_one_before_decay(project):
     scored = project.json("evaluate", "a.toml", "--model=runs/a/best")
     assert scored["step"] == best["step"]
     assert scored["metrics"]["validation.loss"] == pytest.approx(best["validation.loss"])
+
+
+def test_a_best_that_a_reader_has_blocked_does_not_hide_the_next_best(project):
+    settings = {"optimizer.lr": 0.1, "optimizer.schedule": "constant", "train.validate_every": 1}
+    command = ["train", "a.toml", *sets({**settings, "checkpoint.best": "validation.loss"})]
+    project.run(*command, "--name=unbroken")
+    losses = [line["validation.loss"] for line in logged(project.path / "runs/unbroken")]
+    # The step after the blocked one is worse than it, but better than all before.
+    blocked = next(
+        step for step in range(16, 60) if losses[step - 1] < losses[step] < min(losses[: step - 1])
+    )
+    command.append(f"--steps={blocked + 1}")
+    project.run(*command, f"--set=train.pause_at={(blocked - 1.5) / (blocked + 1)}", code=75)
+    with (project.run_dir / "best/checkpoint.json").open() as record:
+        fcntl.lockf(record, fcntl.LOCK_SH)
+        process = project.start(*command)
+        log = project.run_dir / "train.log"
+        wait_for(lambda: "is still being read" in log.read_text(), process)
+    finish(process)
+    assert project.json("evaluate", "a.toml", "--model=runs/a/best")["step"] == blocked + 1
 
 
 @pytest.mark.parametrize("lr", [300, 1e20], ids=["finite", "not finite"])

@@ -2,6 +2,7 @@
 
 import json
 import math
+import zipfile
 import random
 
 import pytest
@@ -202,6 +203,15 @@ def test_an_empty_choice_and_a_stray_quote_do_not_pass_silently(project):
         "run", "a.toml", "--dry-run", *task_options(TABLE_TASK | {"path": "t.tsv"})
     ).stderr
     assert "t.tsv:2: a quoted cell holds tabs and line breaks" in log
+
+
+def test_an_archive_of_items_names_the_members_that_it_skips(project, published):
+    with zipfile.ZipFile(project.path / "t.zip", "w") as archive:
+        archive.writestr("a.jsonl", "".join(json.dumps(item) + "\n" for item in questions()))
+        archive.writestr("more.txt", "Further items.")
+    options = task_options(CHOICE_TASK | {"path": "t.zip"})
+    log = project.run("evaluate", "a.toml", f"--model={published('gpt2')}", *options).stderr
+    assert "t.zip/more.txt: is skipped" in log
 
 
 @pytest.mark.parametrize("processes", [2, 3])

@@ -120,7 +120,7 @@ TaskResult::TaskResult(const Task& task, std::span<const Likelihood> likelihoods
 void TaskResult::write_items(const std::filesystem::path& folder) const {
   std::string lines;
   for (const Json& item : items) lines += item.dump() + "\n";
-  std::filesystem::create_directories(folder / "items");
+  std::filesystem::create_directory(folder / "items");
   data::write_atomically(folder / "items" / (name + ".jsonl"), lines);
 }
 

@@ -1,6 +1,8 @@
 #include "models/ops/materialize.h"
 
 #include "models/ops/kernel_arguments.h"
+#include "models/ops/linear.h"
+#include "models/ops/split_gemm.h"
 #include "tests/models/ops/op_test.h"
 
 namespace trainyard::ops {
@@ -94,6 +96,27 @@ TEST_P(CompressedGemms, EqualTheDenseOnes) {
     y.backward(dy);
     expect_all_close({y, x.grad()},
                      {x.to(at::kDouble).mm(dense.t()), dy.to(at::kDouble).mm(dense)});
+  }
+}
+
+using SplitGemms = OpTest;
+TRAINYARD_TEST_ON(testing::Values(on_gpu(at::kFloat)), SplitGemms);
+
+TEST_P(SplitGemms, AreAsExactAsFp32) {
+  if (!kernels::can_fold(kernels::Type::kBFloat16)) GTEST_SKIP() << "needs bf16";
+  const at::NoGradGuard no_gradients;
+  for (const std::int64_t depth : {45, 2048, 4099, 14336}) {
+    const at::Tensor stack = random({333, depth}).to(at::kBFloat16);
+    Weight weight = compressed(stack.to(type()), {stack.slice(0, 0, 33), stack.slice(0, 33)});
+    weight.splits_inputs = true;
+    const at::Tensor x = random({131, depth});
+    const at::Tensor bias = random({333});
+    const at::Tensor residual = random({131, 333});
+    ASSERT_TRUE(fits_split_gemm(x, weight));
+    const at::Tensor exact = x.to(at::kDouble).mm(stack.to(at::kDouble).t());
+    expect_all_close(
+        {compressed_gemm(x, weight), linear(Backend::kFused, {x}, {weight, {bias, {}}}, residual)},
+        {exact, exact + bias + residual});
   }
 }
 
