@@ -57,6 +57,7 @@ add_library(trainyard_data
   storage/memo.cpp
   storage/stored_json.cpp
   text/json_text.cpp
+  text/log_once.cpp
   text/nfc.cpp
   text/record_parser.cpp
   text/regex.cpp

@@ -7,6 +7,7 @@
 #include "data/storage/checksums.h"
 #include "data/storage/file_lock.h"
 #include "data/storage/stored_json.h"
+#include "data/text/log_once.h"
 
 namespace trainyard::data {
 namespace {
@@ -71,6 +72,9 @@ std::optional<Tokenizer> Cache::find_tokenizer(Corpus& corpus,
   try {
     Tokenizer found = Tokenizer::load(folder_ / tokenizer_entry(corpus, recipe));
     if (found.size() == recipe.vocabulary) return found;
+    return std::nullopt;
+  } catch (const DamagedFile& damage) {
+    warn_once(damage.cause());
     return std::nullopt;
   } catch (const std::invalid_argument&) {
     return std::nullopt;

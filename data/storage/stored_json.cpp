@@ -1,15 +1,15 @@
 #include "data/storage/stored_json.h"
 
-#include <spdlog/spdlog.h>
+#include <fmt/format.h>
 
 #include <fstream>
 #include <nlohmann/json.hpp>
-#include <set>
 #include <sstream>
 
 #include "data/storage/content_hash.h"
 #include "data/storage/files.h"
 #include "data/text/json_text.h"
+#include "data/text/log_once.h"
 
 namespace trainyard::data {
 namespace {
@@ -50,12 +50,10 @@ void write_stored_json(const std::filesystem::path& file, StoredFormat format,
 }
 
 nlohmann::json read_stored_json_if_intact(const std::filesystem::path& file, StoredFormat format) {
-  static std::set<std::filesystem::path> warned_of;
   try {
     return read_stored_json(file, format);
   } catch (const DamagedFile& damage) {
-    if (std::filesystem::exists(file) && warned_of.insert(file).second)
-      spdlog::warn("{}; going on without it", damage.what());
+    if (std::filesystem::exists(file)) warn_once(damage.cause() + "; going on without it");
     return nullptr;
   }
 }

@@ -2,13 +2,11 @@
 
 #include <spdlog/spdlog.h>
 
-#include <set>
-
 #include "data/hub/repository.h"
+#include "data/text/log_once.h"
 #include "pipeline/config/sources.h"
 #include "pipeline/model_source/fingerprints.h"
 #include "pipeline/model_source/model_lookup.h"
-#include "pipeline/run/console.h"
 
 namespace trainyard {
 namespace {
@@ -55,9 +53,7 @@ auto first_that_opens(const std::vector<fs::path>& places, const fs::path& adapt
 void check_unchanged(const models::ModelFiles& files, const models::AdapterBase& base,
                      const fs::path& adapter) {
   if (base.weights.empty()) {
-    static std::set<fs::path> told_of;  // a command opens the same folder several times
-    if (told_of.insert(adapter).second)
-      spdlog::info("taking {} as the base of {}", shown(files.top()), shown(adapter));
+    inform_once(fmt::format("taking {} as the base of {}", shown(files.top()), shown(adapter)));
     return;
   }
   if (weights_fingerprint(files) != base.weights) {

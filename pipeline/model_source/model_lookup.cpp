@@ -6,6 +6,7 @@
 
 #include "data/storage/checksums.h"
 #include "data/storage/stored_json.h"
+#include "data/text/log_once.h"
 #include "models/formats/model_config.h"
 #include "pipeline/checkpoint/folders.h"
 #include "pipeline/config/sources.h"
@@ -24,7 +25,11 @@ namespace fs = std::filesystem;
 }
 
 fs::path best_trial_of(const fs::path& sweep) {
-  const report::Ranking ranking(report::gather({sweep}));
+  const report::Gathered trials = report::gather({sweep});
+  for (const report::RunResult& trial : trials.runs) {
+    if (trial.is_damaged) warn_once("a trial is left out of the ranking: " + trial.reason);
+  }
+  const report::Ranking ranking(trials);
   if (ranking.best() == nullptr) refuse(sweep, "has no finished trial yet; name one under trials/");
   return ranking.best()->folder;
 }

@@ -63,6 +63,7 @@ RunResult read_run(const std::filesystem::path& folder) {
   } catch (const std::invalid_argument& error) {
     result.status = name_of(Status::kFailed);
     result.reason = error.what();
+    result.is_damaged = true;
   }
   return result;
 }

@@ -14,6 +14,7 @@ struct RunResult {
   std::string status = "pending";     // for a trial that has not started
   std::string reason;
   bool evaluated = false;
+  bool is_damaged = false;  // its folder cannot be read, and `reason` says why
   std::int64_t step = 0;
   Json metrics = Json::object();
   Json samples = Json::array();

@@ -11,7 +11,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
-#include <set>
 #include <sstream>
 
 namespace trainyard {
@@ -97,11 +96,6 @@ void log_to_file(const std::filesystem::path& file) {
   const auto sink = std::make_shared<spdlog::sinks::basic_file_sink_mt>(file.string());
   sink->set_pattern("%Y-%m-%d %H:%M:%S %v");
   spdlog::default_logger()->sinks() = {console(), sink};
-}
-
-void warn_once(const std::string& message) {
-  static std::set<std::string> logged;
-  if (logged.insert(message).second) spdlog::warn("{}", message);
 }
 
 void log_only_errors() {

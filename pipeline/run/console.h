@@ -12,9 +12,6 @@ void start_logging();
 // From here on the log also goes to the end of this file.
 void log_to_file(const std::filesystem::path& file);
 
-// For what a command finds out several times.
-void warn_once(const std::string& message);
-
 // From here on there are no bars, and only errors reach stderr.
 void log_only_errors();
 // Takes the bar off the terminal for good.

@@ -6,6 +6,7 @@
 
 #include "data/corpus/file_search.h"
 #include "data/corpus/layouts.h"
+#include "data/text/log_once.h"
 #include "data/text/plural.h"
 #include "pipeline/run/console.h"
 

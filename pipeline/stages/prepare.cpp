@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "data/text/log_once.h"
 #include "pipeline/distributed/machine.h"
 #include "pipeline/run/console.h"
 #include "pipeline/stages/corpus_spec.h"

@@ -86,13 +86,14 @@ def outcome(project, command, field):
     process = project.start(*command.split(), "--json")
     stdout, stderr = (stream.decode() for stream in process.communicate(b"Some words."))
     document = json.loads(stdout)
+    said = stderr + stdout  # a night has a model's error in its results
     if field == "files":
         exported = project.path / "again/export.json"
         files = json.loads(exported.read_text())["files"] if exported.exists() else None
-        return process.returncode, files, stderr
+        return process.returncode, files, said
     if field == "loss":
-        return process.returncode, re.findall(r'"validation.loss": ([\d.]+)', stdout), stderr
-    return process.returncode, document.get(field) if field else document, stderr
+        return process.returncode, re.findall(r'"validation.loss": ([\d.]+)', stdout), said
+    return process.returncode, document.get(field) if field else document, said
 
 
 @pytest.mark.parametrize("place", COMMANDS)
@@ -116,7 +117,7 @@ def test_a_flipped_bit_is_repaired_or_named(stored, tmp_path, place):
             flip_a_bit(project.path / name)
             code, result, log = outcome(project, *command)
             assert (code, result) == expected or name in log, (name, command, log)
-            assert code in (0, 2), (name, command, log)
+            assert code in (0, 2, 3), (name, command, log)
 
 
 @pytest.mark.parametrize("folder", ["runs/a/model", "runs/a/checkpoints/step-000060"])

@@ -7,11 +7,11 @@
 
 #include "data/corpus/field_template.h"
 #include "data/corpus/records.h"
+#include "data/text/log_once.h"
 #include "data/text/plural.h"
 #include "data/text/white_space.h"
 #include "pipeline/config/sources.h"
 #include "pipeline/evaluate/tasks/cleanup.h"
-#include "pipeline/run/console.h"
 
 namespace trainyard::tasks {
 namespace {

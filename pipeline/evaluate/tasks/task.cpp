@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include "data/corpus/documents.h"
+#include "data/text/log_once.h"
 #include "data/text/plural.h"
 #include "data/text/regex.h"
 #include "data/text/white_space.h"
 #include "pipeline/config/sources.h"
 #include "pipeline/evaluate/tasks/cleanup.h"
 #include "pipeline/evaluate/tasks/multiple_choice.h"
-#include "pipeline/run/console.h"
 
 namespace trainyard::tasks {
 namespace {
