@@ -135,11 +135,15 @@ void refuse_lfs_pointer(const fs::path& path, std::string_view start) {
 }
 
 void write_atomically(const fs::path& path, std::string_view content) {
+  fill_atomically(path,
+                  [&](const fs::path& staging) { File::for_appending(staging).append(content); });
+}
+
+void fill_atomically(const fs::path& path, const std::function<void(const fs::path&)>& fill) {
   const fs::path staging = hidden_twin(path);
   try {
-    File file = File::for_appending(staging);
-    file.append(content);
-    file.sync();
+    fill(staging);
+    File::for_appending(staging).sync();
     rename_durably(staging, path);
   } catch (...) {
     std::error_code ignored;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -45,6 +46,9 @@ void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view star
 
 // Readers see the old content or the new, also after a crash.
 void write_atomically(const std::filesystem::path& path, std::string_view content);
+// The same for a file that `fill` writes, at the hidden path that it is given.
+void fill_atomically(const std::filesystem::path& path,
+                     const std::function<void(const std::filesystem::path&)>& fill);
 
 // A folder that is filled under a hidden name and appears whole, or not at all. Its parent must
 // exist: making it would bring back a run folder that has just been moved away.

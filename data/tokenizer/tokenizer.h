@@ -33,6 +33,8 @@ class Tokenizer {
   static bool lies_in(const std::filesystem::path& folder);
   // As the files of a Hugging Face folder.
   void save(const std::filesystem::path& folder) const;
+  // The text of its tokenizer.json.
+  [[nodiscard]] std::string as_json() const { return codec_->files().at(kTokenizerJsonFile); }
 
   // Appends the tokens of valid UTF-8, and adds no special ones. `words` speeds up much text.
   void encode(std::string_view text, std::vector<Token>& tokens, TextKind kind = TextKind::kWhole,

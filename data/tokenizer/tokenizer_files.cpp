@@ -256,6 +256,8 @@ void Tokenizer::save(const fs::path& folder) const {
   if (files.contains(kSentencePieceFile)) {
     settings[kExportField] = hash_text(files.at(kTokenizerJsonFile));
     settings["add_bos_token"] = adds_bos();
+    // Without it, llama.cpp's converter assumes the space that Llama's model adds.
+    if (!codec_->drops_leading_space) settings["add_prefix_space"] = false;
   }
   write_atomically(folder / kSettingsFile, to_json_text(settings));
 

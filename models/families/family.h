@@ -30,6 +30,26 @@ struct ShapeKeys {
   std::string norm_epsilon = "rms_norm_eps";
 };
 
+// What llama.cpp's graph for a family does, and which of its options that graph has.
+struct GgufForm {
+  std::string architecture;
+  bool interleaves_rope = false;
+  bool has_own_head_width = false;
+  bool has_all_biases = false;  // else only those of Q, K and V
+  bool has_long_rope = false;
+  bool has_windows = false;
+  bool needs_head = false;  // also where it is tied
+  std::int64_t period_without_rope = 0;
+};
+
+inline GgufForm llama_in_gguf() {
+  return {.architecture = "llama",
+          .interleaves_rope = true,
+          .has_own_head_width = true,
+          .has_all_biases = true,
+          .has_long_rope = true};
+}
+
 // Two thirds of GPT-2's, since there are three matrices; rounded up for the tensor cores.
 constexpr std::int64_t gated_ffn_width(std::int64_t width) {
   const std::int64_t multiple = width < 512 ? 32 : 256;
@@ -49,6 +69,7 @@ struct Family {
   void (*read)(const ConfigFields& config, ModelSpec& spec);
   // Gets a config with the shape, and adds what `read` reads.
   void (*write)(const ModelSpec& spec, nlohmann::json& config);
+  GgufForm gguf;
 
   std::string warning_for_new_models;
   bool overflows_fp16 = false;  // with its published weights

@@ -63,6 +63,7 @@ Family gemma3() {
                        {"rope_theta", 1e6}},
           .read = read,
           .write = write,
+          .gguf = {.architecture = "gemma3", .has_own_head_width = true, .has_windows = true},
           .overflows_fp16 = true};
 }
 

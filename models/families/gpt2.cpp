@@ -43,6 +43,7 @@ Family gpt2() {
           .defaults = {{"tie_word_embeddings", true}, {"layer_norm_epsilon", 1e-5}},
           .read = read,
           .write = write,
+          .gguf = {.architecture = "gpt2", .has_all_biases = true},
           .keys = {.layers = "n_layer",
                    .width = "n_embd",
                    .heads = "n_head",

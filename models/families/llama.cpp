@@ -19,7 +19,11 @@ void write(const ModelSpec& spec, nlohmann::json& config) {
 }  // namespace
 
 Family llama() {
-  return {.model_type = "llama", .model_class = "LlamaForCausalLM", .read = read, .write = write};
+  return {.model_type = "llama",
+          .model_class = "LlamaForCausalLM",
+          .read = read,
+          .write = write,
+          .gguf = llama_in_gguf()};
 }
 
 }  // namespace trainyard::models

@@ -22,7 +22,8 @@ Family mistral() {
           .model_class = "MistralForCausalLM",
           .defaults = {{"num_key_value_heads", 8}, {"sliding_window", 4096}},
           .read = read,
-          .write = write};
+          .write = write,
+          .gguf = llama_in_gguf()};
 }
 
 }  // namespace trainyard::models

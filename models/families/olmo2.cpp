@@ -27,7 +27,8 @@ Family olmo2() {
           .model_class = "Olmo2ForCausalLM",
           .defaults = {{"rms_norm_eps", 1e-5}},
           .read = read,
-          .write = write};
+          .write = write,
+          .gguf = {.architecture = "olmo2", .needs_head = true}};
 }
 
 }  // namespace trainyard::models

@@ -34,7 +34,8 @@ Family phi3() {
           .model_class = "Phi3ForCausalLM",
           .defaults = {{"rms_norm_eps", 1e-5}, {kOriginalContext, 4096}},
           .read = read,
-          .write = write};
+          .write = write,
+          .gguf = {.architecture = "phi3", .has_long_rope = true}};
 }
 
 }  // namespace trainyard::models

@@ -24,6 +24,7 @@ Family qwen2() {
       .defaults = {{"num_key_value_heads", 32}, {"sliding_window", 4096}},
       .read = read,
       .write = write,
+      .gguf = {.architecture = "qwen2"},
       .warning_for_new_models =
           "for a qwen2 model, AutoTokenizer of transformers applies Qwen's tokenization rules, "
           "whatever tokenizer.json says; load any other tokenizer with PreTrainedTokenizerFast"};

@@ -24,7 +24,8 @@ Family qwen3() {
           .model_class = "Qwen3ForCausalLM",
           .defaults = {{"num_key_value_heads", 32}, {"head_dim", 128}, {"sliding_window", 4096}},
           .read = read,
-          .write = write};
+          .write = write,
+          .gguf = {.architecture = "qwen3", .has_own_head_width = true}};
 }
 
 }  // namespace trainyard::models

@@ -45,7 +45,11 @@ Family smollm3() {
       .model_class = "SmolLM3ForCausalLM",
       .defaults = {{"num_key_value_heads", 4}, {"rope_theta", 2e6}, {"tie_word_embeddings", true}},
       .read = read,
-      .write = write};
+      .write = write,
+      .gguf = {.architecture = "smollm3",
+               .interleaves_rope = true,
+               .has_own_head_width = true,
+               .period_without_rope = 4}};
 }
 
 }  // namespace trainyard::models

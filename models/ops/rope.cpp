@@ -35,6 +35,8 @@ at::Tensor yarn_kept(const RopeSpec& spec, std::int64_t pairs) {
   return 1 - ((at::arange(pairs, at::kFloat) - first) / length).clamp(0, 1);
 }
 
+}  // namespace
+
 at::Tensor frequencies_of(const RopeSpec& spec, std::int64_t width, bool is_long) {
   const at::Tensor periods = at::pow(spec.theta, at::arange(0, width, 2, at::kFloat) / width);
   at::Tensor plain = periods.reciprocal();
@@ -53,8 +55,6 @@ at::Tensor frequencies_of(const RopeSpec& spec, std::int64_t width, bool is_long
   }
   return plain;
 }
-
-}  // namespace
 
 at::Tensor Rope::rotate(const at::Tensor& x) const {
   if (!defined()) return x;

@@ -19,6 +19,9 @@ struct Rope {
   [[nodiscard]] kernels::Rotation argument() const;
 };
 
+// fp32 [width / 2], in radians a position. `is_long` chooses LongRoPE's factors.
+at::Tensor frequencies_of(const RopeSpec& spec, std::int64_t width, bool is_long);
+
 // The angles of one RopeSpec. They are computed as needed, since a config may claim any context.
 class RopeTable {
  public:

@@ -1,5 +1,6 @@
 """A small random model of each family, as transformers writes it."""
 
+import copy
 import shutil
 
 import torch
@@ -70,13 +71,18 @@ FAMILIES = {
 WITH_WINDOW = {"mistral", "phi3", "gemma3_text"}
 
 
-def save_family(name, sentencepiece_model, folder):
+def save_weights(name, folder, **changes):
     model_type, options = (FAMILIES | {"gpt2": ("gpt2", {"n_inner": 77})})[name]
     torch.manual_seed(1)
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **SHAPE | options))
+    config = AutoConfig.for_model(model_type, **copy.deepcopy(SHAPE | options | changes))
+    model = AutoModelForCausalLM.from_config(config)
     for parameter in model.parameters():  # so that norms and biases count
         deviation = 0.2 if parameter.dim() == 1 else 0.6 / parameter.shape[1] ** 0.5
         parameter.data += torch.randn_like(parameter) * deviation
     model.save_pretrained(folder)
+
+
+def save_family(name, sentencepiece_model, folder):
+    save_weights(name, folder)
     shutil.copy(sentencepiece_model, folder / "tokenizer.model")
     return folder

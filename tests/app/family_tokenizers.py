@@ -18,6 +18,7 @@ from tokenizers import (
 )
 
 MARK = "\u2581"
+RUNS_OF_SPACES = [(MARK, MARK * length) for length in range(30, 0, -1)]
 MULTILINGUAL = (
     "Ça coûte 1234,50 € à Zürich; Ångström's naïve café. Tiếng Việt có nhiều dấu, người ơi!\n"
     "한국어 문장을 읽습니다. がぎぐ パン、漢字かな交じり文。今天天气很好。\r\n"
@@ -66,8 +67,11 @@ def byte_fallback(normalizer, pre_tokenizer, *, strips=True, first_merges=()):
     merges = dict.fromkeys([*first_merges, *map(tuple, model["merges"]), (MARK, MARK)])
     for left, right in merges:
         model["vocab"].setdefault(left + right, len(model["vocab"]))
+    # As in a tokenizer that was converted from SentencePiece, each way to cut a token is a merge.
+    cuts = [(t[:at], t[at:]) for t in dict.fromkeys(map("".join, merges)) for at in range(len(t))]
+    merges = [cut for cut in cuts if all(part in model["vocab"] for part in cut)]
     options = {"unk_token": "<unk>", "fuse_unk": True, "byte_fallback": True}
-    tokenizer = Tokenizer(models.BPE(model["vocab"], list(merges), **options))
+    tokenizer = Tokenizer(models.BPE(model["vocab"], merges, **options))
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, pre_tokenizer
     back = [decoders.Replace(MARK, " "), decoders.ByteFallback(), decoders.Fuse()]
     tokenizer.decoder = decoders.Sequence(back + [decoders.Strip(" ", left=1)] * strips)
@@ -111,7 +115,7 @@ def gemma():
         normalizers.Replace(" ", MARK),
         pre_tokenizers.Split(" ", "merged_with_previous"),
         strips=False,
-        first_merges=[("<", "/"), (MARK, "</"), (">", MARK + "</")],
+        first_merges=[("<", "/"), (MARK, "</"), (">", MARK + "</"), *RUNS_OF_SPACES],
     )
     tokenizer.add_special_tokens(["<s>", "<|end|>", "<image_soft_token>"])
     runs = [blank * count for blank in ("\n", "\t", MARK) for count in range(2, 32)]
