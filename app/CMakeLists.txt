@@ -21,6 +21,7 @@ add_executable(trainyard
   commands/sweep.cpp
   commands/tokenize.cpp
   commands/train.cpp
+  experiment_command.cpp
   job.cpp
   main.cpp
   outcomes.cpp

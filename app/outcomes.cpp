@@ -56,6 +56,14 @@ int print(const Outcome& outcome, bool json) {
 
 Outcome plain_outcome(const Json& fields) { return {fields, as_table(fields)}; }
 
+Outcome failed_if(const std::optional<std::string>& error, Outcome outcome) {
+  if (!error) return outcome;
+  spdlog::error("{}", *error);
+  outcome.document["error"] = *error;
+  outcome.code = kFailed;
+  return outcome;
+}
+
 Outcome plan_outcome(const Json& plan) {
   Json facts = plan;
   facts.erase("settings");

@@ -19,4 +19,7 @@ Outcome plan_outcome(const Json& plan);
 // With the exit code and the advice that the status calls for.
 Outcome summary_outcome(const Summary& summary, const std::filesystem::path& folder);
 
+// With an error, the same results, but as a failure.
+Outcome failed_if(const std::optional<std::string>& error, Outcome outcome);
+
 }  // namespace trainyard::app

@@ -41,9 +41,18 @@ add_library(trainyard_data
   corpus/repeats.cpp
   corpus/text_file.cpp
   hub/client.cpp
-  hub/http.cpp
+  hub/dataset.cpp
   hub/repository.cpp
   loader.cpp
+  remote/aws_profile.cpp
+  remote/bucket.cpp
+  remote/digest.cpp
+  remote/downloads.cpp
+  remote/environment.cpp
+  remote/http.cpp
+  remote/sources.cpp
+  remote/transfer.cpp
+  remote/url.cpp
   sample_order.cpp
   shards/example_tally.cpp
   shards/shard_file.cpp
@@ -82,7 +91,7 @@ add_library(trainyard_data
 target_link_libraries(trainyard_data
   PUBLIC spdlog::spdlog nlohmann_json::nlohmann_json
   PRIVATE hdf5::hdf5 PkgConfig::SentencePiece PkgConfig::xxHash PkgConfig::Zstd ZLIB::ZLIB
-          PkgConfig::Archive
+          PkgConfig::Archive pugixml::pugixml
           CURL::libcurl OpenSSL::Crypto PkgConfig::Pcre2 PkgConfig::Utf8proc simdjson::simdjson
           protozero::protozero Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(trainyard_data PRIVATE $<$<CONFIG:Release>:-O2>)  # -O3 only compiles longer

@@ -39,8 +39,7 @@ std::string tokens_entry(Corpus& corpus, Split split, const Tokenizer& tokenizer
 
 }  // namespace
 
-void Cache::build(const std::string& entry, const std::function<bool()>& whole,
-                  const std::function<void(const fs::path&)>& fill) const {
+void Cache::create() const {
   std::error_code failure;
   fs::create_directories(folder_, failure);
   if (failure) {
@@ -52,6 +51,11 @@ void Cache::build(const std::string& entry, const std::function<bool()>& whole,
   if (fs::is_empty(folder_)) {
     write_atomically(folder_ / "CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n");
   }
+}
+
+void Cache::build(const std::string& entry, const std::function<bool()>& whole,
+                  const std::function<void(const fs::path&)>& fill) const {
+  create();
   FileLock lock(folder_ / ("." + entry + ".lock"));
   if (!lock.try_lock()) {
     spdlog::info("waiting for another process that is preparing the same data");

@@ -26,6 +26,9 @@ class Cache {
   [[nodiscard]] TokenStream tokens(Corpus& corpus, Split split, const Tokenizer& tokenizer,
                                    int threads, const BytesDone& progress) const;
 
+  // The folder, if it is not there yet.
+  void create() const;
+
   // Whatever it was made from.
   [[nodiscard]] std::optional<TokenStream> find_by_hash(Split split, const std::string& hash) const;
 

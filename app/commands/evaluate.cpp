@@ -1,7 +1,7 @@
 #include "pipeline/stages/evaluate.h"
 
 #include "app/commands.h"
-#include "app/job.h"
+#include "app/experiment_command.h"
 #include "app/outcomes.h"
 #include "app/overrides.h"
 #include "app/shared_flags.h"
@@ -42,12 +42,11 @@ Outcome execute_evaluate(const EvaluateFlags& flags, const CommonFlags& common) 
   const Config config(config_sources(flags.config));
   return run_as_job(common, config, [&](const distributed::Machine& machine) {
     if (flags.model) return evaluate_other_model(flags, common, config, machine);
-
-    Experiment experiment(config, /*restart=*/false);
-    require_trained(experiment);
-    if (common.dry_run)
-      return plan_outcome(describe_plan(experiment, {Stage::kEvaluate}, &machine));
-    return summary_outcome(evaluate_run(experiment, machine), experiment.folder().path());
+    return lead_experiment(
+        {.stages = {Stage::kEvaluate},
+         .check = require_trained,
+         .work = [&](Experiment& experiment) { return evaluate_run(experiment, machine); }},
+        common, config, machine);
   });
 }
 

@@ -28,15 +28,13 @@ struct NightlyFlags {
 
 nightly::Invocation invocation_of(const ConfigFlags& flags, const Config& config) {
   const Overrides passed_on =
-      without_keys(flags.overrides, {"nightly.", "deploy.", "sweep.", "run.dir", "run.time_limit"});
+      without_keys(flags.overrides,
+                   {"nightly.", "deploy.", "sweep.", "run.dir", "run.mirror", "run.time_limit"});
   return {config, flags.resolved_path(), command_line_sources(passed_on),
           override_words(passed_on)};
 }
 
-Outcome fire(const NightlyFlags& flags, const CommonFlags& common, const Config& config) {
-  nightly::Night night(invocation_of(flags.config, config), flags.night, flags.accept);
-  if (common.dry_run) return plain_outcome(night.describe_plan());
-  const nightly::History history = night.run();
+Outcome describe(const nightly::History& history, const Config& config) {
   const nightly::NightlyFolder folder(config.nightly_dir());
   const Json document = nightly::as_json(folder, history.latest());
   return {document,
@@ -45,14 +43,24 @@ Outcome fire(const NightlyFlags& flags, const CommonFlags& common, const Config&
           document["status"] == "passed" ? kDone : kGateFailed};
 }
 
+Outcome fire(const NightlyFlags& flags, const CommonFlags& common, const Config& config) {
+  nightly::Night night(invocation_of(flags.config, config), flags.night, flags.accept);
+  if (common.dry_run) return plain_outcome(night.describe_plan());
+  Outcome outcome;
+  try {
+    outcome = describe(night.run(), config);
+  } catch (const nightly::Stopped& stop) {
+    spdlog::info("{}. The same command goes on with this night", stop.what());
+    outcome = {{{"status", "interrupted"}, {"reason", stop.what()}}, "", kResumable};
+  }
+  return failed_if(night.finish_copy(), outcome);
+}
+
 Outcome execute_nightly(const NightlyFlags& flags, const CommonFlags& common) {
   const std::jthread watcher = exit_on_stop_signal(common);
   const Config config(config_sources(flags.config));
   try {
     return fire(flags, common, config);
-  } catch (const nightly::Stopped& stop) {
-    spdlog::info("{}. The same command goes on with this night", stop.what());
-    return {{{"status", "interrupted"}, {"reason", stop.what()}}, "", kResumable};
   } catch (const std::exception& error) {
     // A night that cannot run must not look like a quiet one.
     const std::string cause = hardware::explain(error);

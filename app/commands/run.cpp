@@ -1,7 +1,7 @@
 #include <spdlog/spdlog.h>
 
 #include "app/commands.h"
-#include "app/job.h"
+#include "app/experiment_command.h"
 #include "app/outcomes.h"
 #include "app/overrides.h"
 #include "app/shared_flags.h"
@@ -18,20 +18,20 @@ Outcome execute_run(const TrainingFlags& flags, const CommonFlags& common) {
   return run_as_job(common, config, [&](const distributed::Machine& machine) {
     if (config.sweep.matrix.has_value())
       spdlog::warn("this is one run without the matrix; `trainyard sweep` runs that");
-    Experiment experiment(config, flags.restart, machine.group().member());
     // Refused now, not after training.
     static_cast<void>(machine.precision(config.evaluate.precision));
     evaluation_identity(config);
-    if (common.dry_run) {
-      return plan_outcome(
-          describe_plan(experiment, {Stage::kPrepare, Stage::kTrain, Stage::kEvaluate}, &machine));
-    }
-    experiment.check();
-    if (*config.lora.rank > 0 && !ended_training(experiment))
-      forecast_final_scores(experiment, machine);
-    Summary summary = train(experiment, machine);
-    if (summary.status == Status::kFinished) summary = evaluate_run(experiment, machine);
-    return summary_outcome(summary, experiment.folder().path());
+    const auto work = [&](Experiment& experiment) {
+      experiment.check();
+      if (*config.lora.rank > 0 && !ended_training(experiment))
+        forecast_final_scores(experiment, machine);
+      const Summary summary = train(experiment, machine);
+      return summary.status == Status::kFinished ? evaluate_run(experiment, machine) : summary;
+    };
+    return lead_experiment({.stages = {Stage::kPrepare, Stage::kTrain, Stage::kEvaluate},
+                            .restart = flags.restart,
+                            .work = work},
+                           common, config, machine);
   });
 }
 

@@ -2,11 +2,13 @@
 
 #include "app/commands.h"
 #include "app/job.h"
+#include "app/outcomes.h"
 #include "app/overrides.h"
 #include "app/shared_flags.h"
 #include "pipeline/report/formats.h"
 #include "pipeline/report/table.h"
 #include "pipeline/sweep/pool.h"
+#include "pipeline/sweep/sweep_copies.h"
 
 namespace trainyard::app {
 namespace {
@@ -80,8 +82,12 @@ Outcome execute_sweep(const SweepFlags& flags, const CommonFlags& common) {
   const auto resources = sweep::Resources::of_this_machine(config);
   const std::vector<sweep::Slot> slots = sweep::divide(
       resources, sweep::demand_of(trials, chosen, resources), config.sweep.parallel, chosen.size());
+  sweep::SweepCopies::Ids ids;
+  for (const Trial* trial : chosen) ids.insert(trial->id);
+  sweep::SweepCopies copies(config, ids);
   if (common.dry_run) return list_trials(folder, chosen, slots.size());
 
+  copies.restore();
   sweep::Agenda agenda(trials, chosen, *config.sweep.early_stop && !flags.trial);
   const std::vector<const Trial*> waiting = agenda.in_state(State::kWaiting);
   for (const Trial* trial : waiting) trials.prepare_data(*trial);
@@ -89,12 +95,21 @@ Outcome execute_sweep(const SweepFlags& flags, const CommonFlags& common) {
       "sweep: {} of {} trials have finished or diverged before; running the rest, {} at a time",
       chosen.size() - waiting.size(), chosen.size(), slots.size());
   write_index(folder, trials);
+  copies.start();
   const bool is_complete = sweep::Pool(trials, agenda, slots).run();
   // Schedulers come back only after 75, so a failed trial waits until the others have had their
   // turn.
   const bool is_over = is_complete || *config.sweep.fail_fast;
-  if (is_over && !agenda.in_state(State::kFailed).empty()) return rank(folder, trials, kFailed);
-  return rank(folder, trials, is_complete ? kDone : kResumable);
+  const bool has_failed = is_over && !agenda.in_state(State::kFailed).empty();
+  copies.gather();
+  const Outcome outcome = rank(folder, trials,
+                               has_failed    ? kFailed
+                               : is_complete ? kDone
+                                             : kResumable);
+  return failed_if(copies.finish(has_failed    ? Status::kFailed
+                                 : is_complete ? Status::kFinished
+                                               : Status::kInterrupted),
+                   outcome);
 }
 
 }  // namespace

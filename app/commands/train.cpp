@@ -1,7 +1,7 @@
 #include "pipeline/stages/train.h"
 
 #include "app/commands.h"
-#include "app/job.h"
+#include "app/experiment_command.h"
 #include "app/outcomes.h"
 #include "app/overrides.h"
 #include "app/shared_flags.h"
@@ -13,10 +13,11 @@ namespace {
 Outcome execute_train(const TrainingFlags& flags, const CommonFlags& common) {
   const Config config(config_sources(flags.config, flags.restart));
   return run_as_job(common, config, [&](const distributed::Machine& machine) {
-    Experiment experiment(config, flags.restart, machine.group().member());
-    if (common.dry_run)
-      return plan_outcome(describe_plan(experiment, {Stage::kPrepare, Stage::kTrain}, &machine));
-    return summary_outcome(train(experiment, machine), experiment.folder().path());
+    return lead_experiment(
+        {.stages = {Stage::kPrepare, Stage::kTrain},
+         .restart = flags.restart,
+         .work = [&](Experiment& experiment) { return train(experiment, machine); }},
+        common, config, machine);
   });
 }
 

@@ -100,6 +100,12 @@ std::vector<fs::path> files_of_saved_dataset(const fs::path& folder) {
 
 }  // namespace
 
+bool names_packed_files(const fs::path& pattern) {
+  const std::string extension = lower_extension(pattern);
+  return is_named_as_archive(pattern) || extension == "xz" || extension == "bz2" ||
+         extension == "arrow";
+}
+
 SearchResult search_files(const fs::path& pattern, const std::vector<fs::path>& excluded) {
   const fs::path absolute = fs::absolute(pattern);
   std::error_code unreadable;  // searching reports it
@@ -112,11 +118,8 @@ SearchResult search_files(const fs::path& pattern, const std::vector<fs::path>& 
   Search search(excluded);
   search.match(absolute.root_path(), names);
   SearchResult result = search.result();
-  const std::string extension = lower_extension(absolute);
-  result.is_explicit =
-      !fs::is_directory(absolute, unreadable) &&
-      (fs::is_regular_file(absolute, unreadable) || is_named_as_archive(absolute) ||
-       extension == "xz" || extension == "bz2" || extension == "arrow");
+  result.is_explicit = !fs::is_directory(absolute, unreadable) &&
+                       (fs::is_regular_file(absolute, unreadable) || names_packed_files(absolute));
   return result;
 }
 

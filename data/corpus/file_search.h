@@ -11,6 +11,9 @@ struct SearchResult {
   bool is_explicit = false;  // the pattern names these files, or their format if they are packed
 };
 
+// By its extension, which is one that a search of a folder skips.
+bool names_packed_files(const std::filesystem::path& pattern);
+
 // What a path, a folder or a glob (`*`, `?`, `[...]`, `**`) names. Searching skips hidden names,
 // Trainyard's own outputs and what is in `excluded`. A folder from save_to_disk of datasets stands
 // for its Arrow files.

@@ -3,9 +3,13 @@
 #include <filesystem>
 #include <optional>
 
-#include "data/hub/http.h"
+#include "data/remote/environment.h"
+#include "data/remote/transfer.h"
 
 namespace trainyard::hub {
+
+using remote::NetworkFailure;
+using remote::Refusal;
 
 // What the hub says of a file.
 struct RemoteFile {
@@ -18,11 +22,6 @@ struct RemoteFile {
 using Progress =
     std::function<void(const std::string& file, std::int64_t done, std::int64_t total)>;
 
-// The hub's answer of 401, 403 or the like.
-struct Refusal : std::invalid_argument {
-  using std::invalid_argument::invalid_argument;
-};
-
 // Speaks to HF_ENDPOINT, and tries again after failures that may pass. Those that do not throw
 // NetworkFailure.
 class Client {
@@ -33,15 +32,16 @@ class Client {
   [[nodiscard]] std::optional<RemoteFile> describe(const std::string& path, int attempts) const;
   // Goes on from what `partial` holds, and checks the whole against the digest.
   void download(const RemoteFile& file, const std::filesystem::path& partial,
-                const std::function<void(std::int64_t done)>& progress) const;
+                const remote::BytesDone& progress) const;
+  // Of the API. A 404 is returned too.
+  [[nodiscard]] remote::Response get(const std::string& url, int attempts) const;
 
   [[nodiscard]] const std::string& endpoint() const { return endpoint_; }
 
-  static constexpr int kAttempts = 5;
-
  private:
   // Follows redirects. Another origin than the endpoint's does not get the token.
-  [[nodiscard]] Response follow(Request request) const;
+  [[nodiscard]] remote::Response follow(remote::Request request) const;
+  void require_success(const remote::Response& response) const;
 
   std::string endpoint_;
   std::string token_;
@@ -50,10 +50,8 @@ class Client {
 bool is_commit(const std::string& revision);
 // HF_HOME, or its default.
 std::filesystem::path home();
-// Variables as huggingface_hub reads them. One that is empty counts as unset.
-std::string environment(const char* name, const char* older_name = nullptr);
-bool is_switched_on(const char* name, const char* older_name = nullptr);
-std::filesystem::path path_from_environment(const std::filesystem::path& usual, const char* name,
-                                            const char* older_name = nullptr);
+inline bool is_offline() {
+  return remote::is_switched_on("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE");
+}
 
 }  // namespace trainyard::hub

@@ -18,8 +18,8 @@ constexpr const char* kModelConfig = "config.json";
 constexpr const char* kAdapterConfig = "adapter_config.json";
 
 fs::path cache_of(const std::string& model) {
-  return fs::absolute(
-             path_from_environment(home() / "hub", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE")) /
+  return fs::absolute(remote::path_from_environment(home() / "hub", "HF_HUB_CACHE",
+                                                    "HUGGINGFACE_HUB_CACHE")) /
          ("models--" + data::replace_all(model, "/", "--"));
 }
 
@@ -43,7 +43,7 @@ Repository::Repository(const std::string& name, Progress progress)
       revision_(name == model_ ? "main" : name.substr(model_.size() + 1)),
       progress_(std::move(progress)),
       cache_(cache_of(model_)),
-      offline_(is_switched_on("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")) {
+      offline_(hub::is_offline()) {
   find_commit();
 }
 
@@ -57,7 +57,7 @@ void Repository::find_commit() {
     throw std::invalid_argument("it is not in the cache, and HF_HUB_OFFLINE forbids a download");
   if (offline_) return;
   try {
-    const int attempts = is_cached ? 1 : Client::kAttempts;
+    const int attempts = is_cached ? 1 : remote::kAttempts;
     std::optional<RemoteFile> config = client_.describe(path_of(kModelConfig, revision_), attempts);
     if (!config) config = client_.describe(path_of(kAdapterConfig, revision_), attempts);
     if (!config) {
@@ -82,39 +82,40 @@ void Repository::go_offline(const std::exception& cause) {
 }
 
 std::string Repository::path_of(const std::string& file, const std::string& revision) const {
-  return fmt::format("{}/resolve/{}/{}", model_, url_escaped(revision), url_escaped(file));
+  return fmt::format("{}/resolve/{}/{}", model_, remote::url_escaped(revision),
+                     remote::url_escaped(file));
 }
 
 bool Repository::fetch(const std::string& file) {
   if (fs::exists(folder() / file)) return true;
   // huggingface_hub's note. We write none, since a mirror's 404 need not be the hub's.
   if (offline_ || fs::exists(cache_ / ".no_exist" / commit_ / file)) return false;
-  std::optional<RemoteFile> remote;
+  std::optional<RemoteFile> found;
   try {
-    remote = client_.describe(path_of(file, commit_), Client::kAttempts);
+    found = client_.describe(path_of(file, commit_), remote::kAttempts);
   } catch (const std::exception& failure) {
     if (!was_fetched_) throw;
     go_offline(failure);
   }
-  if (remote) store(*remote, file);
-  return remote.has_value();
+  if (found) store(*found, file);
+  return found.has_value();
 }
 
-void Repository::store(const RemoteFile& remote, const std::string& file) const {
-  const fs::path blob = cache_ / "blobs" / remote.digest;
+void Repository::store(const RemoteFile& source, const std::string& file) const {
+  const fs::path blob = cache_ / "blobs" / source.digest;
   const fs::path locks = cache_.parent_path() / ".locks" / cache_.filename();
   for (const fs::path& needed : {blob.parent_path(), locks, folder()})
     fs::create_directories(needed);
   // Our lock and huggingface_hub's do not see each other, so each has a partial file of its own.
-  data::FileLock lock(locks / (remote.digest + ".trainyard.lock"));
+  data::FileLock lock(locks / (source.digest + ".trainyard.lock"));
   if (!lock.try_lock()) {
     spdlog::info("waiting for another process that is downloading {}", file);
     lock.lock();
   }
   if (!fs::exists(blob)) {
     const fs::path partial = blob.string() + ".trainyard.incomplete";
-    client_.download(remote, partial,
-                     [&](std::int64_t done) { progress_(file, done, remote.bytes); });
+    client_.download(source, partial,
+                     [&](std::int64_t done) { progress_(file, done, source.bytes); });
     fs::rename(partial, blob);
   }
   if (fs::exists(folder() / file)) return;

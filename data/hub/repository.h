@@ -26,7 +26,7 @@ class Repository {
   void find_commit();
   void go_offline(const std::exception& cause);
   [[nodiscard]] std::string path_of(const std::string& file, const std::string& revision) const;
-  void store(const RemoteFile& remote, const std::string& file) const;
+  void store(const RemoteFile& source, const std::string& file) const;
 
   std::string model_;
   std::string revision_;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -101,6 +102,12 @@ void File::append(std::string_view bytes) {
 
 void File::sync() {
   if (::fsync(descriptor_) != 0 && errno != EINVAL) fail("write");  // EINVAL: nothing to sync
+}
+
+std::int64_t File::size() const {
+  struct stat status{};
+  if (::fstat(descriptor_, &status) != 0) fail("read");
+  return status.st_size;
 }
 
 void File::fail(const char* action) const {

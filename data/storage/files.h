@@ -26,6 +26,7 @@ class File {
   void read_at(std::uint64_t offset, std::span<std::byte> into) const;
   void append(std::string_view bytes);
   void sync();
+  [[nodiscard]] std::int64_t size() const;
   [[nodiscard]] int descriptor() const { return descriptor_; }
 
  private:

@@ -14,6 +14,7 @@ class CheckpointFolders {
   explicit CheckpointFolders(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
   [[nodiscard]] std::filesystem::path path_of(std::int64_t step) const;
+  [[nodiscard]] std::vector<std::int64_t> steps_newest_first() const;
   [[nodiscard]] std::optional<std::filesystem::path> newest() const;
   [[nodiscard]] std::optional<std::filesystem::path> before(
       const std::filesystem::path& checkpoint) const;
@@ -23,8 +24,6 @@ class CheckpointFolders {
   void remove_old(std::int64_t keep, std::optional<std::int64_t> pinned_step) const;
 
  private:
-  [[nodiscard]] std::vector<std::int64_t> steps_newest_first() const;
-
   std::filesystem::path folder_;
 };
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "data/remote/url.h"
+#include "data/text/regex.h"
 #include "data/text/white_space.h"
 #include "pipeline/config/spelling.h"
 #include "pipeline/config/toml_text.h"
@@ -18,6 +20,27 @@ bool contains(const SettingList& list, const AnySetting* setting) {
   return std::ranges::find(list, setting) != list.end();
 }
 
+std::string resolved(const AnySetting& setting, const std::string& path, const fs::path& base) {
+  if (setting.names == Names::kModel) return resolve_model(base, path);
+  if (!remote::is_url(path)) return resolve_path(base, path);
+  if (setting.names != Names::kPathsOrUrls)
+    setting.refuse("must be a local path, not a URL; run.mirror keeps a copy of a run in S3");
+  if (const std::string problem = remote::problem_with_url(path); !problem.empty())
+    setting.refuse("the URL " + problem);
+  return path;
+}
+
+std::string without_last_slash(std::string url) {
+  if (url.ends_with('/')) url.pop_back();
+  return url;
+}
+
+// A bucket's name cannot take an ending.
+std::string mirror_beside(const std::string& url, const std::string& kind) {
+  if (url.empty()) return "";
+  return url + (remote::S3Url(url).key.empty() ? "/" : "-") + kind;
+}
+
 void assign(AnySetting& setting, const Assignment& assignment, const fs::path& base) {
   setting.origin = assignment.origin;
   setting.base = base;
@@ -26,12 +49,13 @@ void assign(AnySetting& setting, const Assignment& assignment, const fs::path& b
     value = setting.normalized(*assignment.as_typed);
   }
   if (!value) {
-    setting.refuse(
-        fmt::format("must be {}, but is {}", setting.expected, toml_value(assignment.value)));
+    const std::string shown_value = toml_value(assignment.value);
+    const bool may_hold_secret = data::Regex(R"((?s).*://\S*[@?].*)").matches(shown_value);
+    setting.refuse("must be " + setting.expected +
+                   (may_hold_secret ? "" : ", but is " + shown_value));
   }
   if (setting.holds_paths()) {
-    const auto resolve = setting.names == Names::kModel ? resolve_model : resolve_path;
-    for (Json& path : *value) path = resolve(base, path).string();  // a lone string too
+    for (Json& path : *value) path = resolved(setting, path, base);  // a lone string too
   }
   setting.value = *value;
 }
@@ -45,7 +69,16 @@ Config::Config(const std::vector<Source>& sources) {
   } else {
     derive_model_shape();
   }
-  for (TaskSettings& task : tasks) task.check();
+  for (TaskSettings& task : tasks) {
+    task.cache_dir = cache_dir();
+    task.check();
+  }
+  // Or the run would be restored from the mirror of the one that it is to stand beside.
+  if (const std::string url = run_mirror();
+      !url.empty() && run.dir.origin == "--name" && !run.mirror.from_command_line()) {
+    const fs::path key = fs::path(remote::S3Url(url).key).parent_path() / run_dir().filename();
+    run.mirror.value = fmt::format("s3://{}/{}", remote::S3Url(url).bucket, key.string());
+  }
   check_fine_tuning();
   check_lora();
   if (const std::size_t entries = data.train.value_or({}).size();
@@ -244,6 +277,14 @@ fs::path Config::sweep_dir() const { return sweep.dir.value_or(run_dir().string(
 
 fs::path Config::nightly_dir() const {
   return nightly.dir.value_or(run_dir().string() + "-nightly");
+}
+
+std::string Config::run_mirror() const { return without_last_slash(run.mirror.value_or("")); }
+
+std::string Config::sweep_mirror() const { return mirror_beside(run_mirror(), "sweep"); }
+
+std::string Config::nightly_mirror() const {
+  return without_last_slash(nightly.mirror.value_or(mirror_beside(run_mirror(), "nightly")));
 }
 
 fs::path Config::cache_dir() const {

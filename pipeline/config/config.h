@@ -31,6 +31,10 @@ class Config {
   [[nodiscard]] std::filesystem::path cache_dir() const;
   [[nodiscard]] std::filesystem::path sweep_dir() const;
   [[nodiscard]] std::filesystem::path nightly_dir() const;
+  // URLs without a slash at the end. Each is empty for none.
+  [[nodiscard]] std::string run_mirror() const;
+  [[nodiscard]] std::string sweep_mirror() const;
+  [[nodiscard]] std::string nightly_mirror() const;
 
   // Without model.pretrained.
   [[nodiscard]] models::ModelSpec model_spec(std::int64_t vocabulary) const;
@@ -45,6 +49,7 @@ class Config {
   TrainSettings train{all_};
   OptimizerSettings optimizer{all_};
   CheckpointSettings checkpoint{all_};
+  TrackingSettings tracking{all_};
   EvaluateSettings evaluate{all_};
   SweepSettings sweep{all_};
   NightlySettings nightly{all_};

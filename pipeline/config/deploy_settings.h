@@ -52,7 +52,7 @@ struct DeploySettings {
   Text volume_claim{all, "deploy.kubernetes.volume_claim", kDeploy, dns_label(63), nullptr,
       "An existing claim that holds the project at its top. By default volume.yaml makes one."};
   Setting<MemoryAmount> volume_size{all, "deploy.kubernetes.volume_size", kDeploy, types::bytes(), "100GiB",
-      "Of the claim in volume.yaml."};
+      "Of the claim in volume.yaml, or with run.mirror, of each pod's own disk."};
   Text storage_class{all, "deploy.kubernetes.storage_class", kDeploy, plain_word(), nullptr,
       "Of that claim. By default the cluster's."};
   Setting<MemoryAmount> shared_memory{all, "deploy.kubernetes.shared_memory", kDeploy, types::bytes(), "2GiB",

@@ -23,6 +23,8 @@ struct NightlySettings {
   SettingList& all;
   Path dir{all, "nightly.dir", kNightly, types::path(), nullptr,
       "The folder of the history. By default the run folder's name with -nightly."};
+  Text mirror{all, "nightly.mirror", kNightly, types::s3_url(), nullptr,
+      "Where a copy of that folder is kept. By default run.mirror with -nightly."};
   Path baseline{all, "nightly.baseline", kNightly, types::path(), nullptr,
       "A file to commit, which only --accept writes. By default baseline.json in the folder."};
   Setting<Json> gates{all, "nightly.gates", kNightly,

@@ -28,7 +28,7 @@ inline bool belongs_to_run(Effect effect) { return effect < Effect::kSweep; }
 std::string_view name_of(Effect effect);
 
 // What a setting's strings name.
-enum class Names : std::uint8_t { kNothing, kPaths, kModel };
+enum class Names : std::uint8_t { kNothing, kPaths, kPathsOrUrls, kModel };
 
 template <class T>
 struct ValueType {

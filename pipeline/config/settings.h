@@ -23,6 +23,8 @@ struct RunSettings {
   SettingList& all;
   Path dir{all, "run.dir", kPlacement, types::path(), nullptr,
       "The run folder. By default runs/NAME under the working directory, for a config NAME.toml."};
+  Text mirror{all, "run.mirror", kPlacement, types::s3_url(), nullptr,
+      "Where a copy of the run is kept, from which another machine resumes. --name replaces its last part."};
   Whole seed{all, "run.seed", kResult, types::whole(0), 1,
       "Decides the initial weights and the order of the samples."};
   Text device{all, "run.device", kPlacement, types::one_of({"auto", "cpu", "cuda"}), "auto",
@@ -38,20 +40,21 @@ struct RunSettings {
   Setting<Seconds> time_limit{all, "run.time_limit", kPlacement, types::duration(), nullptr,
       "This long after the start, training saves a checkpoint and exits with 75."};
   Setting<Seconds> timeout{all, "run.timeout", kPlacement, types::duration(), "5m",
-      "How long the other processes wait for one that hangs or cannot be reached."};
+      "How long the other processes wait for one that hangs or cannot be reached, and a command for run.mirror."};
   Whole restarts{all, "run.restarts", kPlacement, types::whole(0, 1'000'000), 3,
       "How many times the built-in launcher restarts the processes after one has died or hung."};
 };
 
 struct DataSettings {
   SettingList& all;
-  Setting<Paths> train{all, "data.train", kInput, types::paths(), nullptr,
-      "The training data: files, folders or globs of text, JSON, CSV, Parquet or Arrow. They may be compressed, or in zip or tar."};
+  Setting<Paths> train{all, "data.train", kInput, types::or_urls(types::paths()), nullptr,
+      "The training data: files, folders or globs of text, JSON, CSV, Parquet or Arrow. They may be compressed, in zip or tar, "
+      "or at a URL of s3://, hf://datasets/ or https://."};
   Setting<std::vector<double>> weights{all, "data.weights", kResult, types::weights(), nullptr,
       "For each entry of data.train, its share of the samples. By default the shares follow the sizes."};
-  Setting<Paths> validation{all, "data.validation", kInput, types::paths(), nullptr,
+  Setting<Paths> validation{all, "data.validation", kInput, types::or_urls(types::paths()), nullptr,
       "The text to validate on, in place of validation_fraction."};
-  Setting<Paths> exclude{all, "data.exclude", kInput, types::paths(), nullptr,
+  Setting<Paths> exclude{all, "data.exclude", kInput, types::or_urls(types::paths()), nullptr,
       "Files, folders or globs to leave out of the training and validation data."};
   Number validation_fraction{all, "data.validation_fraction", kResult, types::open_fraction(), 0.02,
       "The share of data.train to hold out: whole documents, or the tail if there are too few."};
@@ -84,7 +87,7 @@ struct DataSettings {
   Text invalid_utf8{all, "data.invalid_utf8", kResult, types::one_of({"error", "replace"}), "error",
       "replace puts U+FFFD in place of bytes that are invalid in that encoding."};
   Path cache_dir{all, "data.cache_dir", kPlacement, types::path(), nullptr,
-      "Where tokenizers and shards are kept. By default .data, beside the run folder."};
+      "Where tokenizers, shards and downloaded data are kept. By default .data, beside the run folder."};
 };
 
 struct TokenizerSettings {
@@ -234,6 +237,12 @@ struct CheckpointSettings {
       nullptr, "Also keeps best/, the checkpoint at which this metric was lowest."};
   Text model_dtype{all, "checkpoint.model_dtype", kPlacement, types::one_of({"fp32", "bf16", "fp16"}),
       "fp32", "The type of the weights in model/. Checkpoints are always in fp32."};
+};
+
+struct TrackingSettings {
+  SettingList& all;
+  Setting<bool> mlflow{all, "tracking.mlflow", kPlacement, types::boolean(), false,
+      "Whether settings, metrics and status go to the MLflow server at MLFLOW_TRACKING_URI."};
 };
 
 struct EvaluateSettings {

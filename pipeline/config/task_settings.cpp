@@ -28,6 +28,15 @@ void TaskSettings::check() {
     }
   };
   need(kind);
+  const auto file_of = [](const AnySetting& setting) {
+    return setting.origin.substr(0, setting.origin.rfind(':'));
+  };
+  if (url.has_value() &&
+      (!path.has_value() || (file_of(path) == file_of(url) && !std::filesystem::exists(*path)))) {
+    path.value = url.value;
+    path.origin = url.origin;
+  }
+  url.clear();
   need(path);
   const std::string on_kind = "on a task of the kind " + *kind;
   if (*kind == "multiple_choice") {

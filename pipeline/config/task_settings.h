@@ -19,8 +19,10 @@ struct TaskSettings {
   std::string name;
   Text kind{all, key("kind"), kEvaluation, types::one_of({"perplexity", "multiple_choice", "last_word"}),
       nullptr, "How the task is scored."};
-  Path path{all, key("path"), kEvaluation, types::path(), nullptr,
+  Path path{all, key("path"), kEvaluation, types::or_urls(types::path()), nullptr,
       "The items, as JSON, CSV, TSV or Parquet; for perplexity and last_word, also plain text."};
+  Path url{all, key("url"), kEvaluation, types::or_urls(types::path()), nullptr,
+      "Is read in place of path while that file does not exist, unless another config or a flag has set path."};
   Whole limit{all, key("limit"), kEvaluation, types::whole(1), nullptr,
       "Scores only this many items, from the start."};
   Text text_field{all, key("text_field"), kEvaluation, types::text(), "text",
@@ -33,7 +35,7 @@ struct TaskSettings {
       "A field that holds the list of choices, or a list of fields."};
   Text answer{all, key("answer"), kEvaluation, types::text(), "answer",
       "The field that holds the right choice."};
-  Path labels{all, key("labels"), kEvaluation, types::path(), nullptr,
+  Path labels{all, key("labels"), kEvaluation, types::or_urls(types::path()), nullptr,
       "A file with each item's answer on a line, in place of answer."};
   Text answer_kind{all, key("answer_kind"), kEvaluation, types::one_of({"auto", "index", "letter", "text"}),
       "auto", "An index from 0, a letter from A, or the choice itself. auto: what fits all items."};
@@ -41,12 +43,13 @@ struct TaskSettings {
       "What the answers call the choices, in place of answer_kind: a list, or a field that holds one."};
   Whole fewshot{all, key("fewshot"), kEvaluation, types::whole(0, 1000), 0,
       "The number of solved examples before each item. They are the first of fewshot_path, or else the first other items."};
-  Path fewshot_path{all, key("fewshot_path"), kEvaluation, types::path(), nullptr,
+  Path fewshot_path{all, key("fewshot_path"), kEvaluation, types::or_urls(types::path()), nullptr,
       "A file of the same form as path, for the examples."};
-  Path fewshot_labels{all, key("fewshot_labels"), kEvaluation, types::path(), nullptr,
+  Path fewshot_labels{all, key("fewshot_labels"), kEvaluation, types::or_urls(types::path()), nullptr,
       "The labels of fewshot_path."};
   Text cleanup{all, key("cleanup"), kEvaluation, types::one_of({"none", "hellaswag", "wikitext"}), "none",
       "Tidies the text as lm-evaluation-harness does for that data set."};
+  std::filesystem::path cache_dir;  // for files that are downloaded
 };
 // clang-format on
 

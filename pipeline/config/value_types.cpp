@@ -163,6 +163,11 @@ ValueType<std::string> url() {
   return matching("a URL that starts with https:// or http://", R"(https?://\S+)");
 }
 
+ValueType<std::string> s3_url() {
+  return matching(R"(a URL like "s3://bucket/folder", without wildcards)",
+                  R"((s3://[\w.-]+(/(?!\.\.?(/|\z))[^/*?\[\x00-\x1F]+)*/?)?)");
+}
+
 ValueType<CronSchedule> cron() {
   return {R"(the five fields of cron, as in "30 2 * * mon-fri")",
           [](const Json& value) { return CronSchedule::parse(text().parse(value).value_or("")); }};

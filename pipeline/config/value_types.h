@@ -57,6 +57,15 @@ ValueType<std::filesystem::path> path();
 // Relative only for a hub name.
 ValueType<std::filesystem::path> model();
 ValueType<Paths> paths();
+// The same, but each may be a URL of data too.
+template <class T>
+ValueType<T> or_urls(ValueType<T> type) {
+  type.expected += ", local or as a URL";
+  type.names = Names::kPathsOrUrls;
+  return type;
+}
+// Or "", which stands for none.
+ValueType<std::string> s3_url();
 ValueType<Json> table(std::string expected);
 ValueType<Json> list(std::string expected, std::function<bool(const Json&)> is_item);
 

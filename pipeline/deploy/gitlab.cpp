@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/remote/url.h"
 #include "pipeline/deploy/project.h"
 #include "pipeline/model_source/loaded_model.h"
 #include "pipeline/model_source/pretrained.h"
@@ -29,6 +30,7 @@ struct Shares {
 
 // Empty where only the runners have the data that the ids depend on.
 Words trial_ids(Project& project) {
+  if (project.has_remote_data()) return {};
   try {
     const sweep::Trials trials(project.sources);
     Words ids;
@@ -87,10 +89,11 @@ void warn_of_hosted_limits(Project& project) {
     warn(
         R"(end a job after 3 hours, before it has saved its checkpoint; set deploy.time_limit = "3h")");
   if (project.gpus() > 1) warn("have one GPU, a T4; set deploy.gpus = 1");
-  if (const double size = checkpoint_gigabytes(project.config); size > kCacheGigabytes)
+  if (const double size = checkpoint_gigabytes(project.config);
+      size > kCacheGigabytes && !project.has_mirror())
     warn(
         fmt::format("cache at most 5 GB, so a retry would lose these {:.1f} GB of checkpoints; "
-                    "lower checkpoint.keep",
+                    "set run.mirror, lower checkpoint.keep",
                     size));
 }
 
@@ -104,13 +107,14 @@ class Pipeline {
     const Config& config = project_.config;
     const bool run_is_read = project_.has_single_run() && project_.nightly_reads(config.run_dir());
     const bool sweep_is_read = project_.has_sweep() && project_.nightly_reads(config.sweep_dir());
-    if (config.data.train.has_value()) add_prepare(run_is_read || sweep_is_read);
+    if (config.data.train.has_value() && !project_.has_mirror())
+      add_prepare(run_is_read || sweep_is_read);
     if (project_.has_single_run()) add_run(run_is_read);
     if (project_.has_sweep()) add_sweep(sweep_is_read);
     Words makers;
     if (run_is_read) makers.emplace_back("train");
     if (sweep_is_read) makers.emplace_back("sweep");
-    if (project_.has_nightly()) add_nightly(makers);
+    if (project_.has_nightly()) add_nightly(project_.has_mirror() ? Words() : makers);
     return document_;
   }
 
@@ -150,10 +154,27 @@ class Pipeline {
     if (project_.saves_checkpoints() &&
         project_.config.run.time_limit.value_or(Seconds(INFINITY)).count() > limit)
       words.push_back(fmt::format("--set=run.time_limit={:.0f}s", limit));
-    return shell_line(words);
+    return shell_line(words) + mirror_flags(verb);
+  }
+
+  // As with the cache, each commit has its own runs, and each branch its own history.
+  [[nodiscard]] std::string mirror_flags(const std::string& verb) const {
+    const auto flag = [](const Text& setting, const std::string& url, const char* variable) {
+      const char* joint = remote::S3Url(url).key.empty() ? "/" : "-";
+      return fmt::format(R"( {}"${}")", shell_word("--set=" + setting.key + "=" + url + joint),
+                         variable);
+    };
+    const Config& config = project_.config;
+    std::string flags;
+    if (project_.has_mirror())
+      flags += flag(config.run.mirror, config.run_mirror(), "CI_COMMIT_SHA");
+    if (verb == "nightly" && !config.nightly_mirror().empty())
+      flags += flag(config.nightly.mirror, config.nightly_mirror(), "CI_COMMIT_REF_SLUG");
+    return flags;
   }
 
   [[nodiscard]] Tree cache(const std::string& key, const std::string& folder) const {
+    if (project_.has_mirror()) return nullptr;
     return {{"key", project_.name() + "-" + key}, {"paths", {folder}}, {"when", "always"}};
   }
 
@@ -179,6 +200,8 @@ class Pipeline {
     Tree prepare = job("prepare", Work::kLight, on_schedule, {});
     prepare["script"] = {shell_line(project_.command("prepare")) + kKeepExitCode};
     prepare["artifacts"] = {{"paths", {project_.cache_dir}}, {"expire_in", "1 week"}};
+    if (project_.has_remote_data())
+      prepare["artifacts"]["exclude"] = {project_.cache_dir + "/downloads/**/*"};
     document_["prepare"] = prepare;
   }
 
@@ -189,10 +212,14 @@ class Pipeline {
     train["script"] = {timed("train") + kKeepExitCode};
     train["artifacts"] = {
         {"when", "always"}, {"paths", {folder}}, {"exclude", {folder + "/checkpoints/**/*"}}};
+    if (project_.has_mirror())
+      train["artifacts"] = {{"when", "always"}, {"paths", {folder + "/train.log"}}};
     document_["train"] = train;
 
-    Tree evaluate = job("evaluate", Work::kHeavy, /*on_schedule=*/false, {"prepare", "train"});
-    evaluate["script"] = {shell_line(project_.command("evaluate")) + kKeepExitCode};
+    Tree evaluate = job("evaluate", Work::kHeavy, /*on_schedule=*/false,
+                        project_.has_mirror() ? Words() : Words{"prepare", "train"});
+    evaluate["script"] = {shell_line(project_.command("evaluate")) + mirror_flags("evaluate") +
+                          kKeepExitCode};
     add_reports(evaluate, folder, {"report.html", "summary.json", "items"});
     document_["evaluate"] = evaluate;
   }
@@ -206,7 +233,7 @@ class Pipeline {
     sweep["script"] = {fmt::format("{} {} \"${}\"{}", timed("sweep"), shares.flag, shares.variable,
                                    kKeepExitCode)};
     Words excluded{folder + "/trials/*/checkpoints/**/*", folder + "/trials/*/best/**/*"};
-    if (!on_schedule) excluded.push_back(folder + "/trials/*/model/**/*");
+    if (!on_schedule || project_.has_mirror()) excluded.push_back(folder + "/trials/*/model/**/*");
     sweep["artifacts"] = {{"name", "sweep-$CI_NODE_INDEX"},
                           {"when", "always"},
                           {"paths", {folder}},
@@ -220,9 +247,11 @@ class Pipeline {
     document_["report"] = report;
   }
 
-  // A cache can vanish, so the package registry has the history. If it cannot be asked, the job
-  // fails rather than start a new one.
+  // A cache can vanish, so the mirror or else the package registry has the history. If that cannot
+  // be asked, the job fails rather than start a new one.
   [[nodiscard]] Words nightly_script(const std::string& flags) const {
+    if (!project_.config.nightly_mirror().empty())
+      return {timed("nightly") + flags + kKeepExitCode};
     const std::string curl =
         R"(curl --silent --show-error --retry 3 --header "JOB-TOKEN: $CI_JOB_TOKEN")";
     return {
@@ -250,7 +279,8 @@ class Pipeline {
     nightly["rules"] =
         Tree::array({{{"if", kIsScheduled}, {"when", "always"}}});  // also without its model
     nightly["interruptible"] = false;
-    nightly["cache"] = cache("nightly-$CI_COMMIT_REF_SLUG", folder);
+    if (project_.config.nightly_mirror().empty())
+      nightly["cache"] = cache("nightly-$CI_COMMIT_REF_SLUG", folder);
     nightly["resource_group"] = project_.name() + "-nightly";
     nightly["script"] = nightly_script("");
     nightly["artifacts"] = {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/storage/files.h"
 #include "data/text/regex.h"
 #include "pipeline/deploy/project.h"
 #include "pipeline/version.h"
@@ -40,10 +41,43 @@ Tree failure_policy() {
         on_exit("FailJob", {2, 3})}}};
 }
 
+// By their paths in the project.
+using ProjectFiles = std::map<std::string, std::string>;
+
+// With a mirror, pods need no volume if a ConfigMap can bring them the project. Several hosts still
+// share their data cache.
+std::optional<ProjectFiles> files_in_place_of_volume(Project& project) {
+  constexpr std::uintmax_t kMostBytes = 200'000;  // `kubectl apply` keeps a copy in an annotation
+  constexpr std::size_t kMostFiles = 50;
+  const DeploySettings& settings = project.config.deploy;
+  if (!project.has_mirror() || settings.volume_claim.has_value() || *settings.hosts > 1)
+    return std::nullopt;
+  ProjectFiles files;
+  std::uintmax_t bytes = 0;
+  bool fits = project.reaches_inputs && project.inputs.size() <= kMostFiles;
+  for (const std::filesystem::path& file : project.inputs) {
+    fits = fits && (bytes += std::filesystem::file_size(file)) <= kMostBytes &&
+           data::Regex(R"([^\x00]*)").matches(files[shown(file)] = data::read_file(file));
+  }
+  if (fits) return files;
+  project.warnings.emplace_back(
+      "the jobs still need a volume, as a ConfigMap cannot hold all of the local files that they "
+      "read; put the data and models in a bucket or on the hub");
+  return std::nullopt;
+}
+
 class Manifests {
  public:
-  explicit Manifests(const Project& project)
-      : project_(project), settings_(project.config.deploy) {}
+  Manifests(const Project& project, std::optional<ProjectFiles> files)
+      : project_(project), settings_(project.config.deploy), files_(std::move(files)) {}
+
+  [[nodiscard]] Tree config_map() const {
+    Tree map = object("v1", "ConfigMap", project_.name(), nullptr);
+    int number = 0;
+    for (const auto& [path, text] : files_.value())
+      map["data"][fmt::format("file-{}", ++number)] = text;
+    return map;
+  }
 
   [[nodiscard]] Tree claim() const {
     const bool is_shared = project_.has_sweep() || project_.has_nightly() || *settings_.hosts > 1;
@@ -171,9 +205,32 @@ class Manifests {
             {"resources", {{"limits", limits}}},
             {"securityContext",
              {{"allowPrivilegeEscalation", false}, {"capabilities", {{"drop", {"ALL"}}}}}},
-            {"volumeMounts",
-             {{{"name", "workspace"}, {"mountPath", kWorkspace}},
-              {{"name", "shared-memory"}, {"mountPath", "/dev/shm"}}}}};
+            {"volumeMounts", mounts()}};
+  }
+
+  [[nodiscard]] Tree mounts() const {
+    Tree all{{{"name", "workspace"}, {"mountPath", kWorkspace}},
+             {{"name", "shared-memory"}, {"mountPath", "/dev/shm"}}};
+    int number = 0;
+    for (const auto& [path, text] : files_.value_or(ProjectFiles())) {
+      all.push_back({{"name", "project"},
+                     {"mountPath", fmt::format("{}/{}", kWorkspace, path)},
+                     {"subPath", fmt::format("file-{}", ++number)}});
+    }
+    return all;
+  }
+
+  [[nodiscard]] Tree volumes() const {
+    const std::string claim = settings_.volume_claim.value_or(project_.name());
+    Tree all{
+        {{"name", "workspace"}, {"persistentVolumeClaim", {{"claimName", claim}}}},
+        {{"name", "shared-memory"},
+         {"emptyDir", {{"medium", "Memory"}, {"sizeLimit", quantity(*settings_.shared_memory)}}}}};
+    if (!files_) return all;
+    all[0] = {{"name", "workspace"},
+              {"emptyDir", {{"sizeLimit", quantity(*settings_.volume_size)}}}};
+    all.push_back({{"name", "project"}, {"configMap", {{"name", project_.name()}}}});
+    return all;
   }
 
   [[nodiscard]] Tree pod(const Words& words, std::int64_t processes) const {
@@ -186,7 +243,6 @@ class Manifests {
     Tree selector;
     for (const Text& label : settings_.node_selector.entries)
       selector[settings_.node_selector.name_of(label)] = *label;
-    const std::string claim = settings_.volume_claim.value_or(project_.name());
     return {{"restartPolicy", "Never"},
             {"subdomain", nullptr},
             {"terminationGracePeriodSeconds", kSecondsToSave},
@@ -205,15 +261,12 @@ class Manifests {
               {"fsGroupChangePolicy", "OnRootMismatch"},
               {"seccompProfile", {{"type", "RuntimeDefault"}}}}},
             {"containers", Tree::array({container(words, processes)})},
-            {"volumes",
-             {{{"name", "workspace"}, {"persistentVolumeClaim", {{"claimName", claim}}}},
-              {{"name", "shared-memory"},
-               {"emptyDir",
-                {{"medium", "Memory"}, {"sizeLimit", quantity(*settings_.shared_memory)}}}}}}};
+            {"volumes", volumes()}};
   }
 
   const Project& project_;
   const DeploySettings& settings_;
+  std::optional<ProjectFiles> files_;
 };
 
 void check_scheduling(const DeploySettings& settings) {
@@ -243,14 +296,19 @@ Files kubernetes_files(Project& project) {
     project.warnings.emplace_back(
         "deploy.image is not set; push the image of Trainyard's Dockerfile to where the nodes can "
         "pull it, and name it there");
-  const Manifests manifests(project);
+  const std::optional<ProjectFiles> in_config_map = files_in_place_of_volume(project);
+  const Manifests manifests(project, in_config_map);
   Files files;
   const auto add = [&](const char* file, const std::vector<Tree>& objects) {
     files[file] = kMark;
     for (const Tree& object : objects) files[file] += "---\n" + yaml_of(object);
   };
-  if (!project.config.deploy.volume_claim.has_value()) add("volume.yaml", {manifests.claim()});
-  add("upload.yaml", {manifests.upload()});
+  if (in_config_map) {
+    add("project.yaml", {manifests.config_map()});
+  } else {
+    if (!project.config.deploy.volume_claim.has_value()) add("volume.yaml", {manifests.claim()});
+    add("upload.yaml", {manifests.upload()});
+  }
   if (project.has_single_run()) add("train.yaml", manifests.train());
   if (project.has_sweep()) add("sweep.yaml", {manifests.sweep()});
   if (project.has_nightly()) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/remote/url.h"
 #include "data/text/regex.h"
 #include "pipeline/config/toml_text.h"
 #include "pipeline/deploy/reach.h"
@@ -54,7 +55,14 @@ Project::Project(Place place, std::vector<Source> all_sources, const fs::path& f
     warnings.emplace_back(
         "nightly.webhook would be in these files; set TRAINYARD_WEBHOOK in its place");
   }
-  const std::vector<std::string> unreachable = unreachable_inputs(*this);
+  for (const Text& variable : config.deploy.env.entries) {
+    if (data::Regex("(.*_)?(SECRET|TOKEN|PASSWORD)(_ACCESS_KEY)?")
+            .matches(config.deploy.env.name_of(variable)))
+      warnings.push_back(
+          variable.key +
+          " would be in these files; set it as a masked variable or a Secret in its place");
+  }
+  const std::vector<std::string> unreachable = unreachable_inputs(*this, inputs);
   reaches_inputs = unreachable.empty();
   warnings.insert(warnings.end(), unreachable.begin(), unreachable.end());
 }
@@ -93,6 +101,14 @@ std::string Project::settle(const Path& setting, const fs::path& folder,
                                    setting.origin, setting.key, fallback));
   }
   return fallback;
+}
+
+bool Project::has_remote_data() const {
+  return std::ranges::any_of(config.all(), [](const AnySetting* setting) {
+    return setting->names == Names::kPathsOrUrls &&
+           std::ranges::any_of(setting->value,
+                               [](const std::string& path) { return remote::is_url(path); });
+  });
 }
 
 bool Project::has_nightly() const {
@@ -182,6 +198,8 @@ std::string Project::program() const {
 Words Project::command(const std::string& verb) const {
   Words words{program(), verb, config_file};
   words.insert(words.end(), flags_.begin(), flags_.end());
+  if (has_mirror() && config.run.dir.from_command_line())
+    words.push_back(set_flag(config.run.mirror, config.run_mirror()));  // as --name has changed it
   if (!names_folders_) return words;
   words.push_back(verb == "sweep" ? set_flag(config.sweep.dir, sweep_dir)
                                   : set_flag(config.run.dir, run_dir));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "pipeline/config/config.h"
 #include "pipeline/deploy/quoting.h"
@@ -30,6 +31,8 @@ class Project {
   [[nodiscard]] bool nightly_trains() const;
   [[nodiscard]] bool has_single_run() const;
   [[nodiscard]] bool saves_checkpoints() const { return *config.checkpoint.keep > 0; }
+  [[nodiscard]] bool has_mirror() const { return !config.run_mirror().empty(); }
+  [[nodiscard]] bool has_remote_data() const;
 
   [[nodiscard]] std::string name() const;
   [[nodiscard]] std::int64_t gpus() const;
@@ -57,6 +60,7 @@ class Project {
   std::string nightly_dir;
   std::vector<std::string> warnings;
   bool reaches_inputs = true;
+  std::set<std::filesystem::path> inputs;  // the local files that the jobs read
 
  private:
   void check() const;

@@ -49,9 +49,9 @@ class Reach {
       if (!setting->holds_paths() || setting == &config.data.exclude ||
           std::ranges::count(outputs, setting) > 0)
         continue;
-      for (const std::string path : setting->value) {  // a lone string too
-        const bool is_hub_name = fs::path(path).is_relative();
-        if (!is_hub_name && !is_made_by_jobs(*setting, path))
+      for (const std::string path : setting->value) {         // a lone string too
+        const bool is_remote = fs::path(path).is_relative();  // a hub name or a URL
+        if (!is_remote && !is_made_by_jobs(*setting, path))
           check(fmt::format("{}: {}", setting->origin, setting->key), path,
                 is_written_absolute(*setting, sources));
       }
@@ -59,6 +59,7 @@ class Reach {
   }
 
   std::vector<std::string> warnings;
+  std::set<fs::path> found;
 
  private:
   [[nodiscard]] bool is_made_by_jobs(const AnySetting& setting, const fs::path& path) const {
@@ -102,6 +103,7 @@ class Reach {
 
   void check(const std::string& who, const fs::path& path, bool is_absolute) {
     if (!seen_.insert(path).second) return;
+    for (const fs::path& file : data::find_files(path, {})) found.insert(file);
     if (const std::string problem = problem_with(path, is_absolute); !problem.empty())
       warnings.push_back(
           fmt::format("{}: the job cannot reach {}: it {}", who, shown(path), problem));
@@ -126,7 +128,7 @@ bool is_written_absolute(const AnySetting& setting, const std::vector<Source>& s
   });
 }
 
-std::vector<std::string> unreachable_inputs(const Project& project) {
+std::vector<std::string> unreachable_inputs(const Project& project, std::set<fs::path>& found) {
   Reach reach(project);
   reach.check(project.sources);
   if (project.has_sweep()) {
@@ -140,6 +142,7 @@ std::vector<std::string> unreachable_inputs(const Project& project) {
   for (const auto& [name, source] : nightly::listed_models(project.config)) {
     if (nightly::is_config(source) && fs::exists(source)) reach.check(read_config_file(source));
   }
+  found.merge(reach.found);
   return reach.warnings;
 }
 

@@ -9,6 +9,8 @@ bool is_written_absolute(const AnySetting& setting, const std::vector<Source>& s
 
 // A warning for each config, corpus, task or model that the jobs will not find: of the project's
 // config, its trials, and the configs that its nightly trains.
-std::vector<std::string> unreachable_inputs(const Project& project);
+// The files that are there are added to `found`.
+std::vector<std::string> unreachable_inputs(const Project& project,
+                                            std::set<std::filesystem::path>& found);
 
 }  // namespace trainyard::deploy

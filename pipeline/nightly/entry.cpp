@@ -4,6 +4,7 @@
 #include <sysexits.h>
 
 #include "data/storage/content_hash.h"
+#include "pipeline/config/toml_text.h"
 #include "pipeline/hardware/errors.h"
 #include "pipeline/model_source/base_lookup.h"
 #include "pipeline/model_source/fingerprints.h"
@@ -138,7 +139,11 @@ fs::path Entry::train(const fs::path& parent) const {
   const Json inputs{identity_of(config, preparation.corpus()), config.model.pretrained.value,
                     config.train.from.value, program_hash()};
   fs::path folder = parent / (name_ + "-" + short_hash(inputs).substr(0, 8));
-  run({"train", source_, "--checkpoint-dir", folder});
+  // The config's own mirror would hand back the run of an earlier night.
+  std::string mirror = invocation_.config.nightly_mirror();
+  if (!mirror.empty())
+    mirror += "/" + folder.lexically_relative(invocation_.config.nightly_dir()).string();
+  run({"train", source_, "--checkpoint-dir", folder, "--set=run.mirror=" + toml_value(mirror)});
   return folder;
 }
 

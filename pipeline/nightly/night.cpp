@@ -116,7 +116,8 @@ Night::Night(Invocation invocation, std::optional<std::string> name, bool accept
       given_name_(std::move(name)),
       date_(today(settings_.time_zone)),
       accept_(accept),
-      folder_(invocation_.config.nightly_dir()) {
+      folder_(invocation_.config.nightly_dir()),
+      copy_(invocation_.config) {
   const Config& config = invocation_.config;
   if (given_name_ && !data::Regex("[A-Za-z0-9][A-Za-z0-9_.-]{0,63}").matches(*given_name_))
     throw std::invalid_argument(
@@ -212,6 +213,7 @@ void Night::conclude(Record& record, const Entry& entry, History& history,
 
 History Night::run() {
   folder_.lock();
+  copy_.restore();
   History history(folder_.history());
   Notes notes = folder_.read_notes();
   notes.unfinished_night = name(notes, history);
@@ -239,7 +241,7 @@ History Night::run() {
 }
 
 // The next night needs the items of each metric's best, and the page needs tonight's.
-void Night::remove_unneeded(const History& history, const BaselineFile& accepted) const {
+void Night::remove_unneeded(const History& history, const BaselineFile& accepted) {
   const std::vector<Record> all = history.records();
   std::set<std::string> models;
   std::set<std::string> scores;
@@ -255,6 +257,7 @@ void Night::remove_unneeded(const History& history, const BaselineFile& accepted
     }
   }
   folder_.keep_only(scores, nights);
+  kept_nights_ = nights;
 }
 
 }  // namespace trainyard::nightly

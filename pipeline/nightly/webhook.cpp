@@ -2,9 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include <thread>
-
-#include "data/hub/http.h"
+#include "data/remote/transfer.h"
 #include "data/text/regex.h"
 #include "pipeline/distributed/membership.h"
 
@@ -19,19 +17,19 @@ bool call_webhook(const NightlySettings& settings, Json body) {
   body["text"] = data::replace_all(data::replace_all(body["text"].get<std::string>(), "&", "&amp;"),
                                    "<", "&lt;");
 
+  const std::string text = body.dump(-1, ' ', false, Json::error_handler_t::replace);
+  const remote::Request request{.method = "POST",
+                                .url = url,
+                                .headers = {"Content-Type: application/json"},
+                                .body = text,
+                                .most_seconds = 30};
   std::string problem;
-  for (int attempt = 0; attempt < kTries; ++attempt) {
-    std::this_thread::sleep_for(std::chrono::seconds(attempt));
-    try {
-      const int status =
-          hub::send({.url = url, .json = body.dump(-1, ' ', false, Json::error_handler_t::replace)})
-              .status;
-      if (status / 100 == 2) return true;
-      problem = fmt::format("it answered with {}", status);
-      if (status < 500 && status != 429) break;
-    } catch (const hub::NetworkFailure& failure) {
-      problem = failure.what();
-    }
+  try {
+    const remote::Response response = send_with_retries(request, kTries);
+    if (response.is_ok()) return true;
+    problem = fmt::format("the server answers with status {}", response.status);
+  } catch (const remote::NetworkFailure& failure) {
+    problem = failure.what();
   }
   spdlog::warn("the webhook has not taken the message ({}); check its URL", problem);
   return false;

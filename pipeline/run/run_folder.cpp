@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "data/storage/content_hash.h"
 #include "data/storage/stored_json.h"
 #include "pipeline/config/sources.h"
 
@@ -12,16 +13,29 @@ namespace trainyard {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Manifest, identity, token_hashes, folder, from,
                                                 pretrained, launch, first_processes, job,
-                                                joins_pieces, example_encoding)
+                                                joins_pieces, example_encoding, sources, id,
+                                                created)
 
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr data::StoredFormat kRunFormat{"trainyard-run", 1};
-constexpr const char* kManifestFile = "manifest.json";
 
 }  // namespace
+
+Manifest parse_manifest(const std::string& text, const std::string& place) {
+  try {
+    auto manifest = data::parse_stored_json(text, place, kRunFormat).get<Manifest>();
+    if (!manifest.identity.is_object()) throw data::DamagedFile(place + ": is damaged");
+    // A run of an earlier release has none.
+    if (manifest.id.empty())
+      manifest.id = data::hash_text(manifest.identity.dump() + manifest.folder);
+    return manifest;
+  } catch (const nlohmann::json::exception&) {
+    throw data::DamagedFile(place + ": is damaged");
+  }
+}
 
 bool is_unused(const fs::path& folder) {
   if (!fs::exists(folder)) return true;
@@ -43,16 +57,11 @@ std::optional<Manifest> RunFolder::read_manifest() const {
   }
   if (!holds_run())
     throw std::invalid_argument(shown(path_) + ": exists and is no run folder" + way_on);
-  const std::string damaged =
-      shown(path_ / kManifestFile) + ": is damaged, or not Trainyard's" + way_on;
+  const fs::path file = path_ / kManifestFile;
   try {
-    auto manifest = data::read_stored_json(path_ / kManifestFile, kRunFormat).get<Manifest>();
-    if (!manifest.identity.is_object()) throw std::invalid_argument(damaged);
-    return manifest;
+    return parse_manifest(fs::is_regular_file(file) ? data::read_file(file) : "", file);
   } catch (const data::DamagedFile&) {
-    throw std::invalid_argument(damaged);
-  } catch (const nlohmann::json::exception&) {
-    throw std::invalid_argument(damaged);
+    throw std::invalid_argument(shown(file) + ": is damaged, or not Trainyard's" + way_on);
   }
 }
 

@@ -10,6 +10,8 @@
 
 namespace trainyard {
 
+constexpr const char* kManifestFile = "manifest.json";
+
 struct Manifest {
   // All that decides the weights, by config key: result settings, and fingerprints for inputs.
   nlohmann::json identity;
@@ -22,7 +24,13 @@ struct Manifest {
   std::string job;              // that started the run, if its launcher named one
   bool joins_pieces = false;    // see data::Tokenizer::keeps_pieces_apart
   int example_encoding = 1;     // see data::kExampleEncoding
+  nlohmann::json sources = nlohmann::json::object();  // the versions of remote data, by URL
+  std::string id;            // random; it tells this run's copies from those of another
+  std::int64_t created = 0;  // in seconds since 1970
 };
+
+// Throws data::DamagedFile, with `place` for the file's name.
+Manifest parse_manifest(const std::string& text, const std::string& place);
 
 // Missing, or with nothing in it that results could overwrite or be mixed up with.
 bool is_unused(const std::filesystem::path& folder);

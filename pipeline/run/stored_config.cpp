@@ -15,8 +15,9 @@ void follow_move(Assignment& assignment, const RunFolder& run, const Manifest& m
     return fs::exists(path) || !data::find_files(path, {}).empty();
   };
   for (Json& stored : assignment.value) {  // a lone string too
-    if (!stored.is_string() || is_there(resolve_path(run.path(), stored))) continue;
-    if (!stored.get<std::string>().starts_with('/')) continue;  // a hub name
+    if (!stored.is_string() || !stored.get<std::string>().starts_with('/'))
+      continue;  // a hub name or URL
+    if (is_there(resolve_path(run.path(), stored))) continue;
     const fs::path moved = assignment.key == "tokenizer.path"
                                ? run.tokenizer()
                                : run.moved_along(stored.get<std::string>(), manifest);

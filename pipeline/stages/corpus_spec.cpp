@@ -6,9 +6,11 @@
 
 #include "data/corpus/file_search.h"
 #include "data/corpus/layouts.h"
+#include "data/remote/url.h"
 #include "data/text/log_once.h"
 #include "data/text/plural.h"
 #include "pipeline/run/console.h"
+#include "pipeline/run/remote_inputs.h"
 
 namespace trainyard {
 namespace {
@@ -24,20 +26,36 @@ std::string_view advice_for_missing(const AnySetting& setting, const fs::path& p
              : "check the path, which in a config is relative to that config";
 }
 
+data::SearchResult download(const Setting<Paths>& setting, const std::string& url,
+                            const Config& config, const Json& sources) {
+  RemoteInput input{url, config.cache_dir(), {}, sources.value(url, Json())};
+  for (const std::string pattern : config.data.exclude.value_or({})) {
+    if (remote::is_url(pattern)) input.excluded.push_back(pattern);
+  }
+  data::SearchResult found{.is_explicit = data::names_packed_files(url)};
+  for (const FetchedFile& file : fetch_input(setting, input)) {
+    found.files.push_back(file.path);
+    found.is_explicit |= file.url == url;
+  }
+  return found;
+}
+
 // `taken` holds the real paths of the files so far: a file counts once, for its first mention.
 std::vector<data::CorpusFile> files_of(const Setting<Paths>& setting, const Config& config,
-                                       std::set<fs::path>& taken) {
+                                       const Json& sources, std::set<fs::path>& taken) {
   Paths excluded = config.files();
   excluded.insert(excluded.end(), {config.run_dir(), config.cache_dir()});
   const bool is_weighted = &setting == &config.data.train && config.data.weights.has_value();
   std::vector<data::CorpusFile> files;
   std::size_t source = 0;
   for (const fs::path& pattern : setting.value_or({})) {
-    if (fs::exists(pattern / "dataset_dict.json")) {
+    if (std::error_code no_path; fs::exists(pattern / "dataset_dict.json", no_path)) {
       setting.refuse(
           fmt::format("{0} holds several splits; name one, such as {0}/train", shown(pattern)));
     }
-    const data::SearchResult found = data::search_files(pattern, excluded);
+    const data::SearchResult found = remote::is_url(pattern.string())
+                                         ? download(setting, pattern, config, sources)
+                                         : data::search_files(pattern, excluded);
     if (const Paths& links = found.dangling_links; !links.empty()) {
       warn_once(fmt::format("{}: skipping {} to nothing, such as {}", setting.key,
                             data::counted(std::ssize(links), "link"), shown(links[0])));
@@ -73,7 +91,7 @@ data::ReadOptions read_options(const DataSettings& settings) {
   return options;
 }
 
-data::CorpusSpec spec_by_settings(const Config& config, bool validation_only) {
+data::CorpusSpec spec_by_settings(const Config& config, bool validation_only, const Json& sources) {
   const DataSettings& settings = config.data;
   data::CorpusSpec spec{.validation_fraction = settings.validation_fraction.value_or(0),
                         .options = read_options(settings),
@@ -81,6 +99,7 @@ data::CorpusSpec spec_by_settings(const Config& config, bool validation_only) {
                         .memo_folder = config.cache_dir()};
   std::set<fs::path> taken;
   for (const fs::path& pattern : settings.exclude.value_or({})) {
+    if (remote::is_url(pattern.string())) continue;
     const Paths found = data::find_files(pattern, {});
     if (found.empty() && !fs::exists(pattern)) {
       warn_once(fmt::format(
@@ -89,7 +108,7 @@ data::CorpusSpec spec_by_settings(const Config& config, bool validation_only) {
     }
     for (const fs::path& file : found) taken.insert(fs::canonical(file));
   }
-  spec.validation_files = files_of(settings.validation, config, taken);
+  spec.validation_files = files_of(settings.validation, config, sources, taken);
   if (validation_only && settings.validation.has_value()) return spec;
 
   if (!settings.train.has_value()) {
@@ -98,7 +117,7 @@ data::CorpusSpec spec_by_settings(const Config& config, bool validation_only) {
         config.files().empty() ? "the config" : shown(config.files().back()),
         config.tasks.empty() ? "" : ". To score its tasks alone, use evaluate --model"));
   }
-  spec.train_files = files_of(settings.train, config, taken);
+  spec.train_files = files_of(settings.train, config, sources, taken);
   if (spec.train_files.empty()) {
     settings.train.refuse(
         "names only files that are in data.validation or data.exclude; name other text, or use "
@@ -151,8 +170,8 @@ void check_settings_apply(const Config& config, const std::optional<data::Exampl
 
 }  // namespace
 
-data::CorpusSpec corpus_spec(const Config& config, bool validation_only) {
-  data::CorpusSpec spec = spec_by_settings(config, validation_only);
+data::CorpusSpec corpus_spec(const Config& config, bool validation_only, const Json& sources) {
+  data::CorpusSpec spec = spec_by_settings(config, validation_only, sources);
   choose_layout(config.data, spec);
   if (std::optional<data::ExampleFormat>& format = spec.options.examples)
     format->prompt_as_chat = *config.data.prompt_as_chat;

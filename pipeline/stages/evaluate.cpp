@@ -100,6 +100,7 @@ Summary evaluate_run(Experiment& experiment, const distributed::Machine& machine
     return summary;
   }
   const PreparedData& data = experiment.open();
+  experiment.on_writing();
   spdlog::info(
       "evaluate: reading {} tokens, as {}", data.validation.size(),
       summary.evaluation.is_null() ? "this model has no scores yet" : "[evaluate] has changed");

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <random>
 #include <stdexcept>
 
 #include "data/chat/example_encoder.h"
@@ -13,6 +14,7 @@
 #include "pipeline/model_source/model_lookup.h"
 #include "pipeline/report/formats.h"
 #include "pipeline/run/console.h"
+#include "pipeline/run/remote_inputs.h"
 #include "pipeline/run/stored_config.h"
 #include "pipeline/stages/identity.h"
 
@@ -65,8 +67,9 @@ Experiment::Experiment(const Config& config, bool restart, distributed::Membersh
       member_(std::move(member)),
       folder_(config.run_dir()),
       restart_(restart && !is_from_earlier_attempt(folder_, member_)),
-      preparation_(config),
       manifest_(manifest_to_follow(folder_, restart_)),
+      preparation_(config, /*validation_only=*/false,
+                   manifest_ ? manifest_->sources : Json::object()),
       identity_(identity_of(config, preparation_.corpus())) {
   identity_[config.model.pretrained.key] = pretrained_fingerprint();
   identity_[config.train.from.key] = source_fingerprint();
@@ -216,7 +219,9 @@ const PreparedData& Experiment::open() {
                  .first_processes = member_.size,
                  .job = member_.job,
                  .joins_pieces = true,
-                 .example_encoding = data::kExampleEncoding};
+                 .example_encoding = data::kExampleEncoding,
+                 .id = fmt::format("{:08x}{:08x}", std::random_device()(), std::random_device()()),
+                 .created = std::time(nullptr)};
   } else if (manifest_->token_hashes != token_hashes && has_older_encoding()) {
     throw std::invalid_argument(fmt::format(
         "{0}: an earlier release read this data in a way that has been corrected since, "
@@ -265,6 +270,7 @@ void Experiment::write_settings() {
   manifest.folder = folder_.path();
   manifest.from = config_.train.from.value_or({});
   manifest.pretrained = config_.model.pretrained.value_or({});
+  manifest.sources.update(versions_read());
   folder_.write_manifest(manifest);
   write_stored_config(folder_, config_, earlier_precision());
 }

@@ -47,6 +47,9 @@ class Experiment {
   [[nodiscard]] const Json& identity() const { return identity_; }
   [[nodiscard]] Preparation& preparation() { return preparation_; }
 
+  // Called once a stage holds the run folder, and its logs only grow.
+  std::function<void()> on_writing = [] {};
+
  private:
   [[nodiscard]] bool has_older_encoding() const;
   // Whether `now` is the source that the run has started from, or is gone.
@@ -61,8 +64,8 @@ class Experiment {
   distributed::Membership member_;
   RunFolder folder_;
   bool restart_;
-  Preparation preparation_;
   std::optional<Manifest> manifest_;
+  Preparation preparation_;
   mutable std::optional<HeldFolder> source_;
   Json identity_;
   std::optional<PreparedData> data_;

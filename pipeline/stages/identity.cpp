@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "data/remote/url.h"
 #include "data/storage/content_hash.h"
 #include "data/tokenizer/tokenizer.h"
 #include "pipeline/checkpoint/record.h"
@@ -33,11 +34,16 @@ Json evaluation_identity(const Config& config) {
   for (const TaskSettings& settings : config.tasks) const tasks::Task checked(settings);
   Json identity = Json::object();
   for (const AnySetting* setting : config.all()) {
-    if (setting->effect != Effect::kEvaluation || !setting->has_value()) continue;
-    const bool is_file =
-        setting->holds_paths() && std::filesystem::exists(setting->value.get<std::string>());
-    identity[setting->key] =
-        is_file ? Json(data::hash_file(setting->value.get<std::string>())) : setting->value;
+    if (setting->effect == Effect::kEvaluation && setting->has_value())
+      identity[setting->key] = setting->value;
+  }
+  for (const TaskSettings& task : config.tasks) {
+    for (const Path* path : {&task.path, &task.labels, &task.fewshot_path, &task.fewshot_labels}) {
+      if (path->has_value() &&
+          (remote::is_url((**path).string()) || std::filesystem::exists(**path)))
+        identity[path->key] =
+            fmt::to_string(fmt::join(data::hash_files(tasks::files_of(task, *path)), ""));
+    }
   }
   if (*config.train.document_mask) identity[config.train.document_mask.key] = true;
   return identity;

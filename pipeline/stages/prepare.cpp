@@ -61,10 +61,10 @@ Json Preparation::describe(const PreparedData& data, std::int64_t context) {
   return fields;
 }
 
-Preparation::Preparation(const Config& config, bool validation_only)
+Preparation::Preparation(const Config& config, bool validation_only, const Json& sources)
     : config_(config),
       validation_only_(validation_only),
-      corpus_(corpus_spec(config, validation_only)),
+      corpus_(corpus_spec(config, validation_only, sources)),
       cache_(config.cache_dir()) {
   if (validation_only) return;
   if (const Path& path = config.tokenizer.path; path.has_value() && !fs::exists(*path)) {

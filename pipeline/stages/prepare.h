@@ -17,8 +17,10 @@ struct PreparedData {
 // A config's corpus on its way to tokens. It writes to the cache and nowhere else.
 class Preparation {
  public:
-  // Finds the files. With `validation_only`, data.validation is enough.
-  explicit Preparation(const Config& config, bool validation_only = false);
+  // Finds the files. With `validation_only`, data.validation is enough. `sources` are the versions
+  // of remote data that a run has recorded.
+  explicit Preparation(const Config& config, bool validation_only = false,
+                       const Json& sources = Json::object());
 
   [[nodiscard]] data::Corpus& corpus() { return corpus_; }
   [[nodiscard]] bool holds_examples() const { return corpus_.example_format().has_value(); }

@@ -161,7 +161,9 @@ Summary lead_training(Experiment& experiment, const PreparedData& data,
         experiment.release_source();
         announce(experiment, machine, request.precision, learner);
         Summary{.status = Status::kRunning, .step = progress.step}.write(folder.path());
-        return recorder.emplace(config, folder, experiment.identity(), companions, progress.step);
+        recorder.emplace(config, folder, experiment.identity(), companions, progress.step);
+        experiment.on_writing();
+        return *recorder;
       });
 }
 

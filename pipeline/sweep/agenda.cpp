@@ -39,6 +39,7 @@ void Agenda::read(Entry& entry) const {
   if (summary && summary->status == Status::kFinished &&
       is_evaluated(trials_.config_of(*entry.trial), *summary)) {
     entry.state = State::kFinished;
+    entry.has_model = true;  // if only in the mirror
   }
 }
 

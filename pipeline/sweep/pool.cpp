@@ -3,10 +3,12 @@
 #include <spdlog/spdlog.h>
 #include <sysexits.h>
 
+#include "pipeline/config/toml_text.h"
 #include "pipeline/report/table.h"
 #include "pipeline/run/console.h"
 #include "pipeline/run/metrics_log.h"
 #include "pipeline/run/subcommand.h"
+#include "pipeline/sweep/sweep_copies.h"
 
 namespace trainyard::sweep {
 namespace {
@@ -66,6 +68,8 @@ void Pool::start(Launch& launch) const {
   Slot slot = launch.slot;
   if (!slot.gpus) slot.threads = agenda_.threads_of(launch.task, slot.threads);
   std::ranges::copy(slot.flags(config), std::back_inserter(arguments));
+  if (const std::string mirror = mirror_of_trial(config_, trial.id); !mirror.empty())
+    arguments.push_back("--set=run.mirror=" + toml_value(mirror));
   if (launch.task.pause_at)
     arguments.push_back(fmt::format("--set=train.pause_at={}", *launch.task.pause_at));
 

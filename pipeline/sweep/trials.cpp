@@ -148,6 +148,7 @@ void Trials::write_config(const Trial& trial) const {
   for (const AnySetting* setting : config.all()) {
     if (!setting->given() && setting != &config.data.exclude) values.erase(setting->key);
   }
+  values.erase(config.run.mirror.key);  // a run from best.toml is another run
   values[config.data.cache_dir.key] = config.cache_dir();
   data::write_atomically(
       SweepFolder(base_.sweep_dir()).config_file(trial.id),

@@ -78,6 +78,12 @@ install_wheels() {
 
 install_libtorch() { install_wheels "$root/third_party/requirements-build.txt" "${torch_index[@]}"; }
 
+# MLflow wants another Arrow than the program is built with, so the tests' servers live apart.
+install_servers() {
+  venv=$cache/servers install_wheels "$root/third_party/requirements-servers.txt"
+  export PATH=$PATH:$cache/servers/bin
+}
+
 libtorch_root() { echo "$venv"/lib/python3*/site-packages/torch; }
 
 # Ubuntu packages Chromium only as a snap, so there Playwright fetches its own.

@@ -8,8 +8,12 @@ import pytest
 
 # No test reaches the real hub, whatever name it gives.
 os.environ["HF_HUB_OFFLINE"] = "1"
+# Nor does any use the developer's own accounts.
+for name in [name for name in os.environ if name.startswith(("AWS_", "MLFLOW_"))]:
+    del os.environ[name]
+os.environ |= {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
 
-pytest.register_assert_rewrite("support", "published", "replica", "pages", "deployed")
+pytest.register_assert_rewrite("support", "published", "replica", "pages", "deployed", "stores")
 from support import ROOT, TRAINYARD, Project, train_sentencepiece  # noqa: E402
 from sweeps import HOSTILE, write_sweep  # noqa: E402
 
@@ -87,6 +91,26 @@ def folder_of(tmp_path_factory):
 def copy(finished, tmp_path):
     """The finished project at another path, free to change."""
     return finished.copied_to(tmp_path / "copy")
+
+
+@pytest.fixture(scope="session")
+def s3_port(tmp_path_factory):
+    from stores import s3_server
+
+    with s3_server(tmp_path_factory.mktemp("s3")) as port:
+        yield port
+
+
+@pytest.fixture
+def bucket(s3_port, monkeypatch):
+    """An empty one, to which the test's commands have the keys."""
+    from stores import Bucket
+
+    bucket = Bucket(s3_port)
+    for name, value in bucket.env.items():
+        monkeypatch.setenv(name, value)
+    with bucket.link.listener:
+        yield bucket
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@
 
 import json
 
-import gguf
 import numpy as np
 import pytest
 from adapters import save_adapter
@@ -11,10 +10,10 @@ from gguf_models import MODELS, save_gguf_model
 from published import edit_json, load
 from support import sets, train_sentencepiece
 
-TYPES = gguf.GGMLQuantizationType
-
 
 def read(file):
+    import gguf
+
     reader = gguf.GGUFReader(file)
     fields = {name: field.contents() for name, field in reader.fields.items()}
     return fields, {tensor.name: tensor for tensor in reader.tensors}
@@ -27,6 +26,8 @@ def export(project, model, *flags):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_each_tensor_has_the_name_that_llama_cpp_gives_it(project, name):
+    import gguf
+
     folder = save_gguf_model(name, project.path / "model")
     fields, tensors, _ = export(project, folder)
     architecture = fields["general.architecture"]
@@ -39,16 +40,20 @@ def test_each_tensor_has_the_name_that_llama_cpp_gives_it(project, name):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "expected"), [("fp16", TYPES.F16), ("bf16", TYPES.BF16), ("q8_0", TYPES.Q8_0)]
+    ("dtype", "expected"), [("fp16", "F16"), ("bf16", "BF16"), ("q8_0", "Q8_0")]
 )
 def test_smaller_types_have_the_bytes_of_the_reference(project, dtype, expected):
+    import gguf
+
     folder = save_gguf_model("qwen2", project.path / "model")
     exact = {name: np.array(tensor.data) for name, tensor in export(project, folder)[1].items()}
     for name, tensor in export(project, folder, f"--dtype={dtype}")[1].items():
         odd_rows = dtype == "q8_0" and "ffn_down" in name
-        kind = TYPES.F32 if exact[name].ndim == 1 else TYPES.F16 if odd_rows else expected
-        assert tensor.tensor_type == kind, name
-        assert tensor.data.tobytes() == gguf.quantize(exact[name], kind).tobytes(), name
+        kind = "F32" if exact[name].ndim == 1 else "F16" if odd_rows else expected
+        assert tensor.tensor_type.name == kind, name
+        assert tensor.data.tobytes() == gguf.quantize(exact[name], tensor.tensor_type).tobytes(), (
+            name
+        )
 
 
 def test_an_adapter_is_merged_and_the_template_and_stop_tokens_go_along(project, chat_model):

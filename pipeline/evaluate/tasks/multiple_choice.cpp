@@ -86,12 +86,16 @@ Question read_question(const TaskSettings& settings, data::Record& record) {
   return question;
 }
 
-void read_labels(const Path& labels, std::vector<Question>& questions) {
-  Texts lines(1);
-  data::TextFile(shown(*labels)).read_lines([&](const data::LinePart& part) {
-    lines.back() += part.text;
-    if (part.ends_line) lines.emplace_back();
-  });
+void read_labels(const TaskSettings& settings, const Path& labels,
+                 std::vector<Question>& questions) {
+  Texts lines;
+  for (const std::filesystem::path& file : files_of(settings, labels)) {
+    lines.emplace_back();
+    data::TextFile(shown(file)).read_lines([&](const data::LinePart& part) {
+      lines.back() += part.text;
+      if (part.ends_line) lines.emplace_back();
+    });
+  }
   std::erase_if(lines, [](const std::string& line) { return data::trim(line).empty(); });
   if (lines.size() != questions.size()) {
     labels.refuse(fmt::format("{} has {} for {}; do the files belong together?", shown(*labels),
@@ -156,10 +160,12 @@ std::vector<Item> read_multiple_choice(const TaskSettings& settings, const Path&
   const auto take = [&](data::Record&& record) {
     questions.push_back(read_question(settings, record));
   };
-  data::read_records(data::TextFile(shown(*path)),
-                     {data::format_of(data::TextFile(*path)), fields_named_in(settings)},
-                     {.take = take, .note = warn_once});
-  if (labels.has_value()) read_labels(labels, questions);
+  for (const std::filesystem::path& name : files_of(settings, path)) {
+    const data::TextFile file(shown(name));
+    data::read_records(file, {data::format_of(file), fields_named_in(settings)},
+                       {.take = take, .note = warn_once});
+  }
+  if (labels.has_value()) read_labels(settings, labels, questions);
   std::vector<Item> items;
   for (const std::size_t answer : read_answers(settings, questions)) {
     const Question& question = questions[items.size()];

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "data/corpus/documents.h"
+#include "data/remote/url.h"
 #include "data/text/log_once.h"
 #include "data/text/plural.h"
 #include "data/text/regex.h"
@@ -10,6 +11,7 @@
 #include "pipeline/config/sources.h"
 #include "pipeline/evaluate/tasks/cleanup.h"
 #include "pipeline/evaluate/tasks/multiple_choice.h"
+#include "pipeline/run/remote_inputs.h"
 
 namespace trainyard::tasks {
 namespace {
@@ -29,9 +31,11 @@ std::vector<std::string> read_texts(const TaskSettings& settings, const Path& pa
   const auto take = [&](const data::Piece& piece) {
     (piece.starts_document ? texts.emplace_back() : texts.back()) += piece.text;
   };
-  data::read_documents(shown(*path), options, take, omissions);
+  const Paths files = files_of(settings, path);
+  for (const std::filesystem::path& file : files)
+    data::read_documents(shown(file), options, take, omissions);
   for (const std::string& note : omissions.notes) warn_once(note);
-  if (data::format_of(data::TextFile(*path)) == data::Format::kText && !texts.empty() &&
+  if (data::format_of(data::TextFile(files[0])) == data::Format::kText && !texts.empty() &&
       texts[0].starts_with("{\""))
     path.refuse(
         "holds JSON, but would be scored as plain text; give it a name that ends in .jsonl");
@@ -47,12 +51,6 @@ std::int64_t count_words(const std::string& text) {
 }
 
 std::vector<Item> read_items(const TaskSettings& settings, const Path& path, const Path& labels) {
-  for (const Path* file : {&path, &labels}) {
-    if (file->has_value() && !std::filesystem::is_regular_file(**file))
-      file->refuse(shown(**file) +
-                   " is not a file; put the data there, or fix the path, which in a config is "
-                   "relative to that config");
-  }
   const Kind kind = kind_of(*settings.kind);
   if (kind == Kind::kMultipleChoice) return read_multiple_choice(settings, path, labels);
   std::vector<Item> items;
@@ -77,6 +75,19 @@ std::string solved(const Item& example) {
 }
 
 }  // namespace
+
+Paths files_of(const TaskSettings& settings, const Path& path) {
+  if (remote::is_url((*path).string())) {
+    Paths files;
+    for (const FetchedFile& file : fetch_input(path, {*path, settings.cache_dir}))
+      files.push_back(file.path);
+    return files;
+  }
+  if (std::filesystem::is_regular_file(*path)) return {*path};
+  path.refuse(shown(*path) +
+              " is not a file; put the data there, or fix the path, which in a config is "
+              "relative to that config");
+}
 
 Task::Task(const TaskSettings& settings)
     : name(settings.name),

@@ -30,4 +30,7 @@ struct Task {
   std::vector<Item> items;
 };
 
+// What one of the task's paths names: a local file, or those at a URL, which are downloaded.
+Paths files_of(const TaskSettings& settings, const Path& path);
+
 }  // namespace trainyard::tasks
