@@ -129,8 +129,8 @@ def test_the_last_upload_waits_for_the_server_to_come_back(project, bucket, mirr
 def test_out_of_reach_it_goes_on_from_a_checkpoint_but_never_starts_afresh(
     project, bucket, mirrored
 ):
+    project.run("train", "a.toml", mirrored, PAUSED, code=75)
     command = ["train", "a.toml", mirrored, "--set=run.timeout=1s"]
-    project.run(*command, PAUSED, code=75)
     bucket.link.state = "down"
     assert "resuming from" in project.run(*command, code=1).stderr
     lose_the_machine(project)
@@ -258,7 +258,7 @@ def test_a_nightly_keeps_its_history_and_baseline(project, bucket, mirrored):
     project.write(
         "t.toml", f'extends = "a.toml"\nrun.mirror = "{bucket.url}/own"\ntrain.steps = 20'
     )
-    command = ["nightly", "n.toml", mirrored, "--set=run.timeout=1s"]
+    command = ["nightly", "n.toml", mirrored]
     project.run(*command, "--night=1", "--accept")
     lose_the_machine(project)
     project.write("t.toml", 'extends = "a.toml"\ntrain.steps = 2')

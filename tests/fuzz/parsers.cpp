@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <map>
+#include <sstream>
 
 #include "data/chat/example_encoder.h"
 #include "data/corpus/documents.h"
@@ -16,6 +17,8 @@
 #include "data/tokenizer/word_cache.h"
 #include "models/formats/safetensors.h"
 #include "pipeline/sweep/matrix.h"
+#include "data/remote/aws_profile.h"
+#include "data/remote/url.h"
 
 namespace trainyard {
 namespace {
@@ -110,6 +113,21 @@ void read_config(std::string_view text) {
   if (config.sweep.has_trials()) sweep::expand_matrix(config);
 }
 
+// The first line is a URL, the second a key of a listing, and the rest an AWS credentials file.
+void read_remote_names(std::string_view bytes) {
+  std::istringstream lines(data::Utf8Stream().push(bytes, true).text);
+  std::string url;
+  std::string key;
+  std::getline(std::getline(lines, url), key);
+  if (url.starts_with("s3://") && remote::problem_with_url(url).empty()) {
+    const std::string pattern = remote::S3Url(url).key;
+    insist(pattern.starts_with(remote::literal_start(pattern)));
+    static_cast<void>(remote::matches_glob(pattern, key));
+  }
+  setenv("AWS_SHARED_CREDENTIALS_FILE", as_file(bytes).c_str(), 1);
+  insist(!remote::AwsProfile::read().region.empty());
+}
+
 }  // namespace
 }  // namespace trainyard
 
@@ -126,7 +144,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* bytes, std::size_t size) {
       {"sentencepiece",
        [](Bytes input) { use_codec(*data::sentencepiece_codec(std::string(input))); }},
       {"safetensors", read_weights},
-      {"config", read_config}};
+      {"config", read_config},
+{"remote", read_remote_names}};
   static const auto parse = parsers.at(std::getenv("PARSER"));
   try {
     parse({bytes, size});
