@@ -4,6 +4,7 @@ add_executable(trainyard
   command_line.cpp
   commands.cpp
   commands/bench.cpp
+  commands/clean.cpp
   commands/completion.cpp
   commands/deploy.cpp
   commands/doctor.cpp
@@ -11,6 +12,7 @@ add_executable(trainyard
   commands/export.cpp
   commands/generate.cpp
   commands/init.cpp
+  commands/list.cpp
   commands/nightly.cpp
   commands/prepare.cpp
   commands/preview.cpp

@@ -9,6 +9,7 @@
 namespace trainyard::app {
 
 Command bench_command();
+Command clean_command();
 Command completion_command();
 Command deploy_command();
 Command doctor_command();
@@ -16,6 +17,7 @@ Command evaluate_command();
 Command export_command();
 Command generate_command();
 Command init_command();
+Command list_command();
 Command nightly_command();
 Command prepare_command();
 Command preview_command();

@@ -8,12 +8,14 @@
 #include "data/storage/file_lock.h"
 #include "data/storage/stored_json.h"
 #include "data/text/log_once.h"
+#include "data/text/regex.h"
 
 namespace trainyard::data {
 namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kTagFile = "CACHEDIR.TAG";
 constexpr const char* kIntact = "intact";
 constexpr int kRecipeVersion = 1;  // rises when the same text and recipe would give other tokens
 
@@ -39,6 +41,12 @@ std::string tokens_entry(Corpus& corpus, Split split, const Tokenizer& tokenizer
 
 }  // namespace
 
+bool Cache::lies_in(const fs::path& folder) { return fs::exists(folder / kTagFile); }
+
+bool Cache::is_entry_name(const std::string& name) {
+  return Regex("(tokenizer|train|validation)-[0-9a-f]{32}").matches(name);
+}
+
 void Cache::create() const {
   std::error_code failure;
   fs::create_directories(folder_, failure);
@@ -49,7 +57,7 @@ void Cache::create() const {
   }
   // The tag keeps backup tools, and our own search for corpus files, out of the folder.
   if (fs::is_empty(folder_)) {
-    write_atomically(folder_ / "CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n");
+    write_atomically(folder_ / kTagFile, "Signature: 8a477f597d28d172789f06886806bc55\n");
   }
 }
 

@@ -16,6 +16,11 @@ class Cache {
  public:
   explicit Cache(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
+  // Whether the folder has the tag of a cache. Other programs' caches have it too.
+  static bool lies_in(const std::filesystem::path& folder);
+  // Whether a file or folder of that name is a finished entry.
+  static bool is_entry_name(const std::string& name);
+
   [[nodiscard]] std::optional<Tokenizer> find_tokenizer(Corpus& corpus,
                                                         const TokenizerRecipe& recipe) const;
   [[nodiscard]] Tokenizer tokenizer(Corpus& corpus, const TokenizerRecipe& recipe) const;

@@ -43,12 +43,14 @@ target_link_libraries(trainyard_tests PRIVATE trainyard_core_tests trainyard_dep
 add_executable(print_logits support/print_logits.cpp)
 trainyard_use_header(print_logits torch)
 target_link_libraries(print_logits PRIVATE trainyard_formats)
-add_dependencies(trainyard_tests print_logits)
+add_executable(ask_and_tell support/ask_and_tell.cpp ../pipeline/sweep/tpe.cpp)
+target_include_directories(ask_and_tell PRIVATE ${PROJECT_SOURCE_DIR})
+add_dependencies(trainyard_tests print_logits ask_and_tell)
 
 # scripts/fuzz builds it, with Clang. It takes only the parsers, as the rest is slow to instrument.
 file(GLOB config_sources ${PROJECT_SOURCE_DIR}/pipeline/config/*.cpp)
 add_executable(fuzz_parsers EXCLUDE_FROM_ALL fuzz/parsers.cpp ${config_sources}
-  ../pipeline/sweep/axis.cpp ../pipeline/sweep/matrix.cpp)
+  ../pipeline/sweep/axis.cpp ../pipeline/sweep/matrix.cpp ../pipeline/sweep/space.cpp)
 trainyard_use_header(fuzz_parsers torch)
 target_link_libraries(fuzz_parsers PRIVATE trainyard_data trainyard_formats tomlplusplus::tomlplusplus)
 target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)

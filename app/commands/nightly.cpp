@@ -36,10 +36,10 @@ nightly::Invocation invocation_of(const ConfigFlags& flags, const Config& config
 
 Outcome describe(const nightly::History& history, const Config& config) {
   const nightly::NightlyFolder folder(config.nightly_dir());
-  const Json document = nightly::as_json(folder, history.latest());
+  const Json document = nightly::as_json(folder, history.last_firing());
   return {document,
           fmt::format("\n{}\nResults are in {}; open report.html there\n",
-                      nightly::spelled(folder, history, "text"), shown(folder.path())),
+                      nightly::as_text(history.last_firing()), shown(folder.path())),
           document["status"] == "passed" ? kDone : kGateFailed};
 }
 

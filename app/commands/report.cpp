@@ -22,7 +22,9 @@ struct ReportFlags {
   std::string metric;
 
   void declare(CLI::App& parser) {
-    parser.add_option("DIR", folders, "Runs, sweeps, folders that hold them, or a nightly folder")
+    parser
+        .add_option("DIR", folders,
+                    "Runs, sweeps, evaluations, folders that hold them, or a nightly folder")
         ->required();
     parser.add_option("--format", format, "Give only this, on stdout or in --out")
         ->check(CLI::IsMember({"text", "markdown", "json", "csv", "html", "metrics", "junit"}));

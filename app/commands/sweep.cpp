@@ -7,6 +7,7 @@
 #include "app/shared_flags.h"
 #include "pipeline/report/formats.h"
 #include "pipeline/report/table.h"
+#include "pipeline/sweep/adaptive_search.h"
 #include "pipeline/sweep/pool.h"
 #include "pipeline/sweep/sweep_copies.h"
 
@@ -32,7 +33,7 @@ struct SweepFlags {
 };
 
 Outcome list_trials(const SweepFolder& folder, const std::vector<const Trial*>& chosen,
-                    std::size_t parallel) {
+                    std::size_t parallel, std::size_t to_propose) {
   report::Table table{{"trial", "status", "settings"}};
   Json trials = Json::array();
   for (const Trial* trial : chosen) {
@@ -40,15 +41,26 @@ Outcome list_trials(const SweepFolder& folder, const std::vector<const Trial*>& 
     table.rows.push_back({trial->id, status, trial->describe()});
     trials.push_back({{"trial", trial->id}, {"status", status}, {"settings", trial->swept}});
   }
-  return {{{"dir", folder.path()}, {"parallel", parallel}, {"trials", trials}},
-          fmt::format("{}\ntrials: {}, {} at a time, in {}\n", table.as_text(), chosen.size(),
-                      parallel, shown(folder.path()))};
+  Outcome outcome{{{"dir", folder.path()}, {"parallel", parallel}, {"trials", trials}},
+                  fmt::format("{}\ntrials: {}, {} at a time, in {}\n", table.as_text(),
+                              chosen.size(), parallel, shown(folder.path()))};
+  if (to_propose == 0) return outcome;
+  outcome.document["to_propose"] = to_propose;
+  outcome.text +=
+      fmt::format("combinations that tpe will propose as results come in: {}\n", to_propose);
+  return outcome;
 }
 
-void write_index(const SweepFolder& folder, const sweep::Trials& trials) {
-  std::vector<ListedTrial> listed;
-  for (const Trial& trial : trials.all()) listed.push_back({trial.id, trial.group, trial.swept});
-  folder.write_index(*trials.base().sweep.metric, listed);
+std::vector<const Trial*> choose(const SweepFlags& flags, const sweep::Trials& trials) {
+  return flags.trial ? trials.named(*flags.trial) : trials.part(flags.part.value_or("1/1"));
+}
+
+std::vector<sweep::Slot> slots_for(const sweep::Trials& trials,
+                                   const std::vector<const Trial*>& chosen) {
+  const Config& config = trials.base();
+  const auto resources = sweep::Resources::of_this_machine(config);
+  return sweep::divide(resources, sweep::demand_of(trials, chosen, resources),
+                       config.sweep.parallel, chosen.size());
 }
 
 Outcome rank(const SweepFolder& folder, const sweep::Trials& trials, ExitCode code) {
@@ -75,28 +87,43 @@ Outcome execute_sweep(const SweepFlags& flags, const CommonFlags& common) {
   if (config.run.dir.from_command_line() && config.sweep.dir.has_value()) {
     config.run.dir.refuse("has no effect, as sweep.dir is set; use --set sweep.dir=PATH");
   }
-  const std::vector<const Trial*> chosen =
-      flags.trial ? trials.named(*flags.trial) : trials.part(flags.part.value_or("1/1"));
+  // The trials of an adaptive search are stand-ins until it has read its own.
+  const bool is_adaptive = config.sweep.is_adaptive();
+  std::vector<const Trial*> chosen =
+      choose(is_adaptive ? SweepFlags{.part = flags.part} : flags, trials);
   const SweepFolder folder(config.sweep_dir());
   folder.check();
-  const auto resources = sweep::Resources::of_this_machine(config);
-  const std::vector<sweep::Slot> slots = sweep::divide(
-      resources, sweep::demand_of(trials, chosen, resources), config.sweep.parallel, chosen.size());
-  sweep::SweepCopies::Ids ids;
-  for (const Trial* trial : chosen) ids.insert(trial->id);
-  sweep::SweepCopies copies(config, ids);
-  if (common.dry_run) return list_trials(folder, chosen, slots.size());
+  const std::vector<sweep::Slot> slots = slots_for(trials, chosen);
+  sweep::SweepCopies copies(config);
+  if (!common.dry_run) copies.restore();
+  std::optional<sweep::AdaptiveSearch> search;
+  if (is_adaptive) {
+    search.emplace(trials, /*will_propose=*/!common.dry_run && !flags.trial);
+    chosen = choose(flags, trials);
+  }
+  const auto to_propose = [&] { return search && !flags.trial ? search->left() : 0; };
+  if (common.dry_run) return list_trials(folder, chosen, slots.size(), to_propose());
 
-  copies.restore();
+  for (const Trial* trial : chosen) copies.adopt(trial->id);
   sweep::Agenda agenda(trials, chosen, *config.sweep.early_stop && !flags.trial);
   const std::vector<const Trial*> waiting = agenda.in_state(State::kWaiting);
   for (const Trial* trial : waiting) trials.prepare_data(*trial);
+  const std::size_t to_come = trials.count_with(to_propose()) - trials.all().size();
   spdlog::info(
       "sweep: {} of {} trials have finished or diverged before; running the rest, {} at a time",
-      chosen.size() - waiting.size(), chosen.size(), slots.size());
-  write_index(folder, trials);
+      chosen.size() - waiting.size(), chosen.size() + to_come, slots.size());
+  trials.write_index(search ? search->left() : 0);
   copies.start();
-  const bool is_complete = sweep::Pool(trials, agenda, slots).run();
+  const auto extend = [&] {
+    const auto added =
+        to_propose() > 0 ? search.value().propose(agenda) : std::vector<const Trial*>();
+    for (const Trial* trial : added) {
+      agenda.add(*trial);
+      copies.adopt(trial->id);
+    }
+    return !added.empty();
+  };
+  const bool is_complete = sweep::Pool(trials, agenda, slots, extend).run();
   // Schedulers come back only after 75, so a failed trial waits until the others have had their
   // turn.
   const bool is_over = is_complete || *config.sweep.fail_fast;

@@ -37,6 +37,12 @@ fs::path created_in(const fs::path& cache) {
   return cache / kDownloadsFolder;
 }
 
+void hold_until_exit(const fs::path& file) {
+  static std::map<fs::path, data::FileLock> held;
+  data::File::for_appending(file);
+  held.try_emplace(file, file, data::FileLock::Kind::kShared).first->second.lock();
+}
+
 }  // namespace
 
 Downloads::Downloads(const fs::path& cache, const std::string& url)
@@ -48,6 +54,7 @@ Downloads::Downloads(const fs::path& cache, const std::string& url)
     spdlog::info("waiting for another process that is fetching {}", url);
     lock_.lock();
   }
+  hold_until_exit(folder_ / kReadersFile);
   for (const fs::path& file : fs::directory_iterator(folder_))
     files_[short_hash(file.filename())] = file;
 }

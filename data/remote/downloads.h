@@ -10,6 +10,8 @@
 namespace trainyard::remote {
 
 constexpr const char* kDownloadsFolder = "downloads";
+// In that folder. A process that may still read downloads has a shared lock on it.
+constexpr const char* kReadersFile = ".readers.lock";
 
 // The downloaded files in a data cache. Each is named by a hash of its version and one of its
 // content, against which it is checked when it is used.

@@ -66,6 +66,8 @@ TokenStream::TokenStream(std::filesystem::path folder) : folder_(std::move(folde
                       "again and goes on");
   }
   const nlohmann::json index = read_stored_json(folder_ / kIndexFile, kIndexFormat);
+  in_use_ = std::make_shared<FileLock>(folder_ / kIndexFile, FileLock::Kind::kShared);
+  in_use_->lock();
   std::int64_t shards = 0;
   try {
     index.get_to(facts_);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "data/shards/example_tally.h"
 #include "data/shards/shard_file.h"
 #include "data/storage/content_hash.h"
+#include "data/storage/file_lock.h"
 #include "data/storage/stored_json.h"
 
 // A split's documents one after the other, each closed by EOS, in a folder of
@@ -65,6 +67,7 @@ class TokenStream {
                           void (ShardReader::*read)(std::int64_t, std::span<T>) const) const;
 
   std::filesystem::path folder_;
+  std::shared_ptr<FileLock> in_use_;  // on the index, so that `clean` leaves the folder alone
   StreamFacts facts_;
   std::vector<ShardReader> shards_;
   std::vector<std::int64_t> ends_;

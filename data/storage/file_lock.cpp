@@ -10,18 +10,25 @@
 #include <system_error>
 
 namespace trainyard::data {
+namespace {
+
+bool would_block(const std::filesystem::path& file, decltype(flock::l_type) type) {
+  if (access(file.c_str(), R_OK) != 0) return false;
+  struct flock holder{.l_type = type, .l_whence = SEEK_SET};
+  return ::fcntl(File::for_reading(file).descriptor(), F_OFD_GETLK, &holder) != 0 ||
+         holder.l_type != F_UNLCK;
+}
+
+}  // namespace
 
 FileLock::FileLock(const std::filesystem::path& file, Kind kind)
     : path_(file),
       kind_(kind),
       file_(kind == Kind::kShared ? File::for_reading(file) : File::for_appending(file)) {}
 
-bool FileLock::is_taken(const std::filesystem::path& file) {
-  if (access(file.c_str(), R_OK) != 0) return false;
-  struct flock holder{.l_type = F_RDLCK, .l_whence = SEEK_SET};
-  return ::fcntl(File::for_reading(file).descriptor(), F_OFD_GETLK, &holder) != 0 ||
-         holder.l_type != F_UNLCK;
-}
+bool FileLock::is_taken(const std::filesystem::path& file) { return would_block(file, F_RDLCK); }
+
+bool FileLock::is_held(const std::filesystem::path& file) { return would_block(file, F_WRLCK); }
 
 bool FileLock::try_lock() { return request(F_OFD_SETLK); }
 

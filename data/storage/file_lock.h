@@ -20,6 +20,8 @@ class FileLock {
 
   // It looks without taking the lock, so it gets in nobody's way.
   static bool is_taken(const std::filesystem::path& file);
+  // The same, but a shared lock counts too.
+  static bool is_held(const std::filesystem::path& file);
 
   [[nodiscard]] bool try_lock();
   void lock();

@@ -64,6 +64,10 @@ std::set<std::string> target_modules(const ModelSpec& spec) {
 
 }  // namespace
 
+AdapterBase AdapterBase::read(const fs::path& folder) {
+  return read_base(folder, ConfigFields(folder / kAdapterConfigFile));
+}
+
 AdapterConfig AdapterConfig::read(const fs::path& folder) {
   const ConfigFields config(folder / kAdapterConfigFile);
   check_is_plain_lora(config);

@@ -10,6 +10,9 @@ constexpr const char* kAdapterBaseFile = "adapter_base.json";
 
 // What an adapter was trained on.
 struct AdapterBase {
+  // Also of an adapter that cannot be used here.
+  static AdapterBase read(const std::filesystem::path& folder);
+
   std::string name;      // base_model_name_or_path
   std::string revision;  // on the hub; may be empty
   // The others are empty for an adapter that peft has written.

@@ -109,6 +109,7 @@ __global__ void __launch_bounds__(kThreads)
   const Coefficients c = *coefficients;
   const Rule rule = buffers.tile_rules[at / kParameterTile];
   const float keep = rule == Rule::kAdamWithDecay ? c.decay_factor : 1.0F;
+  const float step_size = c.step_size * buffers.tile_lr_scales[at / kParameterTile];
   const auto momentum = first;
 
   Floats<N> updated;
@@ -117,8 +118,8 @@ __global__ void __launch_bounds__(kThreads)
     const float g = gradient[i] * c.gradient_factor;
     first.values[i] += c.first_rate * (g - first[i]);
     second.values[i] += c.second_rate * (g * g - second[i]);
-    updated[i] = weight[i] * keep -
-                 c.step_size * first[i] / (sqrtf(second[i]) * c.second_factor + c.epsilon);
+    updated[i] =
+        weight[i] * keep - step_size * first[i] / (sqrtf(second[i]) * c.second_factor + c.epsilon);
   }
   // All four loads are under way before any branch, and have arrived before any store.
   asm volatile("" : "+f"(updated[0])::"memory");

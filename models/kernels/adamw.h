@@ -51,10 +51,11 @@ struct AdamWBuffers {
   float* gradient;  // of loss_scale x the loss
   float* first_moment;
   float* second_moment;
-  void* working;             // not written in fp32, where it is the master
-  const Rule* tile_rules;    // [size / kParameterTile]
-  const float* square_sums;  // [kSquareSums], of the whole gradient
-  float* scratch;            // [kAdamWScratch]
+  void* working;                // not written in fp32, where it is the master
+  const Rule* tile_rules;       // [size / kParameterTile]
+  const float* tile_lr_scales;  // likewise
+  const float* square_sums;     // [kSquareSums], of the whole gradient
+  float* scratch;               // [kAdamWScratch]
 };
 
 constexpr std::int64_t kSquareSums = 2048;

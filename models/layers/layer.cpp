@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "data/storage/content_hash.h"
+#include "models/layers/mup.h"
 #include "models/ops/cross_entropy.h"
 
 namespace trainyard::models {
@@ -35,6 +36,7 @@ ops::Weight Layer::declare(const Scope& scope, std::vector<Parameter> parts,
   for (Parameter& part : parts) {
     part.name = scope.prefix + part.name;
     part.layer = scope.layer;
+    apply_mup(spec, part);
     const auto frozen = spec.frozen_matrices.find(part.name);
     if (frozen != spec.frozen_matrices.end()) part.storage = frozen->second;
     part.trainable = frozen == spec.frozen_matrices.end() &&

@@ -113,6 +113,12 @@ struct LoraSpec {
   }
 };
 
+// For muP: each of these over that of the base model.
+struct MupRatios {
+  double width = 1;
+  double head_width = 1;
+};
+
 struct ModelSpec : ModelShape {
   std::vector<BlockSpec> blocks;  // one for each layer
   TensorNames names;
@@ -120,6 +126,7 @@ struct ModelSpec : ModelShape {
   double embedding_scale = 1;
   double dropout = 0;
   std::optional<std::int64_t> padding_token;  // only passed on to a saved config.json
+  MupRatios mup;
   std::optional<LoraSpec> lora;
   std::map<std::string, Storage> frozen_matrices;  // by name, with how each is kept
   Storage stored_type = Storage::kFloat32;         // of the embedding, in a pretrained base's files

@@ -7,7 +7,6 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <span>
 
 #include "models/ops/kernel_arguments.h"
 #include "models/ops/span.h"
@@ -30,7 +29,7 @@ void adapt_loss_scale(StepState& state, bool overflowed) {
   state.steps_at_scale = 0;
 }
 
-// Of the tiles from `first` on, which share a rule.
+// Of the tiles from `first` on, which share a rule and a scale.
 void update_run(const AdamWTensors& tensors, const AdamWOptions& options, const StepState& state,
                 double rate, kernels::Rule rule, std::int64_t first, std::int64_t count) {
   const auto run = [&](const at::Tensor& flat) { return tiles(flat).narrow(0, first, count); };
@@ -42,10 +41,11 @@ void update_run(const AdamWTensors& tensors, const AdamWOptions& options, const 
     gradient.lerp_(run(tensors.first_moment), options.muon_momentum);
     return;
   }
+  const auto scale = tensors.tile_lr_scales[first].item<double>();
   const at::Tensor t = at::full({}, state.updates, tensors.master.options());
   at::_fused_adamw_(run(tensors.master), gradient, run(tensors.first_moment),
-                    run(tensors.second_moment), {}, t, rate, options.beta1, options.beta2, decay,
-                    options.epsilon, /*amsgrad=*/false, /*maximize=*/false);
+                    run(tensors.second_moment), {}, t, rate * scale, options.beta1, options.beta2,
+                    decay / scale, options.epsilon, /*amsgrad=*/false, /*maximize=*/false);
   gradient.zero_();
 }
 
@@ -54,13 +54,15 @@ void update(const AdamWTensors& tensors, const AdamWOptions& options, const Step
   const double clip =
       options.clip_norm > 0 ? std::min(1.0, options.clip_norm / (state.gradient_norm + 1e-6)) : 1.0;
   tensors.gradient.mul_(clip / state.loss_scale);
-  const at::Tensor on_host = tensors.tile_rules.cpu();
-  const std::span rules(static_cast<const kernels::Rule*>(on_host.const_data_ptr()),
-                        on_host.numel());
-  for (auto first = rules.begin(); first != rules.end();) {
-    const auto end = std::find_if(first, rules.end(), [&](auto rule) { return rule != *first; });
-    update_run(tensors, options, state, rate, *first, first - rules.begin(), end - first);
-    first = end;
+  const at::Tensor rules_on_host = tensors.tile_rules.cpu();
+  const at::Tensor scales_on_host = tensors.tile_lr_scales.cpu();
+  const auto* rules = static_cast<const kernels::Rule*>(rules_on_host.const_data_ptr());
+  const auto* scales = scales_on_host.const_data_ptr<float>();
+  for (std::int64_t first = 0, end = 0; first < rules_on_host.numel(); first = end) {
+    while (end < rules_on_host.numel() && rules[end] == rules[first] &&
+           scales[end] == scales[first])
+      ++end;
+    update_run(tensors, options, state, rate, rules[first], first, end - first);
   }
   if (tensors.working.scalar_type() != at::kFloat) tensors.working.copy_(tensors.master);
 }
@@ -97,6 +99,7 @@ void fused(const AdamWTensors& tensors, const AdamWOptions& options, const at::T
                        .second_moment = pointer<float>(tensors.second_moment),
                        .working = pointer(tensors.working),
                        .tile_rules = static_cast<const kernels::Rule*>(pointer(tensors.tile_rules)),
+                       .tile_lr_scales = pointer<float>(tensors.tile_lr_scales),
                        .square_sums = pointer<float>(squares),
                        .scratch = pointer<float>(scratch)},
                       options, static_cast<const StepInputs*>(pointer(tensors.inputs)),

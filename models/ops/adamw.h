@@ -15,10 +15,11 @@ struct AdamWTensors {
   at::Tensor gradient;
   at::Tensor first_moment;
   at::Tensor second_moment;
-  at::Tensor working;     // in fp32, the same memory as the master
-  at::Tensor tile_rules;  // a kernels::Rule for each tile
-  at::Tensor inputs;      // a StepInputs
-  at::Tensor state;       // a StepState
+  at::Tensor working;         // in fp32, the same memory as the master
+  at::Tensor tile_rules;      // a kernels::Rule for each tile
+  at::Tensor tile_lr_scales;  // of Adam's update, but not of the decay
+  at::Tensor inputs;          // a StepInputs
+  at::Tensor state;           // a StepState
 };
 
 // A few fp32 values that add up to the squared norm. Those of a gradient's parts can be summed.

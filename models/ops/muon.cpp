@@ -45,8 +45,9 @@ void muon_step(const AdamWTensors& tensors, const std::vector<MatrixSeries>& all
     const at::Tensor direction = series.in(tensors.gradient);
     const at::Tensor master = series.in(tensors.master);
     // Where bf16 is not the working type, the device may be slow at it.
-    master.addcmul_(orthogonalized(direction, working == at::kBFloat16 ? working : at::kFloat),
-                    rate, -kAdamSize * std::sqrt(std::max(series.rows, series.columns)));
+    master.addcmul_(
+        orthogonalized(direction, working == at::kBFloat16 ? working : at::kFloat), rate,
+        -kAdamSize * series.lr_scale * std::sqrt(std::max(series.rows, series.columns)));
     if (working != at::kFloat) series.in(tensors.working).copy_(master);
     direction.zero_();
   }

@@ -13,6 +13,7 @@ struct MatrixSeries {
   std::int64_t columns = 0;
   std::int64_t count = 1;
   std::int64_t stride = 0;
+  double lr_scale = 1;
 
   // [count, rows, columns]
   [[nodiscard]] at::Tensor in(const at::Tensor& flat) const;

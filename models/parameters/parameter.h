@@ -21,6 +21,12 @@ struct Initial {
   bool is_uniform = false;
 };
 
+// Of a parameter's updates, by the optimizer. Weight decay is not scaled.
+struct LrScale {
+  double adam = 1;
+  double muon = 1;
+};
+
 // For a quantized tensor, that of its dequantized values.
 inline at::ScalarType type_of(Storage storage) {
   if (storage == Storage::kBFloat16) return at::kBFloat16;
@@ -36,6 +42,7 @@ struct Parameter {
   std::optional<std::int64_t> layer;  // empty outside the blocks
   bool trainable = true;
   Storage storage = Storage::kFloat32;  // of a frozen one
+  LrScale lr_scale = {};                // the same for all parts of a stack
   // The layout sets it: in the flat buffers, or for a frozen one in its stack.
   std::int64_t offset = 0;
 

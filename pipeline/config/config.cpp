@@ -64,6 +64,7 @@ void assign(AnySetting& setting, const Assignment& assignment, const fs::path& b
 
 Config::Config(const std::vector<Source>& sources) {
   for (const Source& source : sources) apply(source);
+  check_mup();
   if (model.pretrained.has_value()) {
     defer_to_pretrained();
   } else {
@@ -239,6 +240,14 @@ void Config::check_fine_tuning() const {
   }
 }
 
+void Config::check_mup() const {
+  if (model.base_width.has_value() && model.pretrained.has_value())
+    model.base_width.refuse(
+        "muP is for a new model, since it sets the initial weights; remove it or model.pretrained");
+  if (model.base_heads.has_value() && !model.base_width.has_value())
+    model.base_heads.refuse("has no effect without model.base_width; set that too");
+}
+
 void Config::check_lora() const {
   if (*lora.rank > 0 && !model.pretrained.has_value())
     lora.rank.refuse("adapters need a model to adapt; set model.pretrained, or remove [lora]");
@@ -313,6 +322,12 @@ models::NewModelOptions Config::model_options() const {
 models::ModelSpec Config::model_spec(std::int64_t vocabulary) const {
   models::ModelSpec spec = models::new_spec(model_shape(vocabulary), model_options());
   spec.dropout = *model.dropout;
+  if (model.base_width.has_value()) {
+    spec.mup.width = static_cast<double>(spec.width) / static_cast<double>(*model.base_width);
+    const auto heads = static_cast<double>(spec.heads) /
+                       static_cast<double>(model.base_heads.value_or(spec.heads));
+    if (!model.head_width.has_value()) spec.mup.head_width = spec.mup.width / heads;
+  }
   return spec;
 }
 

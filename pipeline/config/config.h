@@ -67,6 +67,7 @@ class Config {
   [[nodiscard]] models::NewModelOptions model_options() const;
   void defer_to_pretrained();
   void check_fine_tuning() const;
+  void check_mup() const;
   void check_lora() const;
   void check_sweep_metric() const;
 

@@ -35,7 +35,7 @@ struct DeploySettings {
   Setting<Seconds> time_limit{all, "deploy.time_limit", kDeploy, types::duration(), "3h",
       "Of one job (GitLab, Slurm). Training saves before it, and goes on in the next."};
   WholeOrAuto sweep_jobs{all, "deploy.sweep_jobs", kDeploy, types::whole_or_auto(1000), "auto",
-      "Jobs that share a sweep. auto is one for each trial, up to 200; or 1 with sweep.early_stop."};
+      "Jobs that share a sweep. auto is one for each trial, up to 200; or 1 with sweep.early_stop or tpe."};
   Whole parallel{all, "deploy.parallel", kDeploy, types::whole(1, 1000), 8,
       "How many of those run at once (Kubernetes, Slurm)."};
   OpenTable<std::string> env{all, "deploy.env", kDeploy, types::text(),

@@ -30,6 +30,8 @@ struct NightlySettings {
   Setting<Json> gates{all, "nightly.gates", kNightly,
       types::list("a list of tables, written [[nightly.gates]]", &Json::is_object), nullptr,
       "Each has a metric; min, max or max_regression; and optionally the models that it is for."};
+  Setting<bool> ratchet{all, "nightly.ratchet", kNightly, types::boolean(), true,
+      "Whether a better night raises the baseline. With false, it stays at the accepted night."};
   Number significance{all, "nightly.significance", kNightly, types::fraction(), 0.05,
       "A task's regression counts only if the paired test's p is at most this. 1 turns the test off."};
   Whole keep{all, "nightly.keep", kNightly, types::whole(1), 3,

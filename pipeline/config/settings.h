@@ -136,6 +136,10 @@ struct ModelSettings {
   Whole sliding_window{all, "model.sliding_window", kResult, types::whole(1, 1 << 20), nullptr,
       "How many tokens a query sees, in mistral and phi3 (by default all), and in the local layers "
       "of gemma3_text (512)."};
+  Whole base_width{all, "model.base_width", kResult, types::whole(1, 1 << 16), nullptr,
+      "muP: the width at which the hyperparameters were tuned. At another, the initialization and learning rates are scaled to match."};
+  Whole base_heads{all, "model.base_heads", kResult, types::whole(1, 1 << 12), nullptr,
+      "The number of heads at base_width. By default model.heads, so that a wider model has wider heads."};
   Number dropout{all, "model.dropout", kResult, types::below_one(), 0.0,
       "The dropout rate on the outputs of attention and the MLP, before they are added to the residual stream."};
 };
@@ -260,6 +264,7 @@ struct EvaluateSettings {
 
 struct SweepSettings {
   [[nodiscard]] bool has_trials() const { return matrix.has_value() || include.has_value() || seeds.has_value(); }
+  [[nodiscard]] bool is_adaptive() const { return search.value == "tpe"; }
 
   SettingList& all;
   Path dir{all, "sweep.dir", kSweep, types::path(), nullptr,
@@ -275,10 +280,13 @@ struct SweepSettings {
       nullptr, "Further trials, each with its settings."};
   Setting<Json> seeds{all, "sweep.seeds", kSweep, types::list("a list of numbers", &Json::is_number),
       nullptr, "Runs each combination with each of these as run.seed, and ranks by the mean."};
+  Text search{all, "sweep.search", kSweep, types::one_of({"grid", "random", "tpe"}), nullptr,
+      "grid runs every combination, random draws some, and tpe proposes each from the results so far. "
+      "By default random if samples is set, and otherwise grid."};
   Whole samples{all, "sweep.samples", kSweep, types::whole(1, 10'000), nullptr,
-      "Random search: draws this many combinations, in place of running all."};
+      "How many combinations a random or tpe search tries."};
   Whole sample_seed{all, "sweep.sample_seed", kSweep, types::whole(0), 1,
-      "The seed of the random search."};
+      "The seed of a random or tpe search."};
   Text metric{all, "sweep.metric", kSweep, types::text(), "validation.bits_per_byte",
       "What ranks the trials: validation.bits_per_byte, .loss or .perplexity, train.loss, .seconds "
       "or .tokens_per_s, or a task's score. Lower is better, except for rates and accuracies."};

@@ -62,6 +62,17 @@ std::vector<std::string> TaskSettings::scores() const {
   return {name + ".bits_per_byte", name + ".loss", name + ".perplexity", name + ".word_perplexity"};
 }
 
+std::vector<std::string> TaskSettings::metrics() const {
+  std::vector<std::string> all = scores();
+  for (const std::string& score : scores()) {
+    if (!score.ends_with(".loss") && !score.ends_with(".word_perplexity"))
+      all.push_back(score + "_stderr");
+  }
+  all.push_back(name + ".items");
+  if (*kind == "perplexity") all.push_back(name + ".tokens");
+  return all;
+}
+
 std::string task_named_in(std::string_view key) {
   if (!key.starts_with(kTasksPrefix)) return "";
   key.remove_prefix(kTasksPrefix.size());

@@ -13,6 +13,8 @@ struct TaskSettings {
   void check();
   // The metrics that can rank models, with the task's name.
   [[nodiscard]] std::vector<std::string> scores() const;
+  // The scores, their standard errors, and the counts.
+  [[nodiscard]] std::vector<std::string> metrics() const;
   [[nodiscard]] std::string key(const char* last) const { return std::string(kTasksPrefix) + name + "." + last; }
 
   SettingList& all;

@@ -50,7 +50,7 @@ Shares share_out(Project& project) {
   const auto jobs = static_cast<std::size_t>(project.sweep_jobs());
   if (jobs > kMostInMatrix)
     project.config.deploy.sweep_jobs.refuse("GitLab's matrix takes at most 200");
-  const Words ids = trial_ids(project);
+  const Words ids = project.config.sweep.is_adaptive() ? Words() : trial_ids(project);
   // A trial that is named runs to its end, so early stopping needs parts.
   if (ids.empty() || ids.size() > jobs * kMostIdsInName || *project.config.sweep.early_stop) {
     Shares parts{"--part", "PART"};

@@ -172,6 +172,13 @@ std::int64_t Project::cpus_per_process() const {
 std::int64_t Project::sweep_jobs() const {
   constexpr std::int64_t kMostByDefault = 200;
   const std::int64_t trials = std::ssize(sweep::expand_matrix(config));
+  if (config.sweep.is_adaptive()) {
+    if ((*config.deploy.sweep_jobs).value_or(1) == 1) return 1;
+    config.deploy.sweep_jobs.refuse(
+        "a job's trials are fixed in advance, but tpe proposes each from the results of all "
+        "earlier "
+        "ones; use one job with more deploy.gpus, or sweep.search = \"random\"");
+  }
   return std::min(
       trials, (*config.deploy.sweep_jobs).value_or(*config.sweep.early_stop ? 1 : kMostByDefault));
 }

@@ -12,6 +12,7 @@
 #include "pipeline/distributed/key_prefix.h"
 #include "pipeline/distributed/network.h"
 #include "pipeline/hardware/errors.h"
+#include "pipeline/run/provenance.h"
 
 namespace trainyard::distributed {
 

@@ -8,6 +8,7 @@
 #include "models/parameters/placement.h"
 #include "pipeline/distributed/network.h"
 #include "pipeline/hardware/host.h"
+#include "pipeline/run/provenance.h"
 #include "pipeline/version.h"
 
 namespace trainyard::distributed {

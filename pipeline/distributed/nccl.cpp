@@ -3,6 +3,7 @@
 
 #include "pipeline/distributed/backends.h"
 #include "pipeline/distributed/network.h"
+#include "pipeline/run/provenance.h"
 
 namespace trainyard::distributed {
 namespace {

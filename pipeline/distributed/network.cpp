@@ -79,10 +79,4 @@ std::string own_address_towards(const std::string& host) {
   return text.data();
 }
 
-std::string host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), HOST_NAME_MAX);
-  return name.data();
-}
-
 }  // namespace trainyard::distributed

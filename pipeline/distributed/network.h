@@ -25,6 +25,4 @@ bool wait_for_server(const std::string& host, std::uint16_t port,
 // The numeric address from which this host reaches that one; empty if there is no route.
 std::string own_address_towards(const std::string& host);
 
-std::string host_name();
-
 }  // namespace trainyard::distributed

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "pipeline/distributed/network.h"
+#include "pipeline/run/provenance.h"
 
 namespace trainyard::distributed {
 namespace {

@@ -103,6 +103,10 @@ models::ModelFiles find_files(const fs::path& folder, const fs::path& also_try) 
   return files_beneath(folder, also_try, 0);
 }
 
+std::vector<fs::path> places_of_base(const fs::path& adapter) {
+  return places_of(models::AdapterBase::read(adapter), adapter);
+}
+
 data::Tokenizer load_tokenizer(const models::ModelFiles& files) {
   if (files.adapters.empty() || data::Tokenizer::lies_in(files.top()))
     return data::Tokenizer::load(files.top(), files.base);

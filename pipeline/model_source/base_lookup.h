@@ -17,6 +17,9 @@ struct MissingBase : std::invalid_argument {
 models::ModelFiles find_files(const std::filesystem::path& folder,
                               const std::filesystem::path& also_try = {});
 
+// Where its base is looked for: paths and hub names. It reads no more of the adapter than that.
+std::vector<std::filesystem::path> places_of_base(const std::filesystem::path& adapter);
+
 // That of the topmost folder that has one.
 data::Tokenizer load_tokenizer(const models::ModelFiles& files);
 // The same, without looking for the base if the folder has a tokenizer of its own.

@@ -29,14 +29,19 @@ std::string title_of(const Check& check) {
 std::string headline(const Records& latest) {
   std::size_t all = 0;
   std::size_t failed = 0;
+  std::int64_t warnings = 0;
   for (const Record& record : latest) {
     all += record.checks.size();
     failed += std::ranges::count(record.checks, false, &Check::passed);
+    warnings += std::ranges::count_if(record.checks, &Check::is_warning);
   }
   const std::string night = without_controls(latest.front().night);
   if (failed > 0)
     return fmt::format("The night of {} failed {} of {}", night, failed,
                        data::counted(all, "check"));
+  if (warnings > 0)
+    return fmt::format("The night of {} passed, with {}", night,
+                       data::counted(warnings, "warning"));
   const bool accepted = std::ranges::all_of(latest, &Record::accepted);
   return fmt::format("The night of {} passed{}", night, accepted ? ", and is the baseline" : "");
 }
@@ -46,8 +51,11 @@ std::string for_people(const Records& latest, std::string (Table::*spell)() cons
   Table scores{{"model", "metric", "value", "baseline", "change"}};
   for (const Record& record : latest) {
     for (const Check& check : record.checks)
-      checks.rows.push_back(
-          {record.model, title_of(check), check.passed ? "passed" : "FAILED", check.message});
+      checks.rows.push_back({record.model, title_of(check),
+                             check.is_warning() ? "WARNING"
+                             : check.passed     ? "passed"
+                                                : "FAILED",
+                             check.message});
     for (const auto& [metric, value] : record.metrics.items()) {
       if (!is_score(metric) && !record.baseline.contains(metric)) continue;
       std::vector<Json>& row = scores.rows.emplace_back(
@@ -73,6 +81,10 @@ std::string as_junit(const Records& latest) {
       const int use = ++uses[title_of(check)];
       cases.push_back({record.model, title_of(check) + (use > 1 ? fmt::format(" ({})", use) : ""),
                        check.passed ? kPassed : kFailed, check.message});
+      if (!check.is_warning()) continue;
+      // JUnit has no warnings, and a skipped test is neither green nor a failure.
+      cases.back().result = kSkipped;
+      cases.back().message.insert(0, "warning: ");
     }
   }
   return report::junit_xml("nightly", cases);
@@ -107,19 +119,22 @@ std::string history_as_csv(const Records& all) {
   return table.as_csv();
 }
 
-Json nights_for_page(const Records& of_model) {
+Json nights_for_page(const Records& of_model, const std::map<std::string, std::size_t>& order) {
   constexpr std::size_t kMostNights = 1000;
   Json nights = Json::array();
   for (const Record& record : std::span(of_model).last(std::min(of_model.size(), kMostNights))) {
     Json failed = Json::array();
+    Json warned = Json::array();
     for (const Check& check : record.checks) {
+      if (check.is_warning()) warned.push_back(check.metric);
       if (!check.passed) failed.push_back({{"metric", check.metric}, {"title", title_of(check)}});
     }
     nights.push_back({{"night", record.night},
-                      {"time", record.time},
+                      {"order", order.at(record.time)},
                       {"step", record.step},
                       {"accepted", record.accepted},
                       {"failed", failed},
+                      {"warned", warned},
                       {"metrics", record.metrics},
                       {"baseline", record.baseline}});
   }
@@ -128,11 +143,17 @@ Json nights_for_page(const Records& of_model) {
 
 std::string as_page(const NightlyFolder& folder, const History& history) {
   const Records latest = history.latest();
+  const Records all = history.by_date();
+  std::map<std::string, std::size_t> order;  // of the firings, by their time
+  for (const Record& record : all) order.emplace(record.time, order.size());
   Json page{{"title", folder.path().filename()}, {"headline", headline(latest)}};
   for (const Record& record : latest) {
-    const Records nights = history.records_of(record.model);
+    Records nights = all;
+    std::erase_if(nights, [&](const Record& night) { return night.model != record.model; });
     Json model = record.json();
-    model.update({{"nights", nights_for_page(nights)},
+    for (std::size_t at = 0; at < record.checks.size(); ++at)
+      model["checks"][at]["warning"] = record.checks[at].is_warning();
+    model.update({{"nights", nights_for_page(nights, order)},
                   {"flips", folder.read_flips(record)},
                   {"higherIsBetter", Json::object()}});
     for (const Record& night : nights) {
@@ -156,6 +177,8 @@ Json as_json(const NightlyFolder& folder, const Records& latest) {
   return document;
 }
 
+std::string as_text(const Records& firing) { return for_people(firing, &Table::as_text); }
+
 std::string spelled(const NightlyFolder& folder, const History& history,
                     const std::string& format) {
   const Records latest = history.latest();
@@ -164,8 +187,7 @@ std::string spelled(const NightlyFolder& folder, const History& history,
   if (format == "junit") return as_junit(latest);
   if (format == "metrics") return as_metrics(latest);
   if (format == "json") return data::to_json_text(as_json(folder, latest));
-  return format == "markdown" ? "## " + for_people(latest, &Table::as_markdown)
-                              : for_people(latest, &Table::as_text);
+  return format == "markdown" ? "## " + for_people(latest, &Table::as_markdown) : as_text(latest);
 }
 
 void write_files(const NightlyFolder& folder, const History& history,

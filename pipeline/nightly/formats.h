@@ -7,6 +7,7 @@
 namespace trainyard::nightly {
 
 Json as_json(const NightlyFolder& folder, const std::vector<Record>& latest);
+std::string as_text(const std::vector<Record>& firing);
 // `format` is one that `report --format` takes.
 std::string spelled(const NightlyFolder& folder, const History& history, const std::string& format);
 // junit.xml, metrics.txt, summary.md and report.html.

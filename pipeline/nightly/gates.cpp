@@ -88,6 +88,28 @@ class Judge {
 
 }  // namespace
 
+void check_metrics_can_exist(const Config& config, bool knows_tasks) {
+  std::vector<std::string> known;
+  for (const char* measure : {"loss", "tokens", "seconds", "tokens_per_s", "energy_kwh", "peak_gib",
+                              "skipped_steps", "truncated_examples", "skipped_examples"})
+    known.push_back(std::string("train.") + measure);
+  if (!knows_tasks || config.data.train.has_value() || config.data.validation.has_value()) {
+    for (const char* measure : {"loss", "perplexity", "bits_per_byte", "tokens"})
+      known.push_back(std::string("validation.") + measure);
+  }
+  for (const TaskSettings& task : config.tasks)
+    std::ranges::move(task.metrics(), std::back_inserter(known));
+  for (const Gate& gate : config.nightly.parsed_gates()) {
+    const std::string group = group_of(gate.metric);
+    const bool may_be_of_task =
+        !knows_tasks && group != gate.metric && group != "train" && group != "validation";
+    if (may_be_of_task || std::ranges::count(known, gate.metric) > 0) continue;
+    config.nightly.gates.refuse(
+        fmt::format("this config gives no metric {}, so its gate would always fail{}", gate.metric,
+                    did_you_mean(gate.metric, known)));
+  }
+}
+
 double regression(const std::string& metric, double value, double baseline) {
   if (value == baseline) return 0;
   return (report::higher_is_better(metric) ? baseline - value : value - baseline) /

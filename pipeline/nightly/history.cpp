@@ -7,6 +7,7 @@
 
 #include "data/storage/files.h"
 #include "data/storage/stored_json.h"
+#include "data/text/regex.h"
 #include "data/text/white_space.h"
 #include "pipeline/config/sources.h"
 
@@ -21,6 +22,12 @@ std::optional<Record> record_in(const std::string& line, const std::string& plac
   } catch (const data::DamagedFile&) {
     return std::nullopt;
   }
+}
+
+std::vector<Record> of_last_time(std::vector<Record> all) {
+  const std::string time = all.empty() ? "" : all.back().time;
+  std::erase_if(all, [&](const Record& record) { return record.time != time; });
+  return all;
 }
 
 }  // namespace
@@ -54,12 +61,25 @@ std::vector<Record> History::records_of(const std::string& model) const {
   return all;
 }
 
-std::vector<Record> History::latest() const {
-  std::vector<Record> all = records();
-  const std::string time = all.empty() ? "" : all.back().time;
-  std::erase_if(all, [&](const Record& record) { return record.time != time; });
+std::vector<Record> History::by_date() const {
+  const data::Regex date(R"(\d{4}-\d\d-\d\d)");
+  std::multimap<std::string, Record> dated;  // which keeps the order of equal dates
+  for (const Record& record : records()) {
+    const std::string today = record.time.substr(0, record.time.find('T'));
+    // A mistyped date in the future must not hide the ordinary nights that follow.
+    const std::string newest = dated.empty() ? today : std::max(today, dated.rbegin()->first);
+    dated.emplace(date.matches(record.night) && record.night != today ? record.night : newest,
+                  record);
+  }
+  std::vector<Record> all;
+  all.reserve(dated.size());
+  for (auto& [day, record] : dated) all.push_back(std::move(record));
   return all;
 }
+
+std::vector<Record> History::latest() const { return of_last_time(by_date()); }
+
+std::vector<Record> History::last_firing() const { return of_last_time(records()); }
 
 std::optional<Record> History::take_repeated(const Record& again) {
   for (auto line = lines_.end(); line != lines_.begin();) {

@@ -14,8 +14,11 @@ class History {
 
   [[nodiscard]] std::vector<Record> records() const;
   [[nodiscard]] std::vector<Record> records_of(const std::string& model) const;
-  // Those of the latest firing.
+  // A night that was named after another day than the one when it ran is moved to that day.
+  [[nodiscard]] std::vector<Record> by_date() const;
+  // Those of one firing: the last by date, and the one that ran last.
   [[nodiscard]] std::vector<Record> latest() const;
+  [[nodiscard]] std::vector<Record> last_firing() const;
 
   // Takes out the model's latest record if `again` only repeats it, and returns it.
   std::optional<Record> take_repeated(const Record& again);

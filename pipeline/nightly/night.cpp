@@ -12,6 +12,7 @@
 #include "pipeline/nightly/gates.h"
 #include "pipeline/nightly/webhook.h"
 #include "pipeline/report/ranking.h"
+#include "pipeline/run/provenance.h"
 #include "pipeline/run/stored_config.h"
 
 namespace trainyard::nightly {
@@ -166,6 +167,7 @@ std::vector<Record> Night::examine_all(Notes& notes) {
 }
 
 Json Night::describe_plan() const {
+  check_metrics_can_exist(invocation_.config, /*knows_tasks=*/invocation_.data.has_value());
   Json plan{{"dir", folder_.path()},
             {"night", name(folder_.read_notes(), History(folder_.history()))},
             {"gates", settings_.parsed_gates().size()}};
@@ -178,13 +180,20 @@ Json Night::describe_plan() const {
   return plan;
 }
 
+Baseline Night::baseline_of(const std::string& model, const History& history,
+                            const BaselineFile& accepted) const {
+  return {folder_, accepted.of(model),
+          *settings_.ratchet ? history.records_of(model) : std::vector<Record>()};
+}
+
 void Night::conclude(Record& record, const Entry& entry, History& history,
                      BaselineFile& accepted) const {
   const std::optional<Record> repeated = history.take_repeated(record);
   const std::vector<Record> earlier = history.records_of(record.model);
   const ItemResults items = ItemResults::read(folder_.scores_of(record));
-  const Baseline baseline(folder_, accepted.of(record.model), earlier);
-  if (!repeated && !accept_) warn_of_lost_nights(accepted.of(record.model), earlier);
+  const Baseline baseline = baseline_of(record.model, history, accepted);
+  if (!repeated && !accept_ && *settings_.ratchet)
+    warn_of_lost_nights(accepted.of(record.model), earlier);
   judge(record, items, baseline, settings_);
   record.accepted = repeated && repeated->accepted && repeated->acceptance == record.acceptance;
   if (!record.metrics.empty())
@@ -217,6 +226,7 @@ History Night::run() {
   History history(folder_.history());
   Notes notes = folder_.read_notes();
   notes.unfinished_night = name(notes, history);
+  notes.host = host_name();
   std::vector<Record> records = examine_all(notes);
 
   BaselineFile accepted(baseline_file(), accept_);
@@ -242,15 +252,16 @@ History Night::run() {
 
 // The next night needs the items of each metric's best, and the page needs tonight's.
 void Night::remove_unneeded(const History& history, const BaselineFile& accepted) {
-  const std::vector<Record> all = history.records();
+  const std::vector<Record> all = history.by_date();
   std::set<std::string> models;
   std::set<std::string> scores;
   std::set<std::string> nights;
+  for (const Record& record : history.last_firing()) scores.insert(record.scores);
   for (const Record& record : all | std::views::reverse) {
     if (std::ssize(nights) < *settings_.keep) nights.insert(record.night);
     if (nights.contains(record.night)) scores.insert(record.scores);
     if (record.baseline.empty() || !models.insert(record.model).second) continue;
-    const Baseline baseline(folder_, accepted.of(record.model), history.records_of(record.model));
+    const Baseline baseline = baseline_of(record.model, history, accepted);
     for (const auto& [metric, value] : record.baseline) {
       if (baseline.lack(record, metric).empty())
         scores.insert(baseline.best(record, metric).scores);

@@ -24,6 +24,8 @@ class Night {
   [[nodiscard]] std::filesystem::path baseline_file() const;
   [[nodiscard]] std::string name(const Notes& notes, const History& history) const;
   std::vector<Record> examine_all(Notes& notes);
+  [[nodiscard]] Baseline baseline_of(const std::string& model, const History& history,
+                                     const BaselineFile& accepted) const;
   void conclude(Record& record, const Entry& entry, History& history, BaselineFile& accepted) const;
   void remove_unneeded(const History& history, const BaselineFile& accepted);
 

@@ -73,7 +73,7 @@ void NightlyCopy::pull_models() const {
   };
   if (config_.run_mirror().empty()) return;
   if (is_scored(config_.sweep_dir())) {
-    const sweep::SweepCopies sweep(config_, {});
+    const sweep::SweepCopies sweep(config_);
     sweep.restore();
     sweep.gather();
   }

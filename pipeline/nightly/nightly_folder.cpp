@@ -8,7 +8,8 @@
 
 namespace trainyard::nightly {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Notes, unfinished_night, unfinished_since, reported)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Notes, unfinished_night, unfinished_since, reported,
+                                                host)
 
 namespace {
 

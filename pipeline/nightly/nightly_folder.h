@@ -12,6 +12,7 @@ struct Notes {
   std::string unfinished_night;
   std::int64_t unfinished_since = 0;  // in seconds since 1970
   std::string reported;               // a hash of the failure that the webhook last took
+  std::string host;                   // of the unfinished night
 };
 
 class NightlyFolder {
@@ -33,6 +34,7 @@ class NightlyFolder {
   void check() const;
   // Creates the folder, and waits until no other firing is using it.
   void lock();
+  [[nodiscard]] bool is_in_use() const { return data::FileLock::is_taken(path_ / ".lock"); }
 
   // Blank if there are none, or they are damaged.
   [[nodiscard]] Notes read_notes() const;

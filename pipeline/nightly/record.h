@@ -15,6 +15,9 @@ struct Check {
   bool passed = false;
   std::string message;
   Json p;  // of the paired test, if one was needed
+
+  // It is past its limit, and passes only since that may be noise.
+  [[nodiscard]] bool is_warning() const { return passed && p.is_number(); }
 };
 
 // One model on one night.

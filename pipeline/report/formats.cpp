@@ -62,7 +62,7 @@ std::vector<std::string> keys_but_seed(const Ranking& ranking) {
 
 Table table_of_seeds(const Ranking& ranking) {
   const std::vector<std::string> keys = keys_but_seed(ranking);
-  Table table{keys};
+  Table table{.header = keys, .name_column = 0};
   table.header.insert(table.header.end(), {"seeds", "mean", "deviation"});
   for (const SeedGroup& group : ranking.groups) {
     std::vector<Json>& row = table.rows.emplace_back();
@@ -77,6 +77,7 @@ std::string for_people(const Ranking& ranking, std::string (Table::*spell)() con
   if (ranking.metric != "train.tokens") metrics.emplace_back("train.tokens");
   const std::vector<std::string> first{"rank", "trial", "status"};
   Table table = table_of(ranking, first, metrics);
+  table.name_column = 1;
   if (std::ranges::all_of(ranking.runs, &std::string::empty, &RunResult::reason)) {
     table.header.pop_back();
     for (std::vector<Json>& row : table.rows) row.pop_back();
@@ -179,8 +180,8 @@ void write_files(const Ranking& ranking, const std::filesystem::path& folder) {
   if (RunFolder(folder).holds_run()) return;
   data::write_atomically(folder / "results.csv", as_csv(ranking));
   data::write_atomically(folder / "metrics.txt", as_open_metrics(ranking));
-  const RunResult* best = ranking.best();
-  if (best != nullptr && std::filesystem::exists(best->config_file)) {
+  const auto best = std::ranges::find(ranking.runs, false, &RunResult::is_evaluation);
+  if (ranking.rank_of(best - ranking.runs.begin()) && std::filesystem::exists(best->config_file)) {
     data::write_atomically(folder / "best.toml", data::read_file(best->config_file));
   } else if (SweepFolder(folder).holds_sweep()) {
     std::filesystem::remove(folder / "best.toml");  // of trials that have left the matrix

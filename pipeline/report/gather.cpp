@@ -6,6 +6,7 @@
 #include <set>
 
 #include "pipeline/config/sources.h"
+#include "pipeline/run/evaluation_folder.h"
 #include "pipeline/run/run_folder.h"
 #include "pipeline/run/sweep_folder.h"
 
@@ -14,13 +15,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// An evaluation's folder has a manifest too.
-bool is_run(const fs::path& folder) {
-  return RunFolder(folder).holds_run() && fs::exists(RunFolder(folder).config_file());
-}
-
-RunResult read_trial(const SweepFolder& sweep, const ListedTrial& trial) {
-  RunResult result = read_run(sweep.run_dir(trial.id));
+RunResult read_trial(const SweepFolder& sweep, const ListedTrial& trial, Detail detail) {
+  RunResult result =
+      (detail == Detail::kSettings ? read_run : read_progress)(sweep.run_dir(trial.id));
   result.swept = trial.swept;
   result.group = trial.group;
   if (result.is_finished() && !result.evaluated) {
@@ -38,17 +35,23 @@ RunResult read_trial(const SweepFolder& sweep, const ListedTrial& trial) {
 
 class Gatherer {
  public:
-  // False if it is neither a run nor a sweep.
+  explicit Gatherer(Detail detail) : detail_(detail) {}
+
+  // False if it is no run, sweep or evaluation.
   bool add(const fs::path& folder) {
     const SweepFolder sweep(folder);
-    if (!sweep.holds_sweep() && !is_run(folder)) return false;
+    if (!sweep.holds_sweep() && !is_run(folder) && !is_evaluation(folder)) return false;
     if (!seen_.insert(fs::canonical(folder)).second) return true;
     if (!sweep.holds_sweep()) {
-      gathered_.runs.push_back(read_run(folder));
+      gathered_.runs.push_back(is_run(folder) ? read_run(folder) : read_evaluation(folder));
       return true;
     }
-    if (!std::exchange(gathered_.has_sweep, true)) gathered_.metric = sweep.read_metric();
-    for (const ListedTrial& trial : sweep.read_trials()) merge(read_trial(sweep, trial));
+    if (!std::exchange(gathered_.has_sweep, true)) {
+      const SweepFacts facts = sweep.read_facts();
+      gathered_.metric = facts.metric;
+      gathered_.edges = facts.edges;
+    }
+    for (const ListedTrial& trial : sweep.read_trials()) merge(read_trial(sweep, trial, detail_));
     return true;
   }
 
@@ -65,6 +68,7 @@ class Gatherer {
  private:
   void merge(RunResult trial) {
     const auto [place, is_new] = places_.try_emplace(trial.name, gathered_.runs.size());
+    trial.number = place->second + 1;
     const auto progress = [](const RunResult& run) {
       return std::tuple(run.is_finished(), run.step, run.status != "pending");
     };
@@ -75,6 +79,7 @@ class Gatherer {
     }
   }
 
+  Detail detail_;
   Gathered gathered_;
   std::set<fs::path> seen_;
   std::map<std::string, std::size_t> places_;  // of trials
@@ -82,9 +87,9 @@ class Gatherer {
 
 }  // namespace
 
-Gathered gather(const std::vector<fs::path>& folders) {
+Gathered gather(const std::vector<fs::path>& folders, Detail detail) {
   constexpr std::size_t kMostInTitle = 3;
-  Gatherer gatherer;
+  Gatherer gatherer(detail);
   std::vector<std::string> names;
   for (const fs::path& folder : folders) {
     if (!fs::exists(folder))
@@ -98,7 +103,8 @@ Gathered gather(const std::vector<fs::path>& folders) {
       found = gatherer.add(inside) || found;
     if (!found)
       throw std::invalid_argument(
-          shown(folder) + ": is no run or sweep, and holds none; name one, such as runs/NAME");
+          shown(folder) +
+          ": is no run, sweep or evaluation, and holds none; name one, such as runs/NAME");
   }
   return gatherer.finish(names.size() > kMostInTitle
                              ? fmt::format("{} and {} more", names[0], names.size() - 1)

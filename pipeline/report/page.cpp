@@ -32,7 +32,10 @@ Json page_data(const Ranking& ranking) {
           exact_text(run.samples[0].value(part, Json())).substr(0, kSampleBytes);
     }
   }
-  for (Json& trial : page["trials"]) trial.erase("dir");  // the page gets passed around
+  for (std::size_t index = 0; index < ranking.runs.size(); ++index) {
+    page["trials"][index].erase("dir");  // the page gets passed around
+    page["trials"][index]["number"] = ranking.runs[index].number;
+  }
   if (ranking.runs.size() == 1) page["settings"] = ranking.runs[0].settings;
   return page;
 }

@@ -5,7 +5,11 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <set>
+
+#include "pipeline/report/table.h"
+#include "pipeline/run/console.h"
 
 namespace trainyard::report {
 namespace {
@@ -60,19 +64,45 @@ bool is_ranked(const RunResult& run, const std::string& metric) {
   return run.is_finished() && std::isfinite(score_of(run, metric));
 }
 
+double mean_of(const std::vector<double>& values) {
+  return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+}
+
+// Runs of one group and one seed are repeats, which count as one: by their mean.
+std::vector<SeedGroup> group_by_seed(const Runs& runs, const std::string& metric) {
+  std::vector<SeedGroup> groups;
+  std::map<std::string, std::map<Json, std::vector<double>>> values;  // by group and seed
+  for (std::size_t index = 0; index < runs.size(); ++index) {
+    const RunResult& run = runs[index];
+    if (!is_ranked(run, metric)) continue;
+    if (!values.contains(run.group)) groups.push_back({.best = index});
+    values[run.group][value_of(run, "run.seed")].push_back(run.metrics[metric]);
+  }
+  for (SeedGroup& group : groups) {
+    std::vector<double> seeds;
+    for (const auto& [seed, repeats] : values[runs[group.best].group])
+      seeds.push_back(mean_of(repeats));
+    group.count = seeds.size();
+    group.mean = mean_of(seeds);
+    double squares = 0;
+    for (const double value : seeds) squares += std::pow(value - group.mean, 2);
+    if (group.count > 1)
+      group.deviation = std::sqrt(squares / static_cast<double>(group.count - 1));
+  }
+  return groups;
+}
+
 void sort_runs(Runs& runs, const std::string& metric) {
-  std::map<std::string, std::pair<double, double>> sums;
+  std::map<std::string, double> means;
+  for (const SeedGroup& group : group_by_seed(runs, metric))
+    means[runs[group.best].group] = lower_is_better(metric, group.mean);
   std::set<std::string> unstable;  // a lucky seed must not make these win
   for (const RunResult& run : runs) {
     if (run.status == "diverged") unstable.insert(run.group);
-    if (!is_ranked(run, metric)) continue;
-    sums[run.group].first += score_of(run, metric);
-    sums[run.group].second += 1;
   }
   std::ranges::stable_sort(runs, {}, [&](const RunResult& run) {
     if (is_ranked(run, metric)) {
-      return std::tuple(unstable.contains(run.group) ? 1 : 0,
-                        sums[run.group].first / sums[run.group].second, run.group,
+      return std::tuple(unstable.contains(run.group) ? 1 : 0, means[run.group], run.group,
                         score_of(run, metric));
     }
     const bool has_hope = run.status != "failed" && run.status != "diverged";
@@ -82,24 +112,33 @@ void sort_runs(Runs& runs, const std::string& metric) {
   });
 }
 
-std::vector<SeedGroup> group_by_seed(const Runs& sorted, const std::string& metric) {
-  std::vector<SeedGroup> groups;
-  for (std::size_t first = 0; first < sorted.size() && is_ranked(sorted[first], metric);
-       first += groups.back().count) {
-    std::vector<double> values;
-    for (std::size_t at = first; at < sorted.size() && sorted[at].group == sorted[first].group &&
-                                 is_ranked(sorted[at], metric);
-         ++at) {
-      values.push_back(sorted[at].metrics[metric]);
-    }
-    SeedGroup& group = groups.emplace_back(SeedGroup{.best = first, .count = values.size()});
-    const auto count = static_cast<double>(values.size());
-    for (const double value : values) group.mean += value / count;
-    double squares = 0;
-    for (const double value : values) squares += std::pow(value - group.mean, 2);
-    if (count > 1) group.deviation = std::sqrt(squares / (count - 1));
+// An evaluation records only its tokens, so it cannot tell which of the two causes it is.
+void warn_of_other_tokens(const Runs& runs, std::vector<std::string>& warnings) {
+  for (const RunResult& scored : runs) {
+    const auto differs = [&](const RunResult& run) {
+      return !run.validation_tokens.empty() && run.validation_tokens != scored.validation_tokens;
+    };
+    const auto other = std::ranges::find_if(runs, differs);
+    if (!scored.is_evaluation || scored.validation_tokens.empty() || other == runs.end()) continue;
+    warnings.push_back(
+        fmt::format("{} and {} were scored on different tokens. If only their tokenizers differ, "
+                    "compare bits per byte; "
+                    "if the validation data differs, their scores are not comparable.",
+                    without_controls(scored.name), without_controls(other->name)));
+    return;
   }
-  return groups;
+}
+
+void warn_of_edges(const RunResult& best, const Json& edges, std::vector<std::string>& warnings) {
+  for (const auto& [key, ends] : edges.items()) {
+    const Json value = best.swept.contains(key) ? best.swept[key] : Json();
+    const bool is_low = ends.contains("low") && value <= ends["low"];
+    const bool is_high = ends.contains("high") && value >= ends["high"];
+    if (!value.is_number() || is_low == is_high) continue;
+    warnings.push_back(fmt::format(
+        "The best {}, {}, lies at the {} edge of its range, so a {} value may be better.", key,
+        cell_text(value), is_low ? "lower" : "upper", is_low ? "smaller" : "larger"));
+  }
 }
 
 }  // namespace
@@ -144,6 +183,8 @@ Ranking::Ranking(Gathered gathered, const std::string& chosen_metric)
   }
   sort_runs(runs, metric);
   groups = group_by_seed(runs, metric);
+  warn_of_other_tokens(runs, warnings);
+  if (groups.size() > 2) warn_of_edges(runs.front(), edges, warnings);
 
   differing = differing_settings(runs);
   std::set<std::string> telling = names_in(runs, &RunResult::swept);

@@ -16,8 +16,8 @@ double lower_is_better(const std::string& metric, const Json& value);
 
 // Finished runs that differ by their seed alone.
 struct SeedGroup {
-  std::size_t best = 0;  // an index into the runs
-  std::size_t count = 0;
+  std::size_t best = 0;   // an index into the runs
+  std::size_t count = 0;  // of different seeds
   double mean = 0;
   std::optional<double> deviation;  // of the sample
 };

@@ -3,6 +3,7 @@
 #include "data/storage/content_hash.h"
 #include "data/tokenizer/codec.h"
 #include "pipeline/config/sources.h"
+#include "pipeline/run/evaluation_folder.h"
 #include "pipeline/run/metrics_log.h"
 #include "pipeline/run/run_folder.h"
 #include "pipeline/run/summary.h"
@@ -10,7 +11,7 @@
 namespace trainyard::report {
 namespace {
 
-void read_progress(const RunFolder& run, RunResult& result) {
+void add_progress(const RunFolder& run, RunResult& result) {
   const std::optional<Summary> stored = Summary::read(run.path());
   const Summary summary = stored.value_or(Summary{});
   result.status = name_of(summary.status);
@@ -34,9 +35,11 @@ void read_progress(const RunFolder& run, RunResult& result) {
   }
 }
 
-void read_settings(const RunFolder& run, RunResult& result) {
+void add_settings(const RunFolder& run, RunResult& result) {
   const Manifest manifest = run.read_manifest().value();
   result.identity = manifest.identity;
+  if (manifest.token_hashes.is_object())
+    result.validation_tokens = manifest.token_hashes.value("validation", "");
   Json without_seed = result.identity;
   without_seed.erase("run.seed");
   result.group = without_seed.dump() + manifest.launch.dump();
@@ -48,23 +51,43 @@ void read_settings(const RunFolder& run, RunResult& result) {
     result.settings[assignment.key] = assignment.value;
 }
 
-}  // namespace
+void add_scored_tokens(const RunFolder& evaluation, RunResult& result) {
+  result.validation_tokens = read_evaluation_manifest(evaluation.path()).value("token_hash", "");
+}
 
-RunResult read_run(const std::filesystem::path& folder) {
-  const RunFolder run(folder);
-  RunResult result{.name = folder.filename(),
-                   .folder = folder,
-                   .config_file = run.config_file(),
-                   .group = folder};
-  if (!run.holds_run()) return result;
+void add_unless_damaged(void (*add)(const RunFolder&, RunResult&), RunResult& result) {
+  const RunFolder run(result.folder);
   try {
-    read_progress(run, result);
-    read_settings(run, result);
+    if (run.holds_run() && !result.is_damaged) add(run, result);
   } catch (const std::invalid_argument& error) {
     result.status = name_of(Status::kFailed);
     result.reason = error.what();
     result.is_damaged = true;
   }
+}
+
+}  // namespace
+
+RunResult read_progress(const std::filesystem::path& folder) {
+  const RunFolder run(folder);
+  RunResult result{.name = folder.filename(),
+                   .folder = folder,
+                   .config_file = run.config_file(),
+                   .group = folder};
+  add_unless_damaged(add_progress, result);
+  return result;
+}
+
+RunResult read_run(const std::filesystem::path& folder) {
+  RunResult result = read_progress(folder);
+  add_unless_damaged(add_settings, result);
+  return result;
+}
+
+RunResult read_evaluation(const std::filesystem::path& folder) {
+  RunResult result = read_progress(folder);
+  result.is_evaluation = true;
+  add_unless_damaged(add_scored_tokens, result);
   return result;
 }
 

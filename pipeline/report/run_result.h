@@ -20,15 +20,21 @@ struct RunResult {
   Json samples = Json::array();
   Json settings = Json::object();  // by key
   Json identity = Json::object();
-  std::string tokenizer;  // a hash
+  std::string tokenizer;          // a hash
+  std::string validation_tokens;  // likewise
+  bool is_evaluation = false;     // of a model from elsewhere, so it has no settings
 
-  Json swept;         // null outside a sweep
-  std::string group;  // the same for runs that differ by their seed alone
+  Json swept;              // null outside a sweep
+  std::size_t number = 0;  // in the order of its sweep, from 1
+  std::string group;       // the same for runs that differ by their seed alone
 
   [[nodiscard]] bool is_finished() const { return status == "finished"; }
 };
 
 // A folder that is missing or damaged gives a result that says so.
 RunResult read_run(const std::filesystem::path& folder);
+// The same without the settings, which take most of the time.
+RunResult read_progress(const std::filesystem::path& folder);
+RunResult read_evaluation(const std::filesystem::path& folder);
 
 }  // namespace trainyard::report

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/text/utf8.h"
 #include "pipeline/config/toml_text.h"
 #include "pipeline/run/console.h"
 
@@ -13,6 +14,8 @@ namespace {
 
 using Lines = std::vector<std::vector<std::string>>;
 
+constexpr std::size_t kGap = 2;
+
 Lines spelled(const Table& table, std::string (*spell)(const Json&)) {
   Lines lines(1);
   for (const std::string& name : table.header) lines[0].push_back(spell(name));
@@ -20,6 +23,56 @@ Lines spelled(const Table& table, std::string (*spell)(const Json&)) {
     std::ranges::transform(row, std::back_inserter(lines.emplace_back()), spell);
   }
   return lines;
+}
+
+// Into pieces of so many characters.
+std::vector<std::string> cut(const std::string& text, std::size_t width) {
+  std::vector<std::string> pieces;
+  std::size_t characters = 0;
+  for (const char byte : text) {
+    if (!data::continues_character(byte) && characters++ % width == 0) pieces.emplace_back();
+    pieces.back() += byte;
+  }
+  return pieces;
+}
+
+// The columns of each block. It narrows those that would not fit even by themselves.
+std::vector<std::vector<std::size_t>> divide_into_blocks(std::vector<std::size_t>& widths,
+                                                         std::size_t name_column,
+                                                         std::size_t room) {
+  const std::size_t name_width = widths[name_column] =
+      std::min(widths[name_column], (room - kGap) / 2);
+  std::vector<std::vector<std::size_t>> blocks(1);
+  for (std::size_t column = 0, used = 0; column < widths.size(); ++column) {
+    widths[column] = std::min(widths[column], room - name_width - kGap);
+    if (used + widths[column] > room) {
+      blocks.push_back({name_column});
+      used = name_width + kGap;
+    }
+    blocks.back().push_back(column);
+    used += widths[column] + kGap;
+  }
+  return blocks;
+}
+
+// A cell that is wider than its column goes on in the next line.
+std::string row_as_text(const std::vector<std::string>& cells,
+                        const std::vector<std::size_t>& columns,
+                        const std::vector<std::size_t>& widths) {
+  std::vector<std::string> lines(1);
+  std::size_t indent = 0;
+  for (const std::size_t column : columns) {
+    std::vector<std::string> pieces = cut(cells[column], widths[column]);
+    lines.resize(std::max(lines.size(), pieces.size()), std::string(indent, ' '));
+    pieces.resize(lines.size());
+    for (std::size_t at = 0; at < lines.size(); ++at)
+      lines[at] += fmt::format("{:{}}", pieces[at], widths[column] + kGap);
+    indent += widths[column] + kGap;
+  }
+  std::string text;
+  for (const std::string& line : lines)
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  return text;
 }
 
 std::string markdown_cell(const Json& value) {
@@ -61,17 +114,18 @@ std::string cell_text(const Json& value) {
 std::string Table::as_text() const {
   const Lines lines =
       spelled(*this, [](const Json& value) { return without_controls(cell_text(value)); });
-  std::vector<std::size_t> widths(header.size(), 0);
+  std::vector<std::size_t> widths(header.size(), 1);
   for (const auto& cells : lines) {
     for (std::size_t column = 0; column < cells.size(); ++column)
-      widths[column] = std::max(widths[column], cells[column].size());
+      widths[column] = std::max<std::size_t>(widths[column], data::count_characters(cells[column]));
   }
+  const std::optional<std::size_t> room = name_column ? output_columns() : std::nullopt;
+  const auto blocks =
+      divide_into_blocks(widths, name_column.value_or(0), room.value_or(SIZE_MAX / 2));
   std::string text;
-  for (const auto& cells : lines) {
-    for (std::size_t column = 0; column < cells.size(); ++column)
-      text += fmt::format("{:{}}", cells[column], widths[column] + 2);
-    text.erase(text.find_last_not_of(' ') + 1);
-    text += '\n';
+  for (const std::vector<std::size_t>& columns : blocks) {
+    if (!text.empty()) text += '\n';
+    for (const auto& cells : lines) text += row_as_text(cells, columns, widths);
   }
   return text;
 }

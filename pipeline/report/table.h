@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,9 @@ namespace trainyard::report {
 struct Table {
   std::vector<std::string> header;
   std::vector<std::vector<Json>> rows;
+  // With this, the text keeps to the terminal: columns that do not fit follow in further blocks,
+  // each of which starts with this one.
+  std::optional<std::size_t> name_column = std::nullopt;
 
   [[nodiscard]] std::string as_text() const;
   [[nodiscard]] std::string as_markdown() const;

@@ -155,6 +155,25 @@ void ProgressBar::update(double done, const std::string& details) {
   }
 }
 
+std::optional<std::size_t> output_columns() {
+  constexpr std::size_t kLeast = 30;
+  const char* named = std::getenv("COLUMNS");
+  std::size_t columns = named == nullptr ? 0 : std::strtoul(named, nullptr, 10);
+  if (winsize size{}; columns == 0 && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
+    columns = size.ws_col;
+  return columns == 0 ? std::nullopt
+                      : std::optional(std::clamp<std::size_t>(columns, kLeast, 1 << 16));
+}
+
+std::string byte_size(std::int64_t bytes) {
+  auto size = static_cast<double>(bytes) / 1024;
+  for (const char* unit : {"KiB", "MiB", "GiB"}) {
+    if (size < 1000) return fmt::format("{:.{}f} {}", size, size < 10 ? 1 : 0, unit);
+    size /= 1024;
+  }
+  return fmt::format("{:.1f} TiB", size);
+}
+
 std::string short_count(double count) {
   std::string_view units = " kMBT";
   for (; count >= 999.5 && units.size() > 1; units.remove_prefix(1)) count /= 1000;

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <optional>
 #include <string>
 
 // Logs and progress, on stderr.
@@ -44,8 +45,13 @@ class ProgressBar {
   Clock::time_point logged_ = start_;
 };
 
+// The width of the terminal that stdout is, unless $COLUMNS names one. Empty for a pipe or file.
+std::optional<std::size_t> output_columns();
+
 // 1234567 is "1.23M".
 std::string short_count(double count);
+// 1234567 is "1.2 MiB".
+std::string byte_size(std::int64_t bytes);
 // 3723 is "1:02:03".
 std::string clock_time(double seconds);
 

@@ -14,7 +14,7 @@ namespace trainyard {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Manifest, identity, token_hashes, folder, from,
                                                 pretrained, launch, first_processes, job,
                                                 joins_pieces, example_encoding, sources, id,
-                                                created)
+                                                created, first_start, latest_start, total_steps)
 
 namespace {
 

@@ -25,8 +25,11 @@ struct Manifest {
   bool joins_pieces = false;    // see data::Tokenizer::keeps_pieces_apart
   int example_encoding = 1;     // see data::kExampleEncoding
   nlohmann::json sources = nlohmann::json::object();  // the versions of remote data, by URL
-  std::string id;            // random; it tells this run's copies from those of another
-  std::int64_t created = 0;  // in seconds since 1970
+  std::string id;              // random; it tells this run's copies from those of another
+  std::int64_t created = 0;    // in seconds since 1970
+  nlohmann::json first_start;  // see provenance_of
+  nlohmann::json latest_start;
+  std::int64_t total_steps = 0;  // 0 until training has begun
 };
 
 // Throws data::DamagedFile, with `place` for the file's name.

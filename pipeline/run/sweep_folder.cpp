@@ -8,7 +8,9 @@
 
 namespace trainyard {
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SweepFacts, metric, edges, planned)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ListedTrial, id, group, swept)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Proposal, point, group)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialNotes, failure, threads, rungs)
 
 namespace {
@@ -17,6 +19,7 @@ namespace fs = std::filesystem;
 
 constexpr data::StoredFormat kSweepFormat{"trainyard-sweep", 1};
 constexpr data::StoredFormat kTrialsFormat{"trainyard-trials", 1};
+constexpr data::StoredFormat kProposalsFormat{"trainyard-proposals", 1};
 constexpr data::StoredFormat kNotesFormat{"trainyard-trial-notes", 1};
 
 [[noreturn]] void refuse_damaged(const fs::path& file) {
@@ -24,9 +27,11 @@ constexpr data::StoredFormat kNotesFormat{"trainyard-trial-notes", 1};
 }
 
 template <class Value>
-Value read_field(const fs::path& file, data::StoredFormat format, const char* field) {
+Value read_part(const fs::path& file, data::StoredFormat format, const char* pointer) {
   try {
-    return data::read_stored_json(file, format).at(field).get<Value>();
+    return data::read_stored_json(file, format)
+        .at(nlohmann::json::json_pointer(pointer))
+        .get<Value>();
   } catch (const data::DamagedFile&) {
     refuse_damaged(file);
   } catch (const nlohmann::json::exception&) {
@@ -50,21 +55,37 @@ void SweepFolder::check() const {
   data::read_stored_json_if_intact(path_ / "sweep.json", kSweepFormat);  // refuses a later version
 }
 
-void SweepFolder::write_index(const std::string& metric,
+void SweepFolder::write_index(const SweepFacts& facts,
                               const std::vector<ListedTrial>& trials) const {
   fs::create_directories(path_);
-  data::write_stored_json(path_ / "sweep.json", kSweepFormat, {{"metric", metric}});
+  data::write_stored_json(path_ / "sweep.json", kSweepFormat, facts);
   data::write_stored_json(path_ / "trials.json", kTrialsFormat, {{"trials", trials}});
   fs::create_directories(path_ / "launches");
 }
 
-std::string SweepFolder::read_metric() const {
-  return read_field<std::string>(path_ / "sweep.json", kSweepFormat, "metric");
+SweepFacts SweepFolder::read_facts() const {
+  auto facts = read_part<SweepFacts>(path_ / "sweep.json", kSweepFormat, "");
+  if (facts.metric.empty()) refuse_damaged(path_ / "sweep.json");
+  return facts;
+}
+
+std::vector<Proposal> SweepFolder::read_proposals() const {
+  const fs::path file = path_ / kProposalsFile;
+  if (!fs::exists(file)) return {};
+  try {
+    return data::read_stored_json(file, kProposalsFormat).at("proposals");
+  } catch (const data::DamagedFile& damage) {
+    throw data::DamagedFile(damage.cause(), "restore it, or delete it to start the search over");
+  }
+}
+
+void SweepFolder::write_proposals(const std::vector<Proposal>& proposals) const {
+  data::write_stored_json(path_ / kProposalsFile, kProposalsFormat, {{"proposals", proposals}});
 }
 
 std::vector<ListedTrial> SweepFolder::read_trials() const {
   auto trials =
-      read_field<std::vector<ListedTrial>>(path_ / "trials.json", kTrialsFormat, "trials");
+      read_part<std::vector<ListedTrial>>(path_ / "trials.json", kTrialsFormat, "/trials");
   const auto is_sound = [](const ListedTrial& trial) {
     return trial.swept.is_object() &&
            std::ranges::all_of(trial.id, [](unsigned char c) { return std::isalnum(c) != 0; });

@@ -7,10 +7,25 @@
 
 namespace trainyard {
 
+struct SweepFacts {
+  std::string metric;
+  // By key, the "low" and "high" values that count as the ends of its range.
+  nlohmann::json edges = nlohmann::json::object();
+  std::int64_t planned = 0;  // trials, with those that are still to be proposed
+};
+
 struct ListedTrial {
   std::string id;
   std::string group;
   nlohmann::json swept;
+};
+
+constexpr const char* kProposalsFile = "proposals.json";
+
+// A combination that an adaptive search has chosen.
+struct Proposal {
+  nlohmann::json point;  // values by key
+  std::string group;     // of its trials, which tells whether the rest of the config has changed
 };
 
 // What the sweep knows of a trial that its run folder cannot tell.
@@ -41,9 +56,12 @@ class SweepFolder {
   [[nodiscard]] bool holds_sweep() const;
   // Refuses a place that holds anything else.
   void check() const;
-  void write_index(const std::string& metric, const std::vector<ListedTrial>& trials) const;
-  [[nodiscard]] std::string read_metric() const;
+  void write_index(const SweepFacts& facts, const std::vector<ListedTrial>& trials) const;
+  [[nodiscard]] SweepFacts read_facts() const;
   [[nodiscard]] std::vector<ListedTrial> read_trials() const;
+
+  [[nodiscard]] std::vector<Proposal> read_proposals() const;
+  void write_proposals(const std::vector<Proposal>& proposals) const;
 
   // Blank if there are none, or they are damaged.
   [[nodiscard]] TrialNotes read_notes(const std::string& id) const;

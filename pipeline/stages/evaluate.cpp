@@ -13,6 +13,8 @@
 #include "pipeline/generate/generation.h"
 #include "pipeline/model_source/base_lookup.h"
 #include "pipeline/model_source/model_lookup.h"
+#include "pipeline/run/evaluation_folder.h"
+#include "pipeline/run/provenance.h"
 #include "pipeline/stages/identity.h"
 #include "pipeline/stages/plan.h"
 
@@ -20,8 +22,6 @@ namespace trainyard {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr data::StoredFormat kEvaluationFormat{"trainyard-evaluation", 1};
 
 Json samples_of(const Config& config, const LoadedModel& loaded, const std::string& validation) {
   const bool has_validation = !validation.empty();
@@ -74,7 +74,7 @@ std::string short_name(const fs::path& model) {
 std::optional<fs::path> model_scored_in(const fs::path& out) {
   if (is_unused(out)) return std::nullopt;
   try {
-    return data::read_stored_json(out / "manifest.json", kEvaluationFormat).value("model", "");
+    return read_evaluation_manifest(out).value("model", "");
   } catch (const data::DamagedFile&) {
     throw std::invalid_argument(shown(out) +
                                 ": holds something other than an evaluation; choose another --out");
@@ -164,7 +164,9 @@ Summary ModelEvaluation::run(const distributed::Machine& machine) {
   const LoadedModel loaded(find_files(model_.path()), machine, config_.evaluate.precision);
   ScoringRequest request{.model = loaded.files,
                          .validation_context = validation_context(loaded.model->spec())};
-  Json manifest{{"model", name_in_manifest()}, {"launch", machine.describe()}};
+  Json manifest{{"model", name_in_manifest()},
+                {"launch", machine.describe()},
+                {"first_start", provenance_of(config_)}};
   if (preparation_) {
     const data::TokenStream validation =
         preparation_->tokens(data::Split::kValidation, loaded.tokenizer);

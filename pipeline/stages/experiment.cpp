@@ -14,6 +14,7 @@
 #include "pipeline/model_source/model_lookup.h"
 #include "pipeline/report/formats.h"
 #include "pipeline/run/console.h"
+#include "pipeline/run/provenance.h"
 #include "pipeline/run/remote_inputs.h"
 #include "pipeline/run/stored_config.h"
 #include "pipeline/stages/identity.h"
@@ -213,6 +214,7 @@ const PreparedData& Experiment::open() {
   folder_.lock();
   manifest_ = folder_.read_manifest();  // another process may have been here meanwhile
   check();
+  const Json start = provenance_of(config_);
   if (!manifest_) {
     manifest_ = {.identity = identity_,
                  .token_hashes = token_hashes,
@@ -221,7 +223,8 @@ const PreparedData& Experiment::open() {
                  .joins_pieces = true,
                  .example_encoding = data::kExampleEncoding,
                  .id = fmt::format("{:08x}{:08x}", std::random_device()(), std::random_device()()),
-                 .created = std::time(nullptr)};
+                 .created = std::time(nullptr),
+                 .first_start = start};
   } else if (manifest_->token_hashes != token_hashes && has_older_encoding()) {
     throw std::invalid_argument(fmt::format(
         "{0}: an earlier release read this data in a way that has been corrected since, "
@@ -235,6 +238,7 @@ const PreparedData& Experiment::open() {
         "{}: the data now gives other tokens than this run trained on; restore its {}/. {}",
         shown(folder_.path()), folder_.tokenizer().filename().string(), kWaysOn));
   }
+  manifest_->latest_start = start;
   write_settings();
   if (!fs::exists(folder_.tokenizer())) {
     data::StagedFolder staged(folder_.tokenizer());
@@ -250,9 +254,11 @@ std::string Experiment::earlier_precision() const {
   return manifest_ ? manifest_->identity.value(config_.train.precision.key, "auto") : "auto";
 }
 
-void Experiment::record_launch(const std::string& precision, const Json& launch) {
+void Experiment::record_launch(const std::string& precision, const Json& launch,
+                               std::int64_t total_steps) {
   Manifest& manifest = manifest_.value();
   if (earlier_precision() == "auto") manifest.identity[config_.train.precision.key] = precision;
+  manifest.total_steps = total_steps;
   manifest.launch = launch;
   manifest.launch["precision"] = precision;
   write_settings();

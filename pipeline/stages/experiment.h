@@ -24,7 +24,7 @@ class Experiment {
   // Checks, prepares the data, and then holds the locked run folder, new or not.
   const PreparedData& open();
   // The first launch's precision stays the run's, whatever a later one has to use.
-  void record_launch(const std::string& precision, const Json& launch);
+  void record_launch(const std::string& precision, const Json& launch, std::int64_t total_steps);
 
   // Writes the summary, and the page that shows it.
   void conclude(const Summary& summary) const;

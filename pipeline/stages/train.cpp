@@ -111,13 +111,13 @@ std::optional<models::AdapterBase> settle_base(const Config& config, const Train
 }
 
 void announce(Experiment& experiment, const distributed::Machine& machine,
-              const std::string& precision, const Learner& learner) {
+              const std::string& precision, const Learner& learner, std::int64_t total_steps) {
   const Config& config = experiment.config();
   const MemoryPlan& plan = learner.stepper.plan();
   Json launch = machine.describe();
   launch["placement"].update(plan.json());
   launch["placement"]["cuda_graphs"] = learner.stepper.uses_graphs();
-  experiment.record_launch(precision, launch);
+  experiment.record_launch(precision, launch, total_steps);
   spdlog::info(
       "train: {} with {} parameters{} {}on {}, in {} with {} kernels; batches of {}, {}",
       learner.model.spec().architecture,
@@ -155,11 +155,12 @@ Summary lead_training(Experiment& experiment, const PreparedData& data,
   distributed::call_workers(machine.group(), distributed::Procedure::kTrain, request);
   std::optional<Recorder> recorder;
   return execute(
-      request, config, machine, [&](const Learner& learner, const Progress& progress) -> Recorder& {
+      request, config, machine,
+      [&](const Learner& learner, const Progress& progress, std::int64_t total_steps) -> Recorder& {
         const Companions companions{data.tokenizer,
                                     settle_base(config, request, learner.model.spec())};
         experiment.release_source();
-        announce(experiment, machine, request.precision, learner);
+        announce(experiment, machine, request.precision, learner, total_steps);
         Summary{.status = Status::kRunning, .step = progress.step}.write(folder.path());
         recorder.emplace(config, folder, experiment.identity(), companions, progress.step);
         experiment.on_writing();

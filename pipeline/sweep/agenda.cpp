@@ -11,6 +11,8 @@
 namespace trainyard::sweep {
 namespace {
 
+constexpr double kEnd = 1;  // as a rung
+
 std::string key_of(double rung) { return fmt::format("{:.6g}", rung); }
 
 }  // namespace
@@ -21,13 +23,17 @@ Agenda::Agenda(const Trials& trials, const std::vector<const Trial*>& chosen, bo
   for (std::int64_t left = stops_early ? *sweep.rungs : 0; left > 0; --left) {
     rungs_.push_back(std::pow(*sweep.reduction, -left));
   }
-  std::map<std::string, std::size_t> groups;
-  for (const Trial* trial : chosen) {
-    const std::size_t group = groups.try_emplace(trial->group, groups.size()).first->second;
-    groups_.resize(groups.size());
-    groups_[group].push_back(entries_.size());
-    read(entries_.emplace_back(Entry{trial, group}));
-  }
+  for (const Trial* trial : chosen) add(*trial);
+}
+
+void Agenda::add(const Trial& trial) {
+  const std::size_t group = group_numbers_.try_emplace(trial.group, groups_.size()).first->second;
+  groups_.resize(group_numbers_.size());
+  groups_[group].push_back(entries_.size());
+  Entry& entry = entries_.emplace_back();
+  entry.trial = &trial;
+  entry.group = group;
+  read(entry);
 }
 
 void Agenda::read(Entry& entry) const {
@@ -40,11 +46,14 @@ void Agenda::read(Entry& entry) const {
       is_evaluated(trials_.config_of(*entry.trial), *summary)) {
     entry.state = State::kFinished;
     entry.has_model = true;  // if only in the mirror
+    entry.final_metrics = summary->metrics;
   }
 }
 
 std::optional<double> Agenda::score(const Entry& entry, double rung) const {
   const std::string metric = *trials_.base().sweep.metric;
+  if (rung == kEnd && entry.state == State::kFinished)
+    return report::lower_is_better(metric, entry.final_metrics.value(metric, Json()));
   const auto noted = entry.notes.rungs.find(key_of(rung));
   if (noted != entry.notes.rungs.end() && noted->contains(metric))
     return report::lower_is_better(metric, noted->at(metric));
@@ -58,7 +67,9 @@ std::optional<double> Agenda::mean_score(const std::vector<std::size_t>& group, 
   for (const std::size_t index : group) {
     const std::optional<double> own = score(entries_[index], rung);
     // One that has crashed, or ran to its end without pausing here, says nothing about the rest.
-    if (!own && (entries_[index].has_model || entries_[index].state == State::kFailed)) continue;
+    if (!own &&
+        ((entries_[index].has_model && rung != kEnd) || entries_[index].state == State::kFailed))
+      continue;
     if (!own) return std::nullopt;
     sum += *own;
     count += 1;
@@ -73,6 +84,15 @@ std::vector<std::size_t> Agenda::passed_by_group() const {
     for (const double rung : rungs_) scores.push_back(mean_score(group, rung));
   }
   return rungs_passed(means, *trials_.base().sweep.reduction);
+}
+
+std::optional<Standing> Agenda::standing_of(const std::string& group) const {
+  for (std::size_t left = 0; left <= rungs_.size(); ++left) {
+    const double rung = left == 0 ? kEnd : rungs_[rungs_.size() - left];
+    const std::optional<double> mean = mean_score(groups_[group_numbers_.at(group)], rung);
+    if (mean) return std::isfinite(*mean) ? std::optional(Standing{left, *mean}) : std::nullopt;
+  }
+  return std::nullopt;
 }
 
 std::optional<Task> Agenda::take() {
@@ -107,7 +127,11 @@ bool Agenda::confirm(const Task& task) {
 void Agenda::end(const Task& task, State state, const std::string& failure) {
   Entry& entry = entry_of(task);
   entry.state = state;
-  entry.has_model = entry.has_model || state == State::kFinished;
+  if (state == State::kFinished) {
+    entry.has_model = true;
+    entry.final_metrics =
+        Summary::read(folder_.run_dir(task.trial->id)).value_or(Summary{}).metrics;
+  }
   if (state != State::kSetAside && std::exchange(entry.notes.failure, failure) != failure) {
     folder_.write_notes(task.trial->id, entry.notes);
   }

@@ -13,6 +13,14 @@ struct Task {
   std::optional<double> pause_at;  // else to the end
 };
 
+// How a combination has done so far. Less is better.
+struct Standing {
+  std::size_t rungs_left;
+  double score;  // the mean of its seeds, at the last rung that it has reached
+
+  auto operator<=>(const Standing&) const = default;
+};
+
 // Which trial goes next, and how far. All that it knows comes from the sweep's folder.
 class Agenda {
  public:
@@ -20,6 +28,7 @@ class Agenda {
 
   Agenda(const Trials& trials, const std::vector<const Trial*>& chosen, bool stops_early);
 
+  void add(const Trial& trial);
   // Empty if nothing can start before some running trial has ended.
   std::optional<Task> take();
   // kSetAside leaves the trial for a later sweep.
@@ -31,6 +40,8 @@ class Agenda {
   bool confirm(const Task& task);
 
   [[nodiscard]] std::vector<const Trial*> in_state(State state) const;
+  // Empty while that group has no score, and if it has diverged or failed.
+  [[nodiscard]] std::optional<Standing> standing_of(const std::string& group) const;
   // Once nothing is left to take or running: the waiting trials have lost.
   void mark_pruned() const;
 
@@ -41,6 +52,7 @@ class Agenda {
     State state;
     TrialNotes notes;
     bool has_model = false;
+    Json final_metrics = Json::object();
   };
 
   void read(Entry& entry) const;
@@ -55,6 +67,7 @@ class Agenda {
   std::vector<double> rungs_;  // shares of a trial's steps
   std::vector<Entry> entries_;
   std::vector<std::vector<std::size_t>> groups_;  // of seeds, as indices into the entries
+  std::map<std::string, std::size_t> group_numbers_;
 };
 
 }  // namespace trainyard::sweep

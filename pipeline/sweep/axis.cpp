@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "pipeline/config/toml_text.h"
@@ -56,6 +57,41 @@ void Axis::read_range(const Json& written, const AnySetting& matrix) {
 Json Axis::at(double fraction) const {
   if (values_.empty()) return in_range(fraction, 3);
   return values_[static_cast<std::size_t>(fraction * static_cast<double>(values_.size()))];
+}
+
+std::optional<double> Axis::fraction_of(const Json& value) const {
+  if (!values_.empty()) {
+    const auto found = std::ranges::find(values_, value);
+    if (found == values_.end()) return std::nullopt;
+    return (static_cast<double>(found - values_.begin()) + 0.5) /
+           static_cast<double>(values_.size());
+  }
+  if (!value.is_number() || value < std::min(from_, to_) || value > std::max(from_, to_))
+    return std::nullopt;
+  if (from_ == to_) return 0.5;
+  const auto number = value.get<double>();
+  return logarithmic_ ? std::log(number / from_) / std::log(to_ / from_)
+                      : (number - from_) / (to_ - from_);
+}
+
+bool Axis::is_ordered() const {
+  return std::ranges::all_of(values_, &Json::is_number) &&
+         (std::ranges::is_sorted(values_) || std::ranges::is_sorted(values_, std::greater()));
+}
+
+Json Axis::edges(const AnySetting& setting) const {
+  constexpr double kMargin = 0.05;  // a sample rarely falls on the very end
+  Json edges = Json::object();
+  if (!values_.empty() && (values_.size() < 3 || !std::ranges::all_of(values_, &Json::is_number)))
+    return edges;
+  const auto [least, most] =
+      std::ranges::minmax(values_.empty() ? std::vector<Json>{from_, to_} : values_);
+  const auto [low, high] = std::ranges::minmax(
+      values_.empty() ? std::vector{in_range(kMargin, 3), in_range(1 - kMargin, 3)} : values_);
+  const double step = whole_ ? 1 : 1e-12;
+  if (setting.normalized(least.get<double>() - step)) edges["low"] = low;
+  if (setting.normalized(most.get<double>() + step)) edges["high"] = high;
+  return edges;
 }
 
 // Rounded, so that the middle of 1e-5 and 1e-3 is the very 1e-4 that a user would write.

@@ -1,168 +1,23 @@
 #include "pipeline/sweep/matrix.h"
 
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
-#include <set>
 
-#include "data/storage/content_hash.h"
+#include "data/text/log_once.h"
 #include "data/text/plural.h"
-#include "pipeline/sweep/axis.h"
 
 namespace trainyard::sweep {
 namespace {
 
-using Point = Json;                   // values by key
-using Dimension = std::vector<Axis>;  // keys that vary together
-
-// TOML reads optimizer.lr, without quotes, as a table in a table.
-Json by_full_key(const Config& config, const AnySetting& owner, const Json& table,
-                 const std::string& prefix = "") {
-  Json flat = Json::object();
-  for (const auto& [name, value] : table.items()) {
-    const std::string key = prefix + name;
-    const bool is_task_table = (key + ".").starts_with(kTasksPrefix) && task_named_in(key).empty();
-    if (value.is_object() && !value.empty() &&
-        (key.find('.') == std::string::npos || is_task_table)) {
-      flat.update(by_full_key(config, owner, value, key + "."));
-      continue;
-    }
-    const AnySetting& setting = config.require(key, owner.origin + ": " + owner.key);
-    if (!belongs_to_run(setting.effect) || &setting == &config.run.dir ||
-        &setting == &config.run.time_limit || &setting == &config.train.pause_at) {
-      owner.refuse(key + " belongs to the whole sweep, so it cannot vary");
-    }
-    flat[key] = value;
-  }
-  return flat;
+void check_search(const SweepSettings& sweep) {
+  if (!sweep.search.has_value()) return;
+  if (*sweep.search == "grid" && sweep.samples.has_value())
+    sweep.search.refuse(
+        "a grid runs every combination; remove sweep.samples, or choose random or tpe");
+  if (*sweep.search != "grid" && !sweep.samples.has_value())
+    sweep.search.refuse("needs a number of trials; set sweep.samples, such as to 30");
+  if (sweep.is_adaptive() && sweep.matrix.value.empty())
+    sweep.search.refuse("has nothing to search; add a table [sweep.matrix]");
 }
-
-std::vector<Point> points_in(const Config& config, const Setting<Json>& list) {
-  std::vector<Point> points;
-  for (const Json& table : list.value) {
-    Point& point = points.emplace_back(by_full_key(config, list, table));
-    for (const auto& [key, value] : point.items())
-      value = checked_value(*config.find(key), value, list);
-  }
-  return points;
-}
-
-std::vector<Dimension> read_dimensions(const Config& config) {
-  const SweepSettings& sweep = config.sweep;
-  Json written = by_full_key(config, sweep.matrix, sweep.matrix.value);
-  std::vector<Dimension> dimensions;
-  const auto take = [&](const std::string& key) {
-    dimensions.back().emplace_back(*config.find(key), written[key], sweep.matrix);
-    written.erase(key);
-  };
-  for (const Json& keys : sweep.together.value) {
-    if (!keys.empty()) dimensions.emplace_back();
-    for (const Json& key : keys) {
-      if (!key.is_string() || !written.contains(key)) {
-        sweep.together.refuse(key.dump() + " is no key of sweep.matrix, or is named twice");
-      }
-      take(key);
-      const Dimension& axes = dimensions.back();
-      if (axes.back().values().size() != axes.front().values().size()) {
-        sweep.together.refuse(fmt::format("{} and {} need equally many values", axes.front().key(),
-                                          axes.back().key()));
-      }
-    }
-  }
-  while (!written.empty()) {
-    dimensions.emplace_back();
-    take(std::string(written.begin().key()));
-  }
-  return dimensions;
-}
-
-[[noreturn]] void refuse_size(const SweepSettings& sweep, double trials) {
-  sweep.matrix.refuse(
-      fmt::format("gives {:.0f} trials, but a sweep has at most {}; use fewer values, or draw some "
-                  "with sweep.samples",
-                  trials, kMostTrials));
-}
-
-class Space {
- public:
-  explicit Space(const Config& config)
-      : sweep_(config.sweep),
-        dimensions_(read_dimensions(config)),
-        excluded_(points_in(config, sweep_.exclude)) {
-    for (const Point& rule : excluded_) {
-      for (const auto& [key, value] : rule.items()) check_excluded(key, value);
-    }
-  }
-
-  [[nodiscard]] std::vector<Point> all() const {
-    constexpr double kMostToSift = 100'000;
-    double size = dimensions_.empty() ? 0 : 1;
-    for (const Dimension& axes : dimensions_) {
-      if (axes[0].values().empty()) {
-        sweep_.matrix.refuse(axes[0].key() +
-                             ": a range needs a count, unless sweep.samples is set");
-      }
-      size *= static_cast<double>(axes[0].values().size());
-    }
-    if (size > (excluded_.empty() ? kMostTrials : kMostToSift)) refuse_size(sweep_, size);
-    std::vector<Point> points;
-    for (std::size_t number = 0; number < static_cast<std::size_t>(size); ++number) {
-      Point point;
-      std::size_t rest = number;
-      for (auto axes = dimensions_.rbegin(); axes != dimensions_.rend(); ++axes) {
-        const std::size_t count = axes->front().values().size();
-        for (const Axis& axis : *axes) point[axis.key()] = axis.values()[rest % count];
-        rest /= count;
-      }
-      if (!is_excluded(point)) points.push_back(std::move(point));
-    }
-    return points;
-  }
-
-  // Each draw depends on its number alone, so more samples keep the earlier ones.
-  [[nodiscard]] std::vector<Point> sample(std::size_t count) const {
-    std::vector<Point> points;
-    std::set<Point> drawn;
-    for (std::size_t draw = 0; points.size() < count && draw < 1000 + (20 * count); ++draw) {
-      Point point = Json::object();
-      for (const Dimension& axes : dimensions_) {
-        const double fraction =
-            data::hash_to_fraction(fmt::format("{}#{}", axes[0].key(), draw), *sweep_.sample_seed);
-        for (const Axis& axis : axes) point[axis.key()] = axis.at(fraction);
-      }
-      if (!is_excluded(point) && drawn.insert(point).second) points.push_back(point);
-    }
-    if (points.size() < count)
-      spdlog::warn("sweep.samples: found only {}",
-                   data::counted(std::ssize(points), "combination"));
-    return points;
-  }
-
- private:
-  void check_excluded(const std::string& key, const Json& value) const {
-    for (const Dimension& axes : dimensions_) {
-      const auto axis = std::ranges::find(axes, key, &Axis::key);
-      if (axis == axes.end()) continue;
-      if (std::ranges::count(axis->values(), value) == 0) {
-        spdlog::warn("sweep.exclude: {} = {} is not in the matrix", key, value.dump());
-      }
-      return;
-    }
-    sweep_.exclude.refuse(key + " is no key of sweep.matrix");
-  }
-
-  [[nodiscard]] bool is_excluded(const Point& point) const {
-    return std::ranges::any_of(excluded_, [&](const Point& rule) {
-      Point overlaid = point;
-      overlaid.update(rule);
-      return overlaid == point;
-    });
-  }
-
-  const SweepSettings& sweep_;
-  std::vector<Dimension> dimensions_;
-  std::vector<Point> excluded_;
-};
 
 void add_trials(const Config& config, const AnySetting& owner, const std::vector<Point>& points,
                 std::vector<Source>& trials) {
@@ -186,11 +41,26 @@ void add_trials(const Config& config, const AnySetting& owner, const std::vector
 
 }  // namespace
 
+std::vector<Source> expand_point(const Config& config, const Point& point) {
+  std::vector<Source> trials;
+  add_trials(config, config.sweep.matrix, {point}, trials);
+  return trials;
+}
+
+std::vector<Source> expand_included(const Config& config) {
+  std::vector<Source> trials;
+  add_trials(config, config.sweep.include, points_in(config, config.sweep.include), trials);
+  return trials;
+}
+
 std::vector<Source> expand_matrix(const Config& config) {
   const SweepSettings& sweep = config.sweep;
+  check_search(sweep);
   const Space space(config);
   std::vector<Point> points =
       sweep.samples.has_value() ? space.sample(*sweep.samples) : space.all();
+  if (std::ssize(points) < sweep.samples.value_or(0))
+    warn_once("sweep.samples: found only " + data::counted(std::ssize(points), "combination"));
   const bool only_seeds =
       sweep.matrix.value.empty() && sweep.include.value.empty() && !sweep.seeds.value.empty();
   if (only_seeds) points.assign(1, Json::object());

@@ -20,10 +20,12 @@ constexpr int kBadInput = 2;
 
 }  // namespace
 
-Pool::Pool(const Trials& trials, Agenda& agenda, std::vector<Slot> slots)
+Pool::Pool(const Trials& trials, Agenda& agenda, std::vector<Slot> slots,
+           std::function<bool()> extend)
     : trials_(trials),
       config_(trials.base()),
       agenda_(agenda),
+      extend_(std::move(extend)),
       folder_(config_.sweep_dir()),
       free_slots_(slots.rbegin(), slots.rend()) {}
 
@@ -39,7 +41,8 @@ bool Pool::run() {
     if (collect()) fill_slots();
   }
   show_live("");
-  if (!agenda_.in_state(State::kSetAside).empty() || agenda_.take()) return false;
+  if (!agenda_.in_state(State::kSetAside).empty() || agenda_.take() || (stopping_ && extend_()))
+    return false;
   agenda_.mark_pruned();
   return true;
 }
@@ -47,6 +50,7 @@ bool Pool::run() {
 void Pool::fill_slots() {
   while (!stopping_ && !free_slots_.empty()) {
     const std::optional<Task> task = agenda_.take();
+    if (!task && extend_()) continue;
     if (!task) return;
     data::FileLock lock(folder_.lock_file(task->trial->id));
     if (!lock.try_lock()) {

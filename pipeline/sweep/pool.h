@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <list>
 
 #include "data/storage/file_lock.h"
@@ -12,7 +13,8 @@ namespace trainyard::sweep {
 // Runs an agenda's trials as child processes, each in a slot.
 class Pool {
  public:
-  Pool(const Trials& trials, Agenda& agenda, std::vector<Slot> slots);
+  // `extend` is called when a slot would stand idle, and says whether it has added to the agenda.
+  Pool(const Trials& trials, Agenda& agenda, std::vector<Slot> slots, std::function<bool()> extend);
 
   // Until nothing is left, a stop is asked for, or a trial fails under sweep.fail_fast. True if
   // every trial has come to its end, or has been pruned.
@@ -41,6 +43,7 @@ class Pool {
   const Trials& trials_;
   const Config& config_;
   Agenda& agenda_;
+  std::function<bool()> extend_;
   SweepFolder folder_;
   std::vector<Slot> free_slots_;
   std::list<Launch> running_;

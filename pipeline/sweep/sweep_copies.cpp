@@ -11,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array kIndexFiles{"sweep.json", "trials.json"};
+constexpr std::array kIndexFiles{"sweep.json", "trials.json", kProposalsFile};
 constexpr std::array kLaunchFiles{".json", ".toml", ".log"};
 
 std::string summary_of(const std::string& id) { return "trials/" + id + "/summary.json"; }
@@ -22,11 +22,18 @@ std::string mirror_of_trial(const Config& config, const std::string& id) {
   return config.sweep_mirror().empty() ? "" : config.sweep_mirror() + "/trials/" + id;
 }
 
-SweepCopies::SweepCopies(const Config& config, Ids own)
-    : config_(config),
-      folder_(config.sweep_dir()),
-      own_(std::move(own)),
-      copies_(config, config.sweep_mirror()) {}
+SweepCopies::SweepCopies(const Config& config)
+    : config_(config), folder_(config.sweep_dir()), copies_(config, config.sweep_mirror()) {}
+
+void SweepCopies::adopt(const std::string& id) {
+  const std::scoped_lock lock(guard_);
+  own_.insert(id);
+}
+
+SweepCopies::Ids SweepCopies::own() const {
+  const std::scoped_lock lock(guard_);
+  return own_;
+}
 
 // A trial with weights on this machine compares them with the mirror's when it is launched.
 void SweepCopies::pull_results(const Ids& but) const {
@@ -36,6 +43,10 @@ void SweepCopies::pull_results(const Ids& but) const {
   for (const char* name : kIndexFiles) {
     if (!fs::exists(folder_.path() / name)) mirror.pull_file(name);
   }
+  // The list only grows, so the longer one is the newer.
+  if (mirror.has(kProposalsFile) &&
+      mirror.read(kProposalsFile).size() > fs::file_size(folder_.path() / kProposalsFile))
+    mirror.pull_file(kProposalsFile);
   fs::create_directory(folder_.path() / "launches");
   for (const fs::path name : mirror.folders_in("trials")) {
     const std::string id = name.filename();
@@ -70,14 +81,14 @@ void SweepCopies::restore() const {
 
 void SweepCopies::gather() const {
   copies_.pull_first(/*can_go_on=*/true, [&] {
-    pull_results(own_);
+    pull_results(own());
     pull_best_model();
   });
 }
 
 void SweepCopies::push(bool is_last) {
   std::string stamp = "notes:";
-  for (const std::string& id : own_) {
+  for (const std::string& id : own()) {
     std::error_code missing;
     stamp +=
         std::to_string(fs::last_write_time(folder_.path() / "launches" / (id + ".json"), missing)
@@ -88,7 +99,7 @@ void SweepCopies::push(bool is_last) {
   Mirror& mirror = mirror_.value();
   mirror.look();
   for (const char* name : kIndexFiles) mirror.push_file(name);
-  for (const std::string& id : own_) {
+  for (const std::string& id : own()) {
     for (const char* ending : kLaunchFiles) mirror.push_file("launches/" + id + ending);
     // One that was pruned, or that ended during an outage.
     const RunFolder run(folder_.run_dir(id));
@@ -101,7 +112,7 @@ void SweepCopies::push(bool is_last) {
 }
 
 void SweepCopies::send_to_mlflow() {
-  for (const std::string& id : own_) {
+  for (const std::string& id : own()) {
     const RunFolder run(folder_.run_dir(id));
     if (run.holds_run() && !run.is_in_use()) MlflowRun(*copies_.mlflow(), run.path()).send_all();
   }

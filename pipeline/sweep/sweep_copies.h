@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <set>
 
 #include "pipeline/run/summary.h"
@@ -15,8 +16,10 @@ class SweepCopies {
  public:
   using Ids = std::set<std::string>;
 
-  // `own` are the trials that this command may run.
-  SweepCopies(const Config& config, Ids own);
+  explicit SweepCopies(const Config& config);
+
+  // Adds a trial that this command may run.
+  void adopt(const std::string& id);
 
   // The results of all trials. One that goes on fetches its checkpoint itself.
   void restore() const;
@@ -27,6 +30,7 @@ class SweepCopies {
   std::optional<std::string> finish(Status status);
 
  private:
+  [[nodiscard]] Ids own() const;
   void pull_results(const Ids& but) const;
   void pull_best_model() const;
   void push(bool is_last);
@@ -34,6 +38,7 @@ class SweepCopies {
 
   const Config& config_;
   SweepFolder folder_;
+  mutable std::mutex guard_;
   Ids own_;
   std::optional<Mirror> mirror_;
   std::string pushed_;  // a stamp of the trials' notes

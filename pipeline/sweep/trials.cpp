@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <regex>
-#include <set>
 #include <sstream>
 
 #include "data/storage/content_hash.h"
@@ -68,25 +67,34 @@ Trials::Trials(std::vector<Source> sources) : sources_(std::move(sources)), base
                   [](const Assignment& one) { return one.key.starts_with("sweep."); });
   }
   evaluation_identity(base_);  // a bad task is refused now, not by each trial
-  std::set<std::string> ids;
-  std::set<Json> tokenizers;
-  for (Source& source : expand_matrix(base_)) {
-    Trial trial{.swept = Json::object(), .source = std::move(source)};
-    for (Assignment& assignment : trial.source.assignments) {
-      trial.swept[assignment.key] = assignment.value;
-      assignment.origin += " (sweep)";
-    }
-    try {
-      const Json settings = identify(trial);
-      tokenizers.insert(tokenizer_of(trial, settings));
-    } catch (const std::invalid_argument& error) {
-      trial.refuse(error);
-    }
-    if (ids.insert(trial.id).second) trials_.push_back(std::move(trial));
-  }
-  if (tokenizers.size() > 1 && report::depends_on_tokenizer(*sweep.metric)) {
+  for (Source& source : expand_matrix(base_)) add(make(std::move(source)));
+  if (tokenizers_.size() > 1 && report::depends_on_tokenizer(*sweep.metric)) {
     sweep.metric.refuse(report::kUseBitsPerByte);
   }
+}
+
+Trial Trials::make(Source source) {
+  Trial trial{.swept = Json::object(), .source = std::move(source)};
+  for (Assignment& assignment : trial.source.assignments) {
+    trial.swept[assignment.key] = assignment.value;
+    assignment.origin += " (sweep)";
+  }
+  try {
+    const Json settings = identify(trial);
+    tokenizers_.insert(tokenizer_of(trial, settings));
+  } catch (const std::invalid_argument& error) {
+    trial.refuse(error);
+  }
+  return trial;
+}
+
+const Trial* Trials::add(Trial trial) {
+  return ids_.insert(trial.id).second ? &trials_.emplace_back(std::move(trial)) : nullptr;
+}
+
+void Trials::clear() {
+  trials_.clear();
+  ids_.clear();
 }
 
 // Returns what the id is made from. Defaults are left out, so that a release with more settings
@@ -155,6 +163,19 @@ void Trials::write_config(const Trial& trial) const {
       fmt::format("# Trial {} of a sweep.\n{}", trial.id, toml_document(config.all(), values)));
 }
 
+std::size_t Trials::count_with(std::size_t points) const {
+  return trials_.size() + (points * std::max<std::size_t>(1, base_.sweep.seeds.value.size()));
+}
+
+void Trials::write_index(std::size_t points_to_come) const {
+  std::vector<ListedTrial> listed;
+  listed.reserve(trials_.size());
+  for (const Trial& trial : trials_) listed.push_back({trial.id, trial.group, trial.swept});
+  const auto planned = static_cast<std::int64_t>(count_with(points_to_come));
+  SweepFolder(base_.sweep_dir())
+      .write_index({*base_.sweep.metric, Space(base_).edges(), planned}, listed);
+}
+
 Trials::Inputs::Inputs(const Trials& trials, const Trial& trial)
     : config(trials.config_of(trial)), preparation(config) {
   if (config.train.from.has_value()) source = find_checkpoint(*config.train.from);
@@ -196,6 +217,11 @@ std::vector<const Trial*> Trials::part(const std::string& which) const {
   if (!std::regex_match(which, numbers, std::regex(R"(([1-9]\d{0,5})/([1-9]\d{0,5}))")) ||
       std::stoi(numbers[1]) > std::stoi(numbers[2])) {
     throw std::invalid_argument("--part " + which + ": must be I/N with I from 1 to N, as in 2/4");
+  }
+  if (base_.sweep.is_adaptive() && numbers[2] != "1") {
+    base_.sweep.search.refuse(
+        "tpe proposes each trial from the results of all earlier ones, so --part cannot divide the "
+        "trials in advance; run it as one job with sweep.parallel slots, or choose random");
   }
   // Early stopping compares the means of seeds, so those stay together.
   std::map<std::string, std::size_t> places;

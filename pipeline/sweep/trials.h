@@ -1,7 +1,9 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "pipeline/checkpoint/held_folder.h"
 #include "pipeline/stages/prepare.h"
@@ -26,10 +28,19 @@ class Trials {
   explicit Trials(std::vector<Source> sources);
 
   [[nodiscard]] const Config& base() const { return base_; }
-  [[nodiscard]] const std::vector<Trial>& all() const { return trials_; }
+  [[nodiscard]] const std::deque<Trial>& all() const { return trials_; }
+  // With so many further combinations, each with all seeds.
+  [[nodiscard]] std::size_t count_with(std::size_t points) const;
   [[nodiscard]] Config config_of(const Trial& trial) const;
-  // Into the sweep's folder.
+  // Both into the sweep's folder.
   void write_config(const Trial& trial) const;
+  void write_index(std::size_t points_to_come = 0) const;
+
+  // Checks it, and gives it its id.
+  Trial make(Source source);
+  // Null if it is there already.
+  const Trial* add(Trial trial);
+  void clear();
 
   // Ids or their beginnings, with commas between.
   [[nodiscard]] std::vector<const Trial*> named(const std::string& ids) const;
@@ -54,9 +65,11 @@ class Trials {
   // Equal for trials that share one. `settings` is what identify() has returned.
   Json tokenizer_of(const Trial& trial, const Json& settings);
 
+  std::set<Json> tokenizers_;
   std::vector<Source> sources_;
   Config base_;
-  std::vector<Trial> trials_;
+  std::deque<Trial> trials_;  // which stay in place as more are added
+  std::set<std::string> ids_;
   std::map<std::string, std::unique_ptr<Inputs>> inputs_;
 };
 

@@ -11,8 +11,8 @@
 #include "data/storage/content_hash.h"
 #include "data/storage/stored_json.h"
 #include "data/text/regex.h"
-#include "pipeline/distributed/network.h"
 #include "pipeline/run/console.h"
+#include "pipeline/run/provenance.h"
 #include "pipeline/sync/background_sync.h"
 
 namespace trainyard {
@@ -135,8 +135,8 @@ void Mirror::before_change() {
                     url_, without_controls(found.substr(0, found.find('\n')))));
   }
   if (found.empty()) {
-    const std::string claim = fmt::format("process {} on {}\n{:08x}\n", getpid(),
-                                          distributed::host_name(), std::random_device()());
+    const std::string claim =
+        fmt::format("process {} on {}\n{:08x}\n", getpid(), host_name(), std::random_device()());
     bucket_.write(prefix_ + kWriter, claim);
     claim_ = claim;
     try {

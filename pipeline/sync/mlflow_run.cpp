@@ -56,6 +56,9 @@ void MlflowRun::connect() {
               {"tags",
                {mlflow_pair("mlflow.source.name", fmt::format("trainyard {}", kVersion)),
                 mlflow_pair("trainyard.dir", folder_)}}};
+  if (manifest.first_start.contains("commit"))
+    fields["tags"].push_back(
+        mlflow_pair("mlflow.source.git.commit", manifest.first_start["commit"]));
   if (const fs::path sweep = folder_.parent_path().parent_path(); SweepFolder(sweep).holds_sweep())
     fields["tags"].push_back(
         mlflow_pair("mlflow.parentRunId", run_of_sweep(client_, sweep)["info"]["run_id"]));

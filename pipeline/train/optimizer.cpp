@@ -29,6 +29,8 @@ Optimizer::Optimizer(distributed::DistributedDataParallel& parallel, const StepS
       .working = store.owned().of(store.working()),
       .tile_rules =
           models::tile_rules(store.layout(), store.owned(), muon).to(store.placement().device),
+      .tile_lr_scales =
+          models::tile_lr_scales(store.layout(), store.owned()).to(store.placement().device),
       .inputs = scalars.inputs(),
       .state = scalars.state()};
 }

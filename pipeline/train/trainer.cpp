@@ -63,9 +63,11 @@ Summary execute(const TrainingRequest& request, const Config& config,
     const Progress progress = restore(request, config, *learner);
     group.barrier();
     const EnergyMeter energy(machine);
-    const TrainingJob job{config,     train,
-                          validation, stop,
-                          energy,     begin_record ? &begin_record(*learner, progress) : nullptr};
+    const std::int64_t steps =
+        Schedule(config, {train.count(), train.length()}, progress.position()).total_steps();
+    const TrainingJob job{
+        config, train,  validation,
+        stop,   energy, begin_record ? &begin_record(*learner, progress, steps) : nullptr};
     Summary summary = TrainingLoop(job, *learner, progress).run();
     if (summary.status == Status::kFinished) {
       summary.metrics.update(

@@ -23,7 +23,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainingRequest, precision, vocabulary, train
                                    resumes)
 
 // Rank 0's part, called once all ranks have their weights.
-using BeginRecord = std::function<Recorder&(const Learner&, const Progress&)>;
+using BeginRecord =
+    std::function<Recorder&(const Learner&, const Progress&, std::int64_t total_steps)>;
 
 // Trains, and at the end saves and scores the model. An error ends the job.
 Summary execute(const TrainingRequest& request, const Config& config,

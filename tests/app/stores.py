@@ -114,7 +114,7 @@ class Bucket:
     def delete(self, key):
         self.client.delete_object(Bucket=self.name, Key=key)
 
-    def keys(self, prefix=""):
+    def names(self, prefix=""):
         pages = self.client.get_paginator("list_objects_v2").paginate(
             Bucket=self.name, Prefix=prefix
         )
@@ -123,7 +123,7 @@ class Bucket:
         ]
 
     def whole_steps(self, prefix):
-        names = self.keys(prefix + "/")
+        names = self.names(prefix + "/")
         return sorted(int(name[5:11]) for name in names if name.endswith("/.complete"))
 
 

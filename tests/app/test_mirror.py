@@ -53,7 +53,7 @@ def test_an_empty_machine_resumes_and_then_finds_the_run_finished(
     log = project.run(*command).stderr
     assert "resuming from runs/a/checkpoints/step-000030" in log
     assert_same_run(project.run_dir, finished.run_dir)
-    assert {key[:11] for key in bucket.keys("runs/a/checkpoints/")} == {
+    assert {key[:11] for key in bucket.names("runs/a/checkpoints/")} == {
         "step-000050",
         "step-000060",
     }
@@ -151,7 +151,7 @@ def test_the_older_of_two_writers_stops_writing_and_fails(
     command = ["train", "a.toml", *ENDLESS, mirrored]
     other = Project(tmp_path_factory.mktemp("other"))
     with training(project, *command) as first:
-        eventually(lambda: "summary.json" in bucket.keys("runs/a/"))
+        eventually(lambda: "summary.json" in bucket.names("runs/a/"))
         with training(other, *command) as second:
             eventually(lambda: b"process %d " % second.pid in bucket.get("runs/a/.writer"))
             second.send_signal(signal.SIGTERM)
@@ -171,7 +171,7 @@ def test_a_machine_that_has_fallen_behind_catches_up(project, mirrored, finished
 def test_nothing_of_another_run_is_overwritten(project, bucket, mirrored):
     command = ["train", "a.toml", "--steps=2"]
     project.run(*command, mirrored)
-    before = {key: bucket.get(key) for key in bucket.keys()}
+    before = {key: bucket.get(key) for key in bucket.names()}
     assert "--restart would overwrite" in project.refused(*command, mirrored, "--restart")
     lose_the_machine(project)
     assert "optimizer.lr was" in project.refused(*command, mirrored, "--lr=1e-4")
@@ -182,7 +182,7 @@ def test_nothing_of_another_run_is_overwritten(project, bucket, mirrored):
     project.write("m.toml", f'extends = "a.toml"\nrun.mirror = "{bucket.url}/runs/a/"')
     project.run("train", "m.toml", "--steps=3", "--name=b")
     assert bucket.whole_steps("runs/b/checkpoints") == [3]
-    assert before == {key: bucket.get(key) for key in bucket.keys() if key.startswith("runs/a/")}
+    assert before == {key: bucket.get(key) for key in bucket.names() if key.startswith("runs/a/")}
 
 
 def test_a_damaged_checkpoint_is_skipped_and_the_one_before_decay_stays(project, bucket, mirrored):
@@ -234,7 +234,7 @@ def test_a_sweep_is_stopped_and_goes_on_elsewhere(project, bucket, mirrored, ear
         log = project.run(*command, mirrored).stderr
         assert scores() == expected
     assert " starts" not in log
-    assert "report.html" in bucket.keys("runs/a-sweep/")
+    assert "report.html" in bucket.names("runs/a-sweep/")
     assert "mirror" not in (project.path / "runs/s-sweep/best.toml").read_text()
     project.run("generate", "runs/s-sweep", "--max-tokens=2")
 
@@ -264,8 +264,8 @@ def test_a_nightly_keeps_its_history_and_baseline(project, bucket, mirrored):
     project.write("t.toml", 'extends = "a.toml"\ntrain.steps = 2')
     project.run(*command, "--night=2", code=3)
     assert nights_in(bucket.get("runs/a-nightly/history.jsonl")) == ["1", "2"]
-    assert {key[0] for key in bucket.keys("runs/a-nightly/runs/")} == {"2"}
-    assert not bucket.keys("own")
+    assert {key[0] for key in bucket.names("runs/a-nightly/runs/")} == {"2"}
+    assert not bucket.names("own")
 
     behind = shutil.copytree(project.path / "runs", project.path / "behind")
     project.run(*command, "--night=3", code=3)
@@ -295,7 +295,7 @@ def test_gitlab_needs_no_cache(bucket, tmp_path):
         "samples"
     ]
     assert len(nights_in(bucket.get("d-nightly-main/history.jsonl"))) == 1
-    assert "model/model.safetensors" in bucket.keys("d-c1/")
+    assert "model/model.safetensors" in bucket.names("d-c1/")
     assert_holds_no_secret(repository.path)
 
 

@@ -251,3 +251,58 @@ def test_the_run_of_another_config_with_the_same_name_gets_a_warning(finished, t
     shutil.copytree(project.path / "corpus", project.path / "other/corpus")
     assert "another project" in project.run("nightly", "other/a.toml", "--dry-run").stderr
     assert "another project" not in finished.run("nightly", "a.toml", "--dry-run").stderr
+
+
+def test_without_the_ratchet_a_rollback_passes(project, finished):
+    write_nightly(project, gate(BITS, max_regression=0))
+    accepted = checkpoint(finished.run_dir, 30)
+    night(project, 1, accepted, "--accept")
+    night(project, 2, finished.run_dir)
+    night(project, 3, accepted, code=3)
+    record = night(project, 4, accepted, "--set=nightly.ratchet=false")
+    assert record["baseline"][BITS] == record["metrics"][BITS]
+
+
+def test_a_regression_that_may_be_noise_is_a_warning(project, finished, browser):
+    folder = write_nightly(project, gate("order.accuracy", max_regression=0))
+    night(project, 1, finished.run_dir, "--accept")
+    worse = with_weights(finished.run_dir / "model", project.path / "worse", lambda w: -w)
+    assert night(project, 2, worse, "--set=nightly.significance=0")["checks"][1]["p"] > 0
+    text = (folder / "summary.md").read_text()
+    assert "passed, with 1 warning" in text
+    assert "| WARNING |" in text
+    (warned,) = (case for case in junit_cases(folder) if case.result)
+    assert warned.is_skipped
+    assert warned.result[0].text.startswith("warning: ")
+    with opened(browser, folder) as page:
+        assert (
+            page.locator("#headline.warning, #checks td.warning, #nights td.warning").count() == 3
+        )
+
+
+def test_a_dry_run_refuses_only_gates_that_can_never_pass(project, finished):
+    write_nightly(
+        project,
+        '[evaluate.tasks.word]\nkind = "last_word"\npath = "order.jsonl"\ntext_field = "start"\n',
+    )
+    config = (project.path / "n.toml").read_text()
+    metrics = night(project, 1, finished.run_dir)["metrics"]
+    project.write("n.toml", config + "".join(gate(name, min=0) for name in metrics))
+    project.run("nightly", "n.toml", "--dry-run")
+    for name in ("order.perplexity", "ordre.accuracy", "train.lr", "validation.bpb"):
+        project.write("n.toml", config + gate(name, min=0, max=1))
+        assert f"gives no metric {name}" in project.refused("nightly", "n.toml", "--dry-run")
+
+
+def test_a_night_with_an_older_date_is_not_the_latest(project, finished, browser):
+    folder = write_nightly(project, gate(BITS, max_regression=0))
+    night(project, "2020-01-05", finished.run_dir, "--accept")
+    night(project, "2020-01-04", checkpoint(finished.run_dir, 10), code=3)
+    assert "2020-01-05 passed" in (folder / "summary.md").read_text()
+    assert project.json("report", folder)["night"] == "2020-01-05"
+    with opened(browser, folder) as page:
+        names = page.locator("#nights tbody td:first-child").all_inner_texts()
+        assert names == ["2020-01-05", "2020-01-04"]
+    night(project, "2999-01-01", finished.run_dir)
+    today = project.json("nightly", "n.toml", *models(main=finished.run_dir), env={"TZ": "UTC"})
+    assert project.json("report", folder)["night"] == today["night"]

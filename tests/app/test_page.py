@@ -77,3 +77,31 @@ def test_dark_and_light_on_a_narrow_screen(browser, swept):
         assert brightness() < 50
         page.click("#theme")
         assert brightness() > 200
+
+
+def test_the_legend_and_the_units(browser, swept):
+    with opened(browser, swept.sweep_dir) as page:
+        legend = [
+            " ".join(text.split()) for text in page.locator("#legend > span").all_inner_texts()
+        ]
+        assert legend == [
+            f"optimizer.lr={row['optimizer.lr']} train.batch_size={row['train.batch_size']}"
+            for row in results(swept.sweep_dir)
+        ]
+        assert page.locator("#figures .note").all_inner_texts()[-2:] == [
+            "tokens/s",
+            "peak memory, GiB",
+        ]
+
+
+def test_the_best_score_so_far_and_what_mattered(browser, swept):
+    rows = results(swept.sweep_dir)
+    rows.sort(key=lambda row: (-float(row["optimizer.lr"]), int(row["train.batch_size"])))
+    scores = [float(row["validation.bits_per_byte"]) for row in rows]
+    with opened(browser, swept.sweep_dir) as page:
+        best, importance = page.eval_on_selector_all(
+            "#search canvas", "all => all.map((one) => Chart.getChart(one).data.datasets[0].data)"
+        )
+    assert best == [{"x": count, "y": min(scores[:count])} for count in range(1, 7)]
+    assert [bar["y"] for bar in importance] == ["optimizer.lr", "train.batch_size"]
+    assert importance[0]["x"] > 0.5 > importance[1]["x"]

@@ -5,7 +5,7 @@ import statistics
 
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
-from sweeps import HOSTILE, results
+from sweeps import HOSTILE, results, write_sweep
 
 
 def test_text_stays_text_in_csv(hostile):
@@ -75,7 +75,7 @@ def test_any_runs_compare_with_warnings_where_they_should_not(copy):
         "report", "runs/a", "runs/b", "--metric=validation.loss"
     )
     assert "no run has it" in copy.refused("report", "runs/a", "--metric=loss")
-    assert "is no run or sweep" in copy.refused("report", "corpus")
+    assert "is no run, sweep or evaluation" in copy.refused("report", "corpus")
 
 
 @pytest.mark.parametrize("file", ["manifest.json", "summary.json", "metrics.jsonl", "config.toml"])
@@ -85,3 +85,49 @@ def test_one_damaged_trial_does_not_spoil_the_report(swept, tmp_path, file):
     statuses = [trial["status"] for trial in project.json("report", "runs/s-sweep")["trials"]]
     assert len(statuses) == 6
     assert statuses[:5] == ["finished"] * 5
+
+
+def test_a_base_shares_a_table_with_its_fine_tune(copy):
+    tuning = ["run", "a.toml", "--name=tuned", "--steps=30", "--set=model.pretrained=runs/a"]
+    copy.run(*tuning, "--lr=0.5")
+    base = copy.json("evaluate", "a.toml", "--model=runs/a")
+    ranking = copy.json("report", "runs/tuned", "runs/a-eval")
+    assert [trial["trial"] for trial in ranking["trials"]] == ["a", "tuned"]
+    assert ranking["trials"][0]["metrics"] == base["metrics"]
+    assert ranking["warnings"] == []
+    assert "pretrained" in (copy.path / "report/best.toml").read_text()
+    copy.run("evaluate", "a.toml", "--model=runs/a", "--set=data.validation_fraction=0.2")
+    assert "scored on different tokens" in copy.run("report", "runs/tuned", "runs/a-eval").stdout
+
+
+def test_a_repeated_seed_counts_once(copy):
+    copy.run("run", "a.toml", "--name=again")
+    assert "Over the seeds" not in copy.run("report", "runs").stdout
+    copy.run("run", "a.toml", "--name=other", "--set=run.seed=2")
+    ranking = copy.json("report", "runs")
+    scores = {trial["metrics"][ranking["metric"]] for trial in ranking["trials"]}
+    (group,) = ranking["groups"]
+    assert group["seeds"] == len(scores) == 2
+    assert group["mean"] == pytest.approx(sum(scores) / 2)
+
+
+@pytest.mark.parametrize("columns", [40, 80])
+def test_the_text_keeps_to_the_terminal_and_loses_nothing(copy, columns):
+    prompt = "Ångström" * 20
+    other = ["--set=model.size=tiny", "--steps=1", f"--set=evaluate.sample_prompt={prompt}"]
+    copy.run("run", "a.toml", "--name=b", *other)
+    command = ["report", "runs", "--format=text"]
+    whole = copy.run(*command, env={"COLUMNS": ""}).stdout
+    text = copy.run(*command, env={"COLUMNS": str(columns)}).stdout
+    assert max(map(len, text.splitlines())) <= columns < len(whole.splitlines()[0])
+    assert set(whole.split()) - set(text.split()) == {prompt}
+    assert prompt in "".join(text.split())
+
+
+def test_a_best_value_at_the_edge_is_pointed_out(swept, project):
+    (warning,) = swept.json("report", swept.sweep_dir, "--dry-run")["warnings"]
+    assert "optimizer.lr, 0.01, lies at the upper edge" in warning
+    # The best rate is inside, and no weight decay is less than 0.
+    matrix = "optimizer.lr = [1e-5, 1e-2, 3.0]\noptimizer.weight_decay = [0, 20, 40]"
+    write_sweep(project, "[sweep.matrix]\n" + matrix)
+    assert project.json("sweep", "s.toml", "--steps=30")["warnings"] == []

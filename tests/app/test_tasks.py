@@ -2,8 +2,8 @@
 
 import json
 import math
-import zipfile
 import random
+import zipfile
 
 import pytest
 import torch

@@ -28,7 +28,8 @@ function(trainyard_make_page variable body)
   set(${variable} "${page}" PARENT_SCOPE)
 endfunction()
 
-trainyard_make_page(RUNS_PAGE runs.html trials.js ranking.js curves.js effects.js details.js main.js)
+trainyard_make_page(RUNS_PAGE runs.html trials.js ranking.js curves.js effects.js search.js
+  details.js main.js)
 trainyard_make_page(NIGHTLY_PAGE nightly.html nightly.js)
 configure_file(${CMAKE_CURRENT_LIST_DIR}/page_template.h.in
   ${PROJECT_BINARY_DIR}/generated/pipeline/report/page_template.h @ONLY)

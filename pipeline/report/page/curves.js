@@ -33,6 +33,21 @@ function tellHovered(items) {
   return `${dataset.trial.trial}, ${find("#x").value} ${textOf(parsed.x)}`;
 }
 
+// A trial's id says nothing, so its swept values stand for it. A run has a name of its own.
+function showLegend(trials) {
+  const MOST_KEYS = 4;
+  function nameOf(trial) {
+    if (trial.number > 0) return describe(trial) || trial.trial;
+    return report.keys.length > MOST_KEYS ? trial.trial : `${trial.trial}: ${describe(trial)}`;
+  }
+  const coloured = trials.filter((trial) => PALETTE.includes(trial.colour));
+  find("#legend").replaceChildren(
+    ...(report.trials.length > 1 ? coloured : []).map((trial) =>
+      element("span", { title: trial.trial }, swatchOf(trial), nameOf(trial)),
+    ),
+  );
+}
+
 function showCurves() {
   const metrics = [
     ...new Set(report.trials.flatMap((trial) => Object.keys(trial.curves ?? {}))),
@@ -59,9 +74,10 @@ function showCurves() {
     chart.data.datasets = shown.map(curveOf).filter((curve) => curve.data.length > 0);
     chart.options.scales = {
       x: curveAxis(find("#x").value, find("#log-x").checked),
-      y: curveAxis(find("#y").value, find("#log-y").checked),
+      y: curveAxis(labelOf(find("#y").value), find("#log-y").checked),
     };
     chart.update();
+    showLegend(chart.data.datasets.map((curve) => curve.trial));
   }
   find("#curves .controls").onchange = draw;
   draw();

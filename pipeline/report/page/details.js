@@ -26,7 +26,7 @@ function showHeader() {
         "div",
         { className: "figure" },
         element("strong", {}, value),
-        element("span", { className: "note" }, name.replace(/[._]/g, " ")),
+        element("span", { className: "note" }, labelOf(name)),
       ),
     );
   }
@@ -40,7 +40,7 @@ function showResources() {
   find("#resources").hidden = measured.length < 2;
   if (measured.length < 2) return;
   for (const [metric, title] of [
-    ["train.tokens_per_s", "Tokens a second"],
+    ["train.tokens_per_s", "Throughput in tokens/s"],
     ["train.peak_gib", "Peak memory in GiB"],
   ]) {
     addChart(find("#resources .grid"), `${title}, from the best run on`, {

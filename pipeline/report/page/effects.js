@@ -12,10 +12,9 @@ function runsByValue(key, trials = ranked) {
 const varyingKeys = report.keys.filter((key) => runsByValue(key).size > 1);
 
 // A key with many values, as in a random sample, is cut into ranges of equally many runs.
-function bandsOf(key) {
-  const MOST_BANDS = 10;
-  const values = [...runsByValue(key)];
-  const size = Math.ceil(values.length / MOST_BANDS);
+function bandsOf(key, runs = ranked, most = 10) {
+  const values = [...runsByValue(key, runs)];
+  const size = Math.ceil(values.length / most);
   return Array.from({ length: Math.ceil(values.length / size) }, (_, index) => {
     const part = values.slice(index * size, (index + 1) * size);
     const label = part.length === 1 ? part[0][0] : `${part[0][0]} to ${part.at(-1)[0]}`;
@@ -108,7 +107,10 @@ function showEffects() {
         ],
       },
       options: {
-        scales: { x: { offset: true }, y: { title: { display: true, text: report.metric } } },
+        scales: {
+          x: { offset: true },
+          y: { title: { display: true, text: labelOf(report.metric) } },
+        },
         plugins: {
           tooltip: { callbacks: { label: ({ raw }) => `${raw.name}: ${textOf(raw.y)}` } },
         },

@@ -2,6 +2,7 @@ showHeader();
 showRanking(showCurves());
 find("#ranking").hidden = report.trials.length === 1;
 showSeeds();
+showSearch();
 showHeatMap();
 showEffects();
 showResources();

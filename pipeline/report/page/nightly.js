@@ -1,4 +1,5 @@
-const [BLUE, RED, GREY] = ["#2f7ed8", "#d6456b", "#88929f"];
+const [BLUE, RED, ORANGE, GREY] = ["#2f7ed8", "#d6456b", "#e8830c", "#88929f"];
+const WORST_FIRST = ["failed", "warning", "passed"];
 
 const isGated = (model, metric) => model.checks.some((check) => check.metric === metric);
 const scoresOf = (model) => Object.keys(model.higherIsBetter);
@@ -15,13 +16,13 @@ function styledTable(header, rows, classOf) {
 function showChecks() {
   const rows = report.models.flatMap((model) =>
     model.checks.map((check) => [
-      check.passed ? "passed" : "failed",
+      check.warning ? "warning" : check.passed ? "passed" : "failed",
       model.model,
       `${check.metric} ${check.rule}`.trim(),
       check.message,
     ]),
   );
-  rows.sort((a, b) => a[0].localeCompare(b[0]));
+  rows.sort((a, b) => WORST_FIRST.indexOf(a[0]) - WORST_FIRST.indexOf(b[0]));
   const classOf = (text, column) => ({ result: text, why: "prose" })[column] ?? "";
   find("#checks .scroll").append(styledTable(["result", "model", "check", "why"], rows, classOf));
 }
@@ -41,10 +42,13 @@ function limitLine({ rule, limit }, baselines, higherIsBetter) {
 
 function trendOf(model, metric) {
   const { nights } = model;
-  const fails = nights.map((night) => night.failed.some((check) => check.metric === metric));
-  const shapeOf = (night, at) => (fails[at] ? "crossRot" : night.accepted ? "rectRot" : "circle");
-  const shapes = nights.map(shapeOf);
-  const colours = fails.map((failed) => (failed ? RED : BLUE));
+  function markOf(night) {
+    if (night.failed.some((check) => check.metric === metric)) return ["crossRot", RED];
+    if (night.warned.includes(metric)) return ["triangle", ORANGE];
+    return [night.accepted ? "rectRot" : "circle", BLUE];
+  }
+  const shapes = nights.map((night) => markOf(night)[0]);
+  const colours = nights.map((night) => markOf(night)[1]);
   const values = {
     label: metric,
     data: nights.map((night) => night.metrics[metric] ?? null),
@@ -127,11 +131,14 @@ function showFlips() {
 }
 
 function showNights() {
-  const verdictOf = (night) =>
-    night.failed.length > 0 ? "failed" : night.accepted ? "accepted" : "passed";
+  function verdictOf(night) {
+    if (night.failed.length > 0) return "failed";
+    if (night.warned.length > 0) return "warning";
+    return night.accepted ? "accepted" : "passed";
+  }
   const rows = report.models
     .flatMap((model) => model.nights.map((night) => ({ ...night, model: model.model })))
-    .sort((a, b) => b.time.localeCompare(a.time))
+    .sort((a, b) => b.order - a.order)
     .map((night) => [
       night.night,
       night.model,
@@ -147,9 +154,9 @@ function showNights() {
 document.title = `${report.title} - Trainyard`;
 find("h1").textContent = report.title;
 find("#headline").textContent = report.headline;
-find("#headline").className = report.models.some((model) => model.status === "failed")
-  ? "failed"
-  : "";
+const checks = report.models.flatMap((model) => model.checks);
+if (checks.some((check) => check.warning)) find("#headline").className = "warning";
+if (checks.some((check) => !check.passed)) find("#headline").className = "failed";
 find("#all-scores").onchange = showTrends;
 showChecks();
 showTrends();

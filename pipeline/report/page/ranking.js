@@ -3,7 +3,7 @@ function rankingColumns() {
   const field = (name) => ({ name, value: (trial) => trial[name] });
   const setting = (name) => ({ name, value: (trial) => trial.settings[name] });
   const metric = (name) => ({
-    name: name === "train.tokens" ? "tokens seen" : name,
+    name: name.startsWith("train.tokens") ? labelOf(name) : name,
     value: (trial) => trial.metrics[name],
   });
   const others = ["validation.loss", "train.tokens", "train.tokens_per_s"].filter(
@@ -41,9 +41,7 @@ function rankingRow(trial, columns, curves) {
     { onmouseenter: () => curves.highlight(trial), onmouseleave: () => curves.highlight(null) },
     ...columns.map((column) => cell(column.value(trial))),
   );
-  row.cells[1].prepend(
-    element("span", { className: "swatch", style: `background: ${trial.colour}` }),
-  );
+  row.cells[1].prepend(swatchOf(trial));
   row.cells[3].className = trial.status;
   return row;
 }

@@ -17,6 +17,19 @@ const PALETTE = [
 ];
 for (const [index, trial] of report.trials.entries()) trial.colour = PALETTE[index] ?? "#88929f66";
 
+// For a reader, as in "validation bits per byte".
+function labelOf(metric) {
+  const withUnits = {
+    "train.tokens_per_s": "tokens/s",
+    "train.peak_gib": "peak memory, GiB",
+    "train.tokens": "tokens seen",
+  };
+  return withUnits[metric] ?? metric.replace(/[._]/g, " ");
+}
+
+const swatchOf = (trial) =>
+  element("span", { className: "swatch", style: `background: ${trial.colour}` });
+
 function describe(trial) {
   return report.keys.map((key) => `${key}=${textOf(trial.settings[key])}`).join("  ");
 }

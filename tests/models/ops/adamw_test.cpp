@@ -19,6 +19,7 @@ class AdamW : public PlacedTest {
             .second_moment = at::zeros_like(master),
             .working = master.to(type()),
             .tile_rules = (at::arange(tiles, device()) % 3 != 1).to(at::kByte),
+            .tile_lr_scales = (at::arange(tiles, device()) % 2 + 1).to(at::kFloat).reciprocal(),
             .inputs = to_tensor(StepInputs{.learning_rate = 0.1F, .targets = 4}).to(device()),
             .state = to_tensor(StepState{.loss_sum = 10, .loss_scale = loss_scale}).to(device())};
   }
@@ -38,6 +39,7 @@ TEST_P(AdamW, FollowsTheFormula) {
     const AdamWTensors tensors = make_tensors(tiles, /*loss_scale=*/8);
     const at::Tensor decay =
         tensors.tile_rules.repeat_interleave(kParameterTile).to(at::kDouble) * 0.3;
+    const at::Tensor scale = tensors.tile_lr_scales.repeat_interleave(kParameterTile);
     at::Tensor weight = tensors.master.to(at::kDouble);
     at::Tensor first = at::zeros_like(weight);
     at::Tensor second = at::zeros_like(weight);
@@ -47,7 +49,7 @@ TEST_P(AdamW, FollowsTheFormula) {
       if (clip_norm > 0) gradient *= std::min(1.0, clip_norm / (norm + 1e-6));
       first = 0.8 * first + 0.2 * gradient;
       second = 0.99 * second + 0.01 * gradient.square();
-      weight = weight * (1 - 0.1 * decay) - 0.1 * (first / (1 - std::pow(0.8, t))) /
+      weight = weight * (1 - 0.1 * decay) - 0.1 * scale * (first / (1 - std::pow(0.8, t))) /
                                                 ((second / (1 - std::pow(0.99, t))).sqrt() + 1e-3);
 
       const StepState state = step(tensors, options);

@@ -1,0 +1,36 @@
+#include "pipeline/inventory/own_files.h"
+
+#include "data/text/regex.h"
+#include "models/formats/model_config.h"
+
+namespace trainyard::inventory {
+
+namespace fs = std::filesystem;
+
+// A name that is missing here only keeps its folder from being cleaned.
+std::optional<fs::path> foreign_file_in(const fs::path& folder) {
+  static const data::Regex own(
+      R"((manifest|summary|checkpoint|checksums|index|config|generation_config|tokenizer|tokenizer_config|adapter_config|adapter_base)\.json)"
+      R"(|(model|adapter_model|optimizer)\.safetensors|tokenizer\.model|shard-\d+\.h5)"
+      R"(|config\.toml|metrics\.jsonl|metrics\.txt|report\.html|train\.log|\.lock|events\.out\.tfevents\..*)");
+  static const data::Regex own_folder(
+      R"(checkpoints|step-\d+(\.damaged)?|best|model|tokenizer|tensorboard|items)");
+  if (!fs::is_directory(folder)) return std::nullopt;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    const fs::path& path = entry.path();
+    const bool is_item_file =
+        path.parent_path().filename() == "items" && path.extension() == ".jsonl";
+    if (entry.is_symlink() ||
+        !(is_item_file ||
+          (entry.is_directory() ? own_folder : own).matches(path.filename().string())))
+      return path;
+  }
+  return std::nullopt;
+}
+
+bool holds_weights(const fs::path& folder) {
+  return fs::exists(folder / models::kWeightsFile) ||
+         fs::exists(folder / models::kAdapterWeightsFile);
+}
+
+}  // namespace trainyard::inventory
