@@ -123,7 +123,7 @@ Outcome execute_sweep(const SweepFlags& flags, const CommonFlags& common) {
     }
     return !added.empty();
   };
-  const bool is_complete = sweep::Pool(trials, agenda, slots, extend).run();
+  const bool is_complete = sweep::Pool(trials, agenda, slots, extend).run() && to_propose() == 0;
   // Schedulers come back only after 75, so a failed trial waits until the others have had their
   // turn.
   const bool is_over = is_complete || *config.sweep.fail_fast;

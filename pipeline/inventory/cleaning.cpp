@@ -130,6 +130,12 @@ CleaningPlan plan_cleaning(const fs::path& top, bool with_old) {
   Planner rest{Needs(users)};
   rest.plan = old_runs.plan;
   for (const Item& item : items) {
+    const auto hides = [&](const Item& other) {
+      return other.is_behind_link && *other.path.lexically_relative(item.path).begin() != "..";
+    };
+    if (item.kind == Kind::kLink && std::ranges::any_of(items, hides))
+      rest.plan.kept.push_back(
+          {item.path, "it is a link; to clean what it leads to, name it as DIR"});
     if (item.is_behind_link || goes(item)) continue;
     if (item.kind == Kind::kRun) rest.add_checkpoints(item.path);
     if (item.kind == Kind::kCache) rest.add_cache(item.path);

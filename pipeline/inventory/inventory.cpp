@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "data/cache.h"
 #include "models/formats/model_config.h"
 #include "pipeline/config/sources.h"
+#include "pipeline/inventory/own_files.h"
 #include "pipeline/run/evaluation_folder.h"
 #include "pipeline/run/sweep_folder.h"
 
@@ -31,27 +33,28 @@ std::optional<Kind> kind_of(const fs::path& folder) {
 
 class Finder {
  public:
-  void visit(Item place, int depth) {
+  void visit(const Item& place, int depth) {
     try {
       const std::optional<Kind> kind = kind_of(place.path);
+      const bool is_link = depth > 0 && fs::is_symlink(place.path);
       if (kind) add({*kind, place.path, place.is_nested, place.is_behind_link});
+      if (is_link) links_.push_back({Kind::kLink, place.path});
       const bool is_hidden = depth > 0 && place.path.filename().string().starts_with('.');
-      const bool holds_runs = kind == Kind::kSweep || kind == Kind::kNightly;
-      if (kind ? !holds_runs : is_hidden || (depth > 1 && fs::is_symlink(place.path))) return;
-      for (const fs::path& inside : folders_in(place.path))
-        visit({{},
-               inside,
-               place.is_nested || holds_runs,
-               place.is_behind_link || fs::is_symlink(inside)},
-              depth + 1);
+      if (kind == Kind::kCache || (!kind && is_hidden) || (is_link && depth > 1 && !kind) ||
+          !entered_.insert({fs::canonical(place.path), place.is_behind_link}).second)
+        return;
+      const bool is_nested = place.is_nested || kind == Kind::kSweep || kind == Kind::kNightly;
+      for (const fs::path& inside : folders_in(place.path)) {
+        if (kind != Kind::kRun || !is_part_of_run(inside.filename()))
+          visit({{}, inside, is_nested, place.is_behind_link || fs::is_symlink(inside)}, depth + 1);
+      }
     } catch (const fs::filesystem_error&) {
       return;  // another user's folder, or one that has just gone
     }
   }
 
   [[nodiscard]] std::vector<Item> items() const {
-    std::vector<Item> all;
-    all.reserve(found_.size());
+    std::vector<Item> all = links_;
     for (const auto& [real_path, item] : found_) all.push_back(item);
     std::ranges::sort(all, {}, &Item::path);
     return all;
@@ -65,6 +68,8 @@ class Finder {
   }
 
   std::map<fs::path, Item> found_;
+  std::vector<Item> links_;
+  std::set<std::pair<fs::path, bool>> entered_;  // since links may form a circle
 };
 
 }  // namespace

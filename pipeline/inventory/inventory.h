@@ -6,7 +6,7 @@
 
 namespace trainyard::inventory {
 
-enum class Kind : std::uint8_t { kRun, kSweep, kNightly, kEvaluation, kCache, kAdapter };
+enum class Kind : std::uint8_t { kRun, kSweep, kNightly, kEvaluation, kCache, kAdapter, kLink };
 
 struct Item {
   Kind kind;
@@ -16,7 +16,7 @@ struct Item {
 };
 
 // Trainyard's folders at any depth under `top`, by path. Links are followed only directly in `top`,
-// or if they name such a folder. Adapters are those outside any run.
+// or if they name such a folder. Each link to a folder is an item too.
 std::vector<Item> find_items(const std::filesystem::path& top);
 
 // The folders in it, sorted. There are none if it cannot be read.

@@ -14,8 +14,32 @@
 #include "pipeline/run/evaluation_folder.h"
 
 namespace trainyard::inventory {
+namespace {
 
 namespace fs = std::filesystem;
+
+// Where --restart has moved a model that lay at this path.
+std::vector<fs::path> places_before_restarts(const fs::path& model) {
+  std::vector<fs::path> places;
+  fs::path run = model;
+  for (int up = 0; up <= 2 && model.is_absolute(); ++up, run = run.parent_path()) {
+    for (const fs::path& other : folders_in(run.parent_path())) {
+      if (other.string().starts_with(run.string() + ".old-"))
+        places.push_back(other / model.lexically_relative(run));
+    }
+  }
+  return places;
+}
+
+bool has_its_base(const fs::path& adapter) {
+  try {
+    return !find_files(adapter).base.empty();
+  } catch (const std::invalid_argument&) {
+    return false;
+  }
+}
+
+}  // namespace
 
 Needs::Needs(const std::vector<Item>& items) {
   for (const Item& item : items) {
@@ -23,6 +47,7 @@ Needs::Needs(const std::vector<Item>& items) {
       if (item.kind == Kind::kRun) add_run(item.path);
       if (item.kind == Kind::kAdapter) add_adapter(item.path, item.path);
       if (item.kind == Kind::kNightly) add_nightly(item.path);
+      if (item.kind == Kind::kLink) add(item.path, item.path, "is a link to it");
       if (item.kind == Kind::kEvaluation)
         cached_.insert(read_evaluation_manifest(item.path).value("token_hash", ""));
     } catch (const std::invalid_argument& damage) {
@@ -64,13 +89,21 @@ void Needs::add_run(const fs::path& folder) {
 
 void Needs::add_adapter(const fs::path& folder, const fs::path& owner) {
   if (!fs::exists(folder / models::kAdapterConfigFile)) return;
-  for (const fs::path& base : places_of_base(folder)) add(base, owner, "is an adapter on it");
+  for (const fs::path& base : places_of_base(folder)) {
+    add(base, owner, "is an adapter on it");
+    const std::vector<fs::path> earlier = places_before_restarts(base);
+    if (earlier.empty() || has_its_base(folder)) continue;
+    for (const fs::path& place : earlier) add(place, owner, "is an adapter whose base it may hold");
+  }
 }
 
 void Needs::add_nightly(const fs::path& folder) {
   const nightly::History history(nightly::NightlyFolder(folder).history());
   for (const nightly::Record& record : history.latest()) {
-    if (!record.source.empty()) add(fs::absolute(record.source), folder, "scores it");
+    // It is relative to where the nightly was started, which is not recorded.
+    for (fs::path start = folder; !record.source.empty() && start.has_relative_path();
+         start = start.parent_path())
+      add(start / record.source, folder, "scores it");
   }
 }
 

@@ -9,6 +9,9 @@ namespace trainyard::inventory {
 // entry.
 std::optional<std::filesystem::path> foreign_file_in(const std::filesystem::path& folder);
 
+// Whether a run has a folder of that name.
+bool is_part_of_run(const std::string& name);
+
 // Of a model or an adapter.
 bool holds_weights(const std::filesystem::path& folder);
 

@@ -5,11 +5,22 @@
 #include <algorithm>
 #include <cmath>
 
+#include "models/formats/model_config.h"
 #include "pipeline/config/spelling.h"
+#include "pipeline/nightly/entry.h"
 #include "pipeline/report/ranking.h"
 
 namespace trainyard::nightly {
 namespace {
+
+bool applies_to(const Gate& gate, const std::string& model) {
+  return gate.models.empty() || std::ranges::count(gate.models, model) > 0;
+}
+
+// A hub name, a checkpoint, or any model's folder but a run's own.
+bool is_without_run(const std::filesystem::path& source) {
+  return source.is_relative() || (models::is_model_folder(source) && source.filename() != "model");
+}
 
 class Judge {
  public:
@@ -101,6 +112,12 @@ void check_metrics_can_exist(const Config& config, bool knows_tasks) {
     std::ranges::move(task.metrics(), std::back_inserter(known));
   for (const Gate& gate : config.nightly.parsed_gates()) {
     const std::string group = group_of(gate.metric);
+    for (const auto& [model, source] : listed_models(config)) {
+      if (group == "train" && applies_to(gate, model) && is_without_run(source))
+        config.nightly.gates.refuse(fmt::format(
+            "{} is no finished run, so it has no {}; name its run, or give the gate other models",
+            model, gate.metric));
+    }
     const bool may_be_of_task =
         !knows_tasks && group != gate.metric && group != "train" && group != "validation";
     if (may_be_of_task || std::ranges::count(known, gate.metric) > 0) continue;
@@ -122,7 +139,7 @@ void judge(Record& record, const ItemResults& items, const Baseline& baseline,
   record.acceptance = baseline.acceptance();
   record.checks = {judge.evaluated()};
   for (const Gate& gate : settings.parsed_gates()) {
-    if (!gate.models.empty() && std::ranges::count(gate.models, record.model) == 0) continue;
+    if (!applies_to(gate, record.model)) continue;
     for (const auto& [rule, limit] :
          {std::pair("min", gate.min), {"max", gate.max}, {"max_regression", gate.max_regression}}) {
       if (limit) record.checks.push_back(judge.apply(gate.metric, rule, *limit));

@@ -3,11 +3,11 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <ctime>
 #include <sstream>
 
 #include "data/storage/files.h"
 #include "data/storage/stored_json.h"
-#include "data/text/regex.h"
 #include "data/text/white_space.h"
 #include "pipeline/config/sources.h"
 
@@ -22,6 +22,19 @@ std::optional<Record> record_in(const std::string& line, const std::string& plac
   } catch (const data::DamagedFile&) {
     return std::nullopt;
   }
+}
+
+// Empty for a name that is no date. So is one in the future of every time zone, or a typo would
+// hide all later nights.
+std::optional<std::time_t> date_of(const Record& record) {
+  constexpr std::time_t kFurthestZone = std::time_t{14} * 3600;
+  std::tm named{};
+  std::tm judged{};
+  const char* rest = strptime(record.night.c_str(), "%F", &named);
+  strptime(record.time.c_str(), "%FT%T", &judged);
+  if (rest == nullptr || *rest != '\0' || timegm(&named) > timegm(&judged) + kFurthestZone)
+    return std::nullopt;
+  return timegm(&named);
 }
 
 std::vector<Record> of_last_time(std::vector<Record> all) {
@@ -62,15 +75,9 @@ std::vector<Record> History::records_of(const std::string& model) const {
 }
 
 std::vector<Record> History::by_date() const {
-  const data::Regex date(R"(\d{4}-\d\d-\d\d)");
-  std::multimap<std::string, Record> dated;  // which keeps the order of equal dates
-  for (const Record& record : records()) {
-    const std::string today = record.time.substr(0, record.time.find('T'));
-    // A mistyped date in the future must not hide the ordinary nights that follow.
-    const std::string newest = dated.empty() ? today : std::max(today, dated.rbegin()->first);
-    dated.emplace(date.matches(record.night) && record.night != today ? record.night : newest,
-                  record);
-  }
+  std::multimap<std::time_t, Record> dated;  // which keeps the order of equal dates
+  for (const Record& record : records())
+    dated.emplace(date_of(record).value_or(dated.empty() ? 0 : dated.rbegin()->first), record);
   std::vector<Record> all;
   all.reserve(dated.size());
   for (auto& [day, record] : dated) all.push_back(std::move(record));

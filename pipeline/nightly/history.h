@@ -14,7 +14,7 @@ class History {
 
   [[nodiscard]] std::vector<Record> records() const;
   [[nodiscard]] std::vector<Record> records_of(const std::string& model) const;
-  // A night that was named after another day than the one when it ran is moved to that day.
+  // By the dates that name the nights. A night with another name follows all that ran before it.
   [[nodiscard]] std::vector<Record> by_date() const;
   // Those of one firing: the last by date, and the one that ran last.
   [[nodiscard]] std::vector<Record> latest() const;

@@ -39,10 +39,10 @@ std::vector<char*> for_exec(std::vector<std::string>& texts) {
 }  // namespace
 
 ChildProcess::ChildProcess(const std::vector<std::string>& arguments, const Variables& variables,
-                           int log)
+                           int log, Program which)
     : output_(memfd_create("stdout", MFD_CLOEXEC)) {
-  std::vector<std::string> words{program_invocation_name};
-  words.insert(words.end(), arguments.begin(), arguments.end());
+  std::vector<std::string> words = arguments;
+  if (which == Program::kThisOne) words.insert(words.begin(), program_invocation_name);
   std::vector<std::string> entries = environment_with(variables);
   const std::vector<char*> word_pointers = for_exec(words);
   const std::vector<char*> entry_pointers = for_exec(entries);
@@ -58,7 +58,10 @@ ChildProcess::ChildProcess(const std::vector<std::string>& arguments, const Vari
   if (id_ == 0) {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
         dup2(output_, STDOUT_FILENO) >= 0 && dup2(log, STDERR_FILENO) >= 0) {
-      fexecve(program, word_pointers.data(), entry_pointers.data());
+      if (which == Program::kThisOne)
+        fexecve(program, word_pointers.data(), entry_pointers.data());
+      else
+        execvpe(word_pointers[0], word_pointers.data(), entry_pointers.data());
     }
     _exit(127);
   }

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -9,15 +10,17 @@
 
 namespace trainyard {
 
-// This same program as a child, with its stdout kept. It dies with this object, and with the
+// A child process, with its stdout kept. It dies with this object, and with the
 // thread that made it, even if that is killed.
 class ChildProcess {
  public:
   using Variables = std::map<std::string, std::string>;
 
+  enum class Program : std::uint8_t { kThisOne, kFirstArgument };
+
   // `variables` are added to this process's environment. `log` is a descriptor for its stderr.
   ChildProcess(const std::vector<std::string>& arguments, const Variables& variables,
-               int log = STDERR_FILENO);
+               int log = STDERR_FILENO, Program which = Program::kThisOne);
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();

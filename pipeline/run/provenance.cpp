@@ -5,12 +5,12 @@
 
 #include <array>
 #include <climits>
-#include <cstdio>
 #include <sstream>
+#include <thread>
 
 #include "data/storage/files.h"
 #include "data/text/regex.h"
-#include "pipeline/run/sweep_folder.h"
+#include "pipeline/run/child_process.h"
 
 namespace trainyard {
 namespace {
@@ -32,34 +32,31 @@ Json command_line() {
   return words;
 }
 
-// Empty without git, and outside a repository.
+// Empty without git, outside a repository, and where git takes too long.
 std::string git_status(const fs::path& folder) {
-  const std::string command = fmt::format(
-      "git --no-optional-locks -C '{}' status --porcelain=v2 --branch --no-ahead-behind "
-      "--untracked-files=no 2>/dev/null",
-      data::replace_all(folder.string(), "'", R"('\'')"));
-  std::FILE* output = popen(command.c_str(), "re");
-  if (output == nullptr) return "";
-  std::string text(4096, '\0');  // the first changed file is enough
-  text.resize(std::fread(text.data(), 1, text.size(), output));
-  pclose(output);
-  return text;
-}
-
-// A trial's config is a copy in the sweep's folder, which may lie outside the project.
-fs::path folder_of(const Config& config) {
-  const fs::path folder = config.files().empty() ? "" : config.files().back().parent_path();
-  return folder.empty() || SweepFolder(folder.parent_path()).holds_sweep() ? fs::current_path()
-                                                                           : folder;
+  using namespace std::chrono_literals;
+  ChildProcess git({"git", "--no-optional-locks", "-C", folder, "status", "--porcelain=v2",
+                    "--branch", "--no-ahead-behind", "--untracked-files=no"},
+                   {}, data::File::for_appending("/dev/null").descriptor(),
+                   ChildProcess::Program::kFirstArgument);
+  for (const auto end = std::chrono::steady_clock::now() + 5s;
+       !git.has_ended() && std::chrono::steady_clock::now() < end; git.poll())
+    std::this_thread::sleep_for(1ms);
+  return git.exit_code() == 0 ? git.output() : "";
 }
 
 }  // namespace
+
+fs::path config_folder(const Config& config) {
+  if (const char* original = std::getenv(kConfigFolderVariable)) return original;
+  return config.files().empty() ? fs::current_path() : config.files().back().parent_path();
+}
 
 Json provenance_of(const Config& config) {
   Json fields{{"time", fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)))},
               {"host", host_name()},
               {"command", command_line()}};
-  const std::string status = git_status(folder_of(config));
+  const std::string status = git_status(config_folder(config));
   data::Regex(R"(# branch\.oid ([0-9a-f]+))")
       .for_each_match(status, [&](std::string_view, std::string_view commit) {
         fields["commit"] = commit;

@@ -71,6 +71,23 @@ void warn_of_family(const ModelSettings& model) {
   if (!warning.empty()) spdlog::warn("{}", warning);
 }
 
+// As when a run's config.toml, which spells out every size, is given another width.
+void warn_of_sizes_left_behind(const ModelSettings& model) {
+  if (!model.base_width.has_value() || *model.base_width == *model.width) return;
+  const auto stays = [&](const Whole& size) {
+    return model.width.from_command_line() && !size.from_command_line();
+  };
+  if (model.ffn_width.given() && stays(model.ffn_width))
+    spdlog::warn(
+        "muP assumes that the MLP grows with the width, but {} fixes model.ffn_width; set that too",
+        model.ffn_width.origin);
+  if (model.head_width.given() && stays(model.head_width) && stays(model.heads))
+    spdlog::warn(
+        "muP assumes that attention grows with the width, but {} fixes model.head_width; set "
+        "model.heads too",
+        model.head_width.origin);
+}
+
 std::string describe_adapters(const models::LanguageModel& model) {
   const models::ModelSpec& spec = model.spec();
   if (!spec.lora) return "";
@@ -140,6 +157,7 @@ Summary lead_training(Experiment& experiment, const PreparedData& data,
   if (start.empty()) {
     warn_of_many_epochs(config, planned_epochs(experiment).value_or(0));
     warn_of_family(config.model);
+    warn_of_sizes_left_behind(config.model);
   }
   TrainingRequest request{choose_precision(experiment, machine),
                           data.tokenizer.size(),

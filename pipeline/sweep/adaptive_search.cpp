@@ -5,13 +5,18 @@
 #include "pipeline/sweep/matrix.h"
 
 namespace trainyard::sweep {
+namespace {
+
+constexpr std::int64_t kSparePoints = 1000;  // for those that turn out to be invalid
+
+}  // namespace
 
 AdaptiveSearch::AdaptiveSearch(Trials& trials, bool will_propose)
     : trials_(trials),
       folder_(trials.base().sweep_dir()),
       space_(trials.base()),
-      random_points_(space_.sample(*trials.base().sweep.samples)),
-      total_(random_points_.size()) {
+      random_points_(space_.sample(*trials.base().sweep.samples + kSparePoints)),
+      total_(std::min<std::size_t>(*trials.base().sweep.samples, random_points_.size())) {
   if (will_propose) {
     std::filesystem::create_directories(folder_.path());
     if (!lock_.emplace(folder_.path() / ".search.lock").try_lock()) {

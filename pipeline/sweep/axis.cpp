@@ -59,17 +59,13 @@ Json Axis::at(double fraction) const {
   return values_[static_cast<std::size_t>(fraction * static_cast<double>(values_.size()))];
 }
 
-std::optional<double> Axis::fraction_of(const Json& value) const {
-  if (!values_.empty()) {
-    const auto found = std::ranges::find(values_, value);
-    if (found == values_.end()) return std::nullopt;
-    return (static_cast<double>(found - values_.begin()) + 0.5) /
-           static_cast<double>(values_.size());
-  }
-  if (!value.is_number() || value < std::min(from_, to_) || value > std::max(from_, to_))
-    return std::nullopt;
+bool Axis::has(const Json& value) const {
+  if (!values_.empty()) return std::ranges::count(values_, value) > 0;
+  return value.is_number() && value >= std::min(from_, to_) && value <= std::max(from_, to_);
+}
+
+double Axis::fraction_of(double number) const {
   if (from_ == to_) return 0.5;
-  const auto number = value.get<double>();
   return logarithmic_ ? std::log(number / from_) / std::log(to_ / from_)
                       : (number - from_) / (to_ - from_);
 }

@@ -17,8 +17,9 @@ class Axis {
   [[nodiscard]] const std::vector<Json>& values() const { return values_; }
   // `fraction` is from 0 to below 1.
   [[nodiscard]] Json at(double fraction) const;
-  // The reverse, for a listed value the middle of its share. Empty for a value that it lacks.
-  [[nodiscard]] std::optional<double> fraction_of(const Json& value) const;
+  // The reverse, for a range.
+  [[nodiscard]] double fraction_of(double number) const;
+  [[nodiscard]] bool has(const Json& value) const;
   // Whether it is a range, or numbers that rise or fall.
   [[nodiscard]] bool is_ordered() const;
   // "low" and "high": up to and from which a value counts as at an end of the axis. An end that the

@@ -7,6 +7,7 @@
 #include "pipeline/report/table.h"
 #include "pipeline/run/console.h"
 #include "pipeline/run/metrics_log.h"
+#include "pipeline/run/provenance.h"
 #include "pipeline/run/subcommand.h"
 #include "pipeline/sweep/sweep_copies.h"
 
@@ -41,8 +42,7 @@ bool Pool::run() {
     if (collect()) fill_slots();
   }
   show_live("");
-  if (!agenda_.in_state(State::kSetAside).empty() || agenda_.take() || (stopping_ && extend_()))
-    return false;
+  if (!agenda_.in_state(State::kSetAside).empty() || agenda_.take()) return false;
   agenda_.mark_pruned();
   return true;
 }
@@ -78,6 +78,7 @@ void Pool::start(Launch& launch) const {
     arguments.push_back(fmt::format("--set=train.pause_at={}", *launch.task.pause_at));
 
   ChildProcess::Variables variables = without_launcher();
+  variables[kConfigFolderVariable] = config_folder(config_);
   if (launch.slot.gpus) variables["CUDA_VISIBLE_DEVICES"] = *launch.slot.gpus;
   launch.process.emplace(arguments, variables,
                          data::File::for_appending(folder_.log_file(trial.id)).descriptor());

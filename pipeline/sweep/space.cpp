@@ -64,6 +64,21 @@ std::vector<Dimension> read_dimensions(const Config& config) {
   return dimensions;
 }
 
+// Listed values that vary together must stand at the same place in their lists.
+std::optional<double> fraction_in(const Dimension& axes, const Point& point) {
+  const auto value_for = [&](const Axis& axis) { return point.value(axis.key(), Json()); };
+  const std::size_t count = axes[0].values().size();
+  for (std::size_t at = 0; at < count; ++at) {
+    if (std::ranges::all_of(axes,
+                            [&](const Axis& axis) { return axis.values()[at] == value_for(axis); }))
+      return (static_cast<double>(at) + 0.5) / static_cast<double>(count);
+  }
+  if (count > 0 ||
+      !std::ranges::all_of(axes, [&](const Axis& axis) { return axis.has(value_for(axis)); }))
+    return std::nullopt;
+  return axes[0].fraction_of(value_for(axes[0]));
+}
+
 }  // namespace
 
 std::vector<Point> points_in(const Config& config, const Setting<Json>& list) {
@@ -97,7 +112,7 @@ void Space::check_excluded(const std::string& key, const Json& value) const {
   for (const Dimension& axes : dimensions_) {
     const auto axis = std::ranges::find(axes, key, &Axis::key);
     if (axis == axes.end()) continue;
-    if (std::ranges::count(axis->values(), value) == 0) {
+    if (!axis->has(value)) {
       warn_once(fmt::format("sweep.exclude: {} = {} is not in the matrix", key, value.dump()));
     }
     return;
@@ -172,11 +187,9 @@ std::optional<tpe::Position> Space::position_of(const Point& point) const {
   tpe::Position position;
   std::size_t keys = 0;
   for (const Dimension& axes : dimensions_) {
-    for (const Axis& axis : axes) {
-      const std::optional<double> fraction = axis.fraction_of(point.value(axis.key(), Json()));
-      if (!fraction) return std::nullopt;
-      if (&axis == axes.data()) position.push_back(*fraction);
-    }
+    const std::optional<double> fraction = fraction_in(axes, point);
+    if (!fraction) return std::nullopt;
+    position.push_back(*fraction);
     keys += axes.size();
   }
   return keys == point.size() && !is_excluded(point) ? std::optional(position) : std::nullopt;

@@ -67,7 +67,15 @@ Trials::Trials(std::vector<Source> sources) : sources_(std::move(sources)), base
                   [](const Assignment& one) { return one.key.starts_with("sweep."); });
   }
   evaluation_identity(base_);  // a bad task is refused now, not by each trial
-  for (Source& source : expand_matrix(base_)) add(make(std::move(source)));
+  const std::vector<Source> all = expand_matrix(base_);
+  for (const Source& source : all) {
+    try {
+      add(make(source));
+    } catch (const std::invalid_argument&) {
+      // An adaptive search skips what does not go together, unless nothing does.
+      if (!sweep.is_adaptive() || (&source == &all.back() && trials_.empty())) throw;
+    }
+  }
   if (tokenizers_.size() > 1 && report::depends_on_tokenizer(*sweep.metric)) {
     sweep.metric.refuse(report::kUseBitsPerByte);
   }

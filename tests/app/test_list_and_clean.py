@@ -139,6 +139,7 @@ def test_what_others_need_and_what_is_not_ours_stays(copy, tmp_path):
         "adapter is an adapter on it",
         "it holds notes.txt, which is not Trainyard's",
         "runs/longer starts from it",
+        "it is a link; to clean what it leads to, name it as DIR",
         "the run's model is missing",
     ]
     assert checkpoint_steps(run) == [10, 20, 30, 60]
@@ -146,6 +147,21 @@ def test_what_others_need_and_what_is_not_ours_stays(copy, tmp_path):
     copy.run("generate", "adapter", "--max-tokens=2")
     (copy.path / "runs/longer/manifest.json").write_text("{")
     assert "Nothing can be deleted without knowing" in copy.refused("clean", "--yes")
+
+
+def test_needs_are_found_wherever_they_are_recorded(copy):
+    lora = ["train", *SHORT, "--set=lora.rank=2"]
+    base = f"--set=model.pretrained={checkpoint(copy.run_dir, 10)}"
+    copy.run(*lora, base, "--checkpoint-dir=runs/a/inside")
+    copy.run("nightly", "a.toml", "--set=nightly.models.main=runs/a/checkpoints/step-000020")
+    (copy.path / "runs/good").symlink_to(checkpoint(copy.run_dir, 30))
+    copy.run("clean", "--yes", under=["env", "--chdir=runs"])
+    assert checkpoint_steps(copy.run_dir) == [10, 20, 30]
+
+    copy.run("train", *SHORT, "--name=base")
+    copy.run(*lora, "--set=model.pretrained=runs/base", "--name=tuned")
+    copy.run("train", *SHORT, "--name=base", "--restart", "--lr=0.1")
+    assert "runs/tuned is an adapter whose base it may hold" in copy.run("clean", "--old").stdout
 
 
 def test_a_damaged_model_keeps_its_checkpoints(copy):
@@ -203,3 +219,7 @@ def test_the_manifest_says_how_the_run_was_started(tmp_path):
     assert latest["command"][1:] == ["train", *SHORT]
     assert "nightly.webhook=<hidden>" in first["command"]
     assert not any(b"s3cr3t" in content for content in snapshot(project.run_dir).values())
+    write_sweep(project, "[sweep]\nseeds = [1]")
+    Project(tmp_path).run("sweep", project.path / "s.toml", "--steps=1")
+    (trial,) = tmp_path.glob("runs/s-sweep/trials/*/manifest.json")
+    assert json.loads(trial.read_text())["first_start"]["commit"] == first["commit"]

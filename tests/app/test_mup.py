@@ -89,3 +89,8 @@ def test_what_cannot_take_effect_is_refused(project, finished):
     )
     tuned = {"model.pretrained": str(finished.run_dir), "model.base_width": 8}
     assert "muP is for a new model" in project.refused("run", "a.toml", *sets(tuned))
+
+
+def test_a_size_that_does_not_grow_along_gives_a_warning(project, finished):
+    wider = ["train", finished.run_dir, "--name=wide", "--steps=1", "--set=model.base_width=24"]
+    assert "fixes model.ffn_width" in project.run(*wider, "--set=model.width=48").stderr

@@ -289,6 +289,9 @@ def test_a_dry_run_refuses_only_gates_that_can_never_pass(project, finished):
     metrics = night(project, 1, finished.run_dir)["metrics"]
     project.write("n.toml", config + "".join(gate(name, min=0) for name in metrics))
     project.run("nightly", "n.toml", "--dry-run")
+    project.write("n.toml", config + gate("train.loss", max=1))
+    of_checkpoint = models(main=checkpoint(finished.run_dir, 10))
+    assert "is no finished run" in project.refused("nightly", "n.toml", "--dry-run", *of_checkpoint)
     for name in ("order.perplexity", "ordre.accuracy", "train.lr", "validation.bpb"):
         project.write("n.toml", config + gate(name, min=0, max=1))
         assert f"gives no metric {name}" in project.refused("nightly", "n.toml", "--dry-run")
@@ -304,5 +307,5 @@ def test_a_night_with_an_older_date_is_not_the_latest(project, finished, browser
         names = page.locator("#nights tbody td:first-child").all_inner_texts()
         assert names == ["2020-01-05", "2020-01-04"]
     night(project, "2999-01-01", finished.run_dir)
-    today = project.json("nightly", "n.toml", *models(main=finished.run_dir), env={"TZ": "UTC"})
+    today = project.json("nightly", "n.toml", *models(main=finished.run_dir), env={"TZ": "AAA+12"})
     assert project.json("report", folder)["night"] == today["night"]

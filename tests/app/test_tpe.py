@@ -155,6 +155,18 @@ def test_a_small_space_with_diverged_trials_runs_out_without_repeats(project):
     assert [row["status"] for row in results(folder)] == ["finished"] * 6 + ["diverged"] * 5
 
 
+def test_it_skips_invalid_combinations_and_keeps_zipped_keys_paired(project):
+    lines = [
+        '[sweep]\nsearch = "tpe"\nsamples = 6\ntogether = [["model.layers", "model.width"]]',
+        "[sweep.matrix]\nmodel.layers = [1, 1, 2]\nmodel.width = [16, 24, 24]\nmodel.heads = [2, 3]",
+    ]
+    folder = write_sweep(project, "\n".join(lines))
+    assert "skipping a combination" in project.run(*SHORT).stderr
+    assert len(results(folder)) == 5
+    write_sweep(project, "\n".join(lines).replace("[16, 24, 24]", "[16, 16, 24]"))
+    assert len(project.json(*SHORT, "--dry-run")["trials"]) == 3
+
+
 def test_a_stopped_search_goes_on_from_its_mirror(project, bucket, tmp_path):
     folder = write_sweep(project, SEARCH)
     command = [*SHORT, "--set=sweep.samples=4", f"--set=run.mirror={bucket.url}/a"]

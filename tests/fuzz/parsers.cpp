@@ -10,6 +10,8 @@
 
 #include "data/chat/example_encoder.h"
 #include "data/corpus/documents.h"
+#include "data/remote/aws_profile.h"
+#include "data/remote/url.h"
 #include "data/text/json_text.h"
 #include "data/text/utf8.h"
 #include "data/tokenizer/json/json_codec.h"
@@ -17,8 +19,6 @@
 #include "data/tokenizer/word_cache.h"
 #include "models/formats/safetensors.h"
 #include "pipeline/sweep/matrix.h"
-#include "data/remote/aws_profile.h"
-#include "data/remote/url.h"
 
 namespace trainyard {
 namespace {
@@ -145,7 +145,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* bytes, std::size_t size) {
        [](Bytes input) { use_codec(*data::sentencepiece_codec(std::string(input))); }},
       {"safetensors", read_weights},
       {"config", read_config},
-{"remote", read_remote_names}};
+      {"remote", read_remote_names}};
   static const auto parse = parsers.at(std::getenv("PARSER"));
   try {
     parse({bytes, size});

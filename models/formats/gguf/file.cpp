@@ -139,7 +139,7 @@ void write_file(const std::filesystem::path& file, Metadata metadata,
   std::ofstream stream(file, std::ios::binary);
   data::ContentHash checksum;
   const auto write = [&](std::string_view bytes) {
-    if (!stream.write(bytes.data(), std::ssize(bytes)).flush())
+    if (!(stream << bytes).flush())
       throw std::system_error(errno, std::generic_category(), "cannot write " + file.string());
     checksum.add(bytes);
   };

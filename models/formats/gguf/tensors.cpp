@@ -78,8 +78,8 @@ void add_rope_factors(const ModelSpec& spec, std::vector<LazyTensor>& tensors) {
   const std::optional<ops::RopeSpec>& rope = spec.blocks.front().attention.rope;
   const auto add = [&](const char* name, bool is_long) {
     const std::int64_t width = rope->rotary_width(spec.head_width());
-    const at::Tensor factors = ops::frequencies_of({.theta = rope->theta}, width, false) /
-                               ops::frequencies_of(*rope, width, is_long);
+    at::Tensor factors = ops::frequencies_of({.theta = rope->theta}, width, false) /
+                         ops::frequencies_of(*rope, width, is_long);
     tensors.push_back({name, {width / 2}, [factors] { return factors; }});
   };
   if (rope && rope->scaling == ops::RopeScaling::kLlama3) add("rope_freqs.weight", false);
