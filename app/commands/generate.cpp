@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <cmath>
@@ -67,6 +67,8 @@ Outcome execute_generate(const GenerateFlags& flags, const CommonFlags& common) 
     prompt.text.assign(std::istreambuf_iterator<char>(std::cin), {});
     prompt.text.erase(prompt.text.find_last_not_of("\r\n") + 1);
   }
+  if (prompt.is_chat && !flags.has_prompt && prompt.text.empty())
+    spdlog::warn("the message is empty; give one with --prompt, or through a pipe");
   for (const std::string& text : {prompt.text, prompt.system.value_or("")}) {
     if (data::Utf8Stream().push(text, /*last=*/true).text != text)
       throw std::invalid_argument("the prompt is not valid UTF-8; check the terminal's encoding");

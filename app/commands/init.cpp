@@ -1,13 +1,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "app/commands.h"
 #include "app/sample_chats.h"
 #include "data/storage/files.h"
+#include "data/text/regex.h"
 #include "pipeline/config/sources.h"
 #include "pipeline/config/toml_text.h"
 #include "pipeline/model_source/model_lookup.h"
+#include "pipeline/run/console.h"
 
 namespace trainyard::app {
 namespace {
@@ -93,19 +96,29 @@ std::string fine_tuning_config(const std::string& named, const fs::path& folder)
                      toml_value((fs::path(".") / fs::relative(model, folder)).string()));
 }
 
+bool holds_project(const fs::path& folder, std::ptrdiff_t depth) {
+  std::error_code unreadable;
+  if (fs::exists(folder / "experiment.toml", unreadable)) return true;
+  return depth > 0 && std::ranges::any_of(
+                          fs::directory_iterator(folder, unreadable),
+                          [&](const fs::path& inside) { return holds_project(inside, depth - 1); });
+}
+
 // Each experiment.toml would go to runs/experiment, so only the first project here may.
-std::string own_run_folder(const fs::path& folder) {
+std::string with_own_run_folder(const std::string& config, const fs::path& folder) {
   const fs::path here = fs::current_path();
-  const auto is_project = [](const fs::path& path) {
-    std::error_code unreadable;
-    return fs::exists(path / "experiment.toml", unreadable);
-  };
-  const bool is_first =
-      !is_project(here) && std::ranges::none_of(fs::directory_iterator(here), is_project);
-  if (is_first || folder == here) return "";
+  const fs::path relative = folder.lexically_relative(here);
+  const std::ptrdiff_t depth =
+      std::clamp<std::ptrdiff_t>(std::distance(relative.begin(), relative.end()), 2, 3);
+  if (folder == here || !holds_project(here, depth)) return config;
+  const std::string name =
+      data::replace_all(data::replace_all(relative.string(), "../", ""), "/", "-");
+  const fs::path run = fs::path("runs") / (name == "experiment" ? "experiment-2" : name);
+  const std::size_t mention = config.find("runs/experiment");
   return fmt::format(
-      "\n[run]\ndir = {}  # as another project has runs/experiment\n",
-      toml_value((here / "runs" / folder.filename()).lexically_relative(folder).string()));
+      "{}\n[run]\ndir = {}  # as another project has runs/experiment\n",
+      std::string(config).replace(mention, std::strlen("runs/experiment"), without_controls(run)),
+      toml_value((here / run).lexically_relative(folder).string()));
 }
 
 Outcome execute_init(const InitFlags& flags, const CommonFlags& common) {
@@ -116,9 +129,8 @@ Outcome execute_init(const InitFlags& flags, const CommonFlags& common) {
   }
   if (fs::exists(file))
     throw std::invalid_argument(shown(file) + ": exists already; edit it, or name another folder");
-  const std::string config =
-      (flags.model ? fine_tuning_config(*flags.model, folder) : std::string(kTemplate)) +
-      own_run_folder(folder);
+  const std::string config = with_own_run_folder(
+      flags.model ? fine_tuning_config(*flags.model, folder) : std::string(kTemplate), folder);
   if (common.dry_run) return {{{"config", file}}, fmt::format("Would write {}\n", shown(file))};
   if (flags.model) {
     const fs::path chats = folder / "chats.jsonl";

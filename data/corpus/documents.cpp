@@ -184,7 +184,10 @@ void read_documents(const fs::path& file, const ReadOptions& options, const Piec
     const bool is_unreadable =
         format == Format::kText &&
         (options.examples || (!is_named_for_reading(member.path()) && member.is_binary()));
-    if (format == Format::kArchive || is_unreadable) {
+    if (format == Format::kArchive) {
+      omissions.note(member.path().string() +
+                     ": is skipped, as it is an archive inside an archive; unpack the outer one");
+    } else if (is_unreadable) {
       omissions.note(fmt::format("{}: is skipped, as it holds no {}", member.path().string(),
                                  options.examples ? "records" : "text"));
     } else {

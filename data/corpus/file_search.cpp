@@ -74,6 +74,7 @@ class Search {
                                     fs::exists(entry.path() / "CACHEDIR.TAG", unreadable) ||
                                     fs::exists(entry.path() / kOutputMark, unreadable) ||
                                     is_stored_json(entry.path() / "manifest.json") ||
+                                    is_stored_json(entry.path() / "export.json") ||
                                     is_stored_json(entry.path() / "sweep.json") ||
                                     is_stored_json(entry.path() / "nightly.json"));
   }
@@ -94,6 +95,10 @@ std::vector<fs::path> files_of_saved_dataset(const fs::path& folder) {
   } catch (const std::exception&) {
     throw std::invalid_argument((folder / "state.json").string() +
                                 ": does not list the dataset's files; call save_to_disk again");
+  }
+  for (const fs::path& file : files) {
+    if (!fs::exists(file))
+      throw std::invalid_argument(file.string() + ": is missing; call save_to_disk again");
   }
   return files;
 }

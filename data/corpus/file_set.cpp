@@ -100,7 +100,8 @@ void FileSet::warn_of_odd_files(const Survey& found) const {
   }
   warn_of(packed, "a search skips archives and Arrow files",
           R"(to read them, name them, or their extension as in "corpus/**/*.zip")");
-  warn_of(binary, "skipping binary files", "save a spreadsheet as CSV, and a document as text");
+  warn_of(binary, "skipping binary files",
+          "if they belong to the corpus, save a spreadsheet as CSV, and a document as text");
   if (odd.size() < files_.size())
     warn_of(odd, "these are read as plain text too",
             "list them in data.exclude if they are no part of the corpus");

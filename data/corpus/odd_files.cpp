@@ -26,14 +26,14 @@ bool looks_like_table(const TextFile& file) {
 }
 
 std::string kind_of_file(const std::filesystem::path& file) {
-  if (file.string().ends_with('~')) return "~";
+  if (file.string().ends_with('~') || file.string().ends_with('#')) return "~";
   return file.has_extension() ? lower_extension(file) : "none";
 }
 
 bool is_rarely_prose(const std::string& kind) {
-  constexpr std::array kKinds{"~",   "bak", "old",  "orig", "rej", "tmp",   "svg",
-                              "eps", "ps",  "rtf",  "xml",  "log", "lock",  "map",
-                              "ini", "cfg", "toml", "yaml", "yml", "ipynb", "sbatch"};
+  constexpr std::array kKinds{"~",    "bak",  "old", "orig",  "rej",    "tmp",  "svg", "eps",
+                              "ps",   "rtf",  "xml", "log",   "lock",   "map",  "ini", "cfg",
+                              "toml", "yaml", "yml", "ipynb", "sbatch", "html", "htm"};
   return std::ranges::count(kKinds, kind) > 0;
 }
 

@@ -57,7 +57,8 @@ void TextFile::read_blocks(const BlockSink& sink) const {
     if (const std::size_t zero = text.find('\0'); zero != std::string_view::npos) {
       refuse(line_at(zero),
              "holds a zero byte, so it is binary, or UTF-16 without a byte-order mark; "
-             "save it as UTF-8 text, or if it is an archive, give it its extension");
+             "save a document as UTF-8 text and a spreadsheet as CSV, or give an archive its "
+             "extension");
     }
     if (block.first_invalid != std::string::npos && !decoding_.replaces_invalid) {
       refuse(line_at(block.first_invalid),

@@ -60,6 +60,8 @@ Version describe_web_file(const std::string& url, int attempts) {
 
 void download_web_file(const Version& version, const std::filesystem::path& partial,
                        const BytesDone& progress) {
+  if (!version.tag.empty() && !describe_web_file(version.url, kAttempts).is_same(version))
+    throw Refusal(version.url + ": has been replaced");
   const auto fetch = [&](std::int64_t from, const BodySink& sink) {
     Request request = web_request("GET", version.url);
     request.from = version.tag.empty() ? 0 : from;

@@ -48,7 +48,8 @@ void download_into(const std::filesystem::path& partial, const Download& downloa
       output.append(bytes);
       done += std::ssize(bytes);
       if (download.progress) download.progress(done);
-      if (has_size && done > download.bytes) throw NetworkFailure("more arrives than the file has");
+      if (has_size && done > download.bytes)
+        throw NetworkFailure("the server sends more bytes than the file should have");
     };
     if (done > download.bytes) start_over();
     if (done != download.bytes) download.fetch(done, sink);

@@ -7,6 +7,7 @@
 #include "data/storage/content_hash.h"
 #include "data/storage/files.h"
 #include "data/storage/stored_json.h"
+#include "data/text/log_once.h"
 
 namespace trainyard::data {
 namespace {
@@ -23,8 +24,14 @@ nlohmann::json by_name(const std::vector<std::filesystem::path>& files) {
 
 bool is_still_ours(const std::filesystem::path& file) {
   if (!std::filesystem::exists(file)) return false;
-  return file.extension() != ".safetensors" ||
-         File::for_reading(file).read_block().find(kWriterMark) != std::string::npos;
+  if (file.extension() != ".safetensors" ||
+      File::for_reading(file).read_block().find(kWriterMark) != std::string::npos)
+    return true;
+  inform_once(
+      fmt::format("{}: seems to have been saved by another program, so it is not checked for "
+                  "damage; if that is right, delete the {} beside it",
+                  file.string(), kChecksumsFile));
+  return false;
 }
 
 }  // namespace
@@ -76,7 +83,9 @@ void verify_folder(const std::filesystem::path& folder, NameFilter counts) {
   } catch (const DamagedFile& damage) {
     throw DamagedFile(
         damage.cause(),
-        fmt::format("restore it, or if you changed it on purpose, delete {} from that folder",
+        fmt::format("restore it, or if you changed it on purpose, delete {} from that folder. "
+                    "`trainyard run` makes a run's model/ again from its last checkpoint, and "
+                    "`export` a folder that you have deleted",
                     kChecksumsFile));
   }
 }

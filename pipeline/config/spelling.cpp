@@ -59,23 +59,33 @@ const std::map<std::string, std::vector<std::string_view>> kNamesElsewhere{
     {"tokenizer.add_special_tokens", {"additional_special_tokens", "special_tokens"}},
     {"train.steps", {"max_steps"}},
     {"train.epochs", {"num_epochs", "num_train_epochs"}},
-    {"train.batch_size", {"gradient_accumulation_steps", "per_device_train_batch_size"}},
-    {"train.precision", {"bf16", "fp16", "mixed_precision"}},
+    {"train.precision", {"bf16", "fp16", "mixed_precision", "torch_dtype"}},
     {"train.recompute", {"activation_checkpointing", "gradient_checkpointing"}},
     {"train.log_every", {"logging_steps"}},
-    {"train.validate_every", {"eval_steps"}},
+    {"train.validate_every", {"eval_steps", "eval_strategy", "evaluation_strategy"}},
     {"train.from", {"resume_from_checkpoint"}},
     {"optimizer.name", {"optim"}},
     {"optimizer.lr", {"learning_rate"}},
     {"optimizer.schedule", {"lr_scheduler", "lr_scheduler_type"}},
-    {"optimizer.warmup_fraction", {"warmup_ratio"}},
+    {"optimizer.warmup_fraction", {"warmup", "warmup_ratio"}},
     {"optimizer.clip_norm", {"max_grad_norm"}},
     {"optimizer.betas", {"adam_beta1", "adam_beta2"}},
     {"optimizer.epsilon", {"adam_epsilon"}},
-    {"checkpoint.every", {"save_steps"}},
+    {"checkpoint.every", {"save_steps", "save_strategy"}},
     {"checkpoint.keep", {"save_total_limit"}},
     {"checkpoint.best", {"load_best_model_at_end", "metric_for_best_model"}},
+    {"tracking.mlflow", {"report_to", "use_mlflow"}},
     {"run.dir", {"output_dir"}}};
+
+// For names whose value cannot just be copied to a key of ours.
+const std::map<std::string, std::vector<std::string_view>> kExplanations{
+    {"set train.batch_size to the global batch, over all GPUs and accumulation steps",
+     {"gradient_accumulation_steps", "per_device_train_batch_size"}},
+    {"the batch size of evaluation is chosen automatically",
+     {"eval_batch_size", "per_device_eval_batch_size"}},
+    {"examples are always packed", {"packing", "padding_free", "sample_packing"}},
+    {"only the responses are ever trained on",
+     {"assistant_only_loss", "completion_only_loss", "train_on_inputs"}}};
 
 }  // namespace
 
@@ -97,6 +107,9 @@ std::string did_you_mean(const std::string& unknown, const std::vector<std::stri
 std::string suggest_setting(const std::string& unknown, const std::vector<std::string>& known) {
   for (const auto& [key, names] : kNamesElsewhere) {
     if (std::ranges::count(names, last_part(unknown)) > 0) return "; did you mean " + key + "?";
+  }
+  for (const auto& [explanation, names] : kExplanations) {
+    if (std::ranges::count(names, last_part(unknown)) > 0) return "; " + explanation;
   }
   return did_you_mean(unknown, known);
 }

@@ -28,7 +28,7 @@ std::string describe_change(const Versions& before, const Versions& now) {
   for (const Version& version : now) {
     const auto old = earlier.extract(version.url);
     if (!old || !old.mapped()->is_same(version))
-      changes.push_back(version.url + (old ? " is another version" : " is new"));
+      changes.push_back(version.url + (old ? " was replaced" : " is new"));
   }
   for (const auto& [url, version] : earlier) changes.push_back(url + " is gone");
   if (changes.size() <= 1) return changes.empty() ? "" : changes[0];
@@ -65,7 +65,8 @@ class Fetcher {
           "ones");
       return files;
     } catch (const remote::Refusal& gone) {
-      spdlog::warn("the versions that it has read are no longer to be had: {}", gone.what());
+      spdlog::warn("the versions that this run started with cannot be downloaded any more: {}",
+                   gone.what());
       return take(now);  // their bytes may be the same, which the run's identity tells
     }
   }

@@ -94,8 +94,8 @@ void RunFolder::lock() {
 void RunFolder::check_is_in_place() const {
   if (!lock_ || lock_->is_in_place()) return;
   throw std::runtime_error(shown(path_) +
-                           ": was moved or deleted during the run. `trainyard run NEW_PLACE` goes "
-                           "on from its last checkpoint");
+                           ": was moved or deleted during the run. To resume from its last "
+                           "checkpoint, give its new path to `trainyard run`");
 }
 
 void RunFolder::while_in_place(const std::function<void()>& write) const {

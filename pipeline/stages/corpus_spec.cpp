@@ -56,7 +56,11 @@ std::vector<data::CorpusFile> files_of(const Setting<Paths>& setting, const Conf
     const data::SearchResult found = remote::is_url(pattern.string())
                                          ? download(setting, pattern, config, sources)
                                          : data::search_files(pattern, excluded);
-    if (const Paths& links = found.dangling_links; !links.empty()) {
+    Paths links = found.dangling_links;
+    std::erase_if(links, [&](const fs::path& link) {
+      return std::ranges::count(config.data.exclude.value_or({}), link) > 0;
+    });
+    if (!links.empty()) {
       warn_once(fmt::format("{}: skipping {} to nothing, such as {}", setting.key,
                             data::counted(std::ssize(links), "link"), shown(links[0])));
     }
@@ -65,6 +69,13 @@ std::vector<data::CorpusFile> files_of(const Setting<Paths>& setting, const Conf
                                  advice_for_missing(setting, pattern)));
     }
     for (const fs::path& file : found.files) {
+      if (file.string().ends_with("dataset_info.json") && !found.is_explicit &&
+          !taken.contains(fs::canonical(file))) {
+        warn_once(
+            fmt::format("{}: {} holds a folder from save_to_disk, which a search does not read as "
+                        "one; name that folder, or its files as data-*.arrow",
+                        setting.key, shown(pattern)));
+      }
       if (taken.insert(fs::canonical(file)).second)
         files.push_back({shown(file), !found.is_explicit, source});
     }
@@ -99,7 +110,9 @@ data::CorpusSpec spec_by_settings(const Config& config, bool validation_only, co
                         .memo_folder = config.cache_dir()};
   std::set<fs::path> taken;
   for (const fs::path& pattern : settings.exclude.value_or({})) {
-    if (remote::is_url(pattern.string())) continue;
+    if (std::error_code loop; remote::is_url(pattern.string()) ||
+                              (fs::is_symlink(pattern, loop) && !fs::exists(pattern, loop)))
+      continue;
     const Paths found = data::find_files(pattern, {});
     if (found.empty() && !fs::exists(pattern)) {
       warn_once(fmt::format(

@@ -52,6 +52,15 @@ std::optional<fs::path> own_checkpoint(const Experiment& experiment) {
                               : std::nullopt;
 }
 
+// Configs may be edited, so they have no checksums, but a model needs these.
+void check_has_files_of(const fs::path& checkpoint, const fs::path& model) {
+  for (const char* name :
+       {models::kConfigFile, models::kAdapterConfigFile, data::kTokenizerJsonFile}) {
+    if (fs::exists(checkpoint / name) && (!fs::exists(model / name) || fs::is_empty(model / name)))
+      throw data::DamagedFile((model / name).string() + ": is missing or empty");
+  }
+}
+
 // Where the last checkpoint can make a new one, a damaged model counts as missing, and so does one
 // of another type than checkpoint.model_dtype.
 bool has_whole_model(const Experiment& experiment) {
@@ -66,6 +75,7 @@ bool has_whole_model(const Experiment& experiment) {
   std::string cause;
   try {
     data::verify_folder(experiment.folder().model());
+    check_has_files_of(*last, experiment.folder().model());
     const models::SafetensorsReader file(experiment.folder().model() / name);
     return std::ranges::all_of(file.names(), [&](const std::string& tensor) {
       return file.type(tensor) == models::type_named(*config.checkpoint.model_dtype);

@@ -170,6 +170,8 @@ def test_the_settings_page_is_up_to_date(project):
 @pytest.mark.parametrize(
     ("key", "offer"),
     [
+        ("train.gradient_accumulation_steps", "; set train.batch_size to the global batch"),
+        ("train.eval_batch_size", "; the batch size of evaluation is chosen automatically"),
         ("train.max_seq_length", "; did you mean model.context? "),
         ("lora.r", "; did you mean lora.rank? "),
         ("gradient_checkpointing", "; did you mean train.recompute? "),
@@ -193,3 +195,14 @@ def test_a_chat_takes_its_message_from_stdin(project, chat_model):
     command = ["generate", chat_model, "--chat", "--max-tokens=5"]
     assert project.json(*command, stdin=b"Where?\n") == project.json(*command, "--prompt=Where?")
     assert project.json(*command, "--prompt", "", stdin=b"Where?")["prompt"] == ""
+
+
+def test_projects_from_init_share_no_run_folder(project):
+    folders = set()
+    for name in ("a/x", "b/x", "experiment"):
+        project.run("init", name)
+        plan = project.json(
+            "run", f"{name}/experiment.toml", "--set=data.train=corpus", "--dry-run"
+        )
+        folders.add(plan["run_dir"].removeprefix(f"{project.path}/"))
+    assert folders == {"runs/experiment", "runs/b-x", "runs/experiment-2"}

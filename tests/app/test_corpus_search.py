@@ -84,6 +84,9 @@ def test_arrow_files_and_saved_datasets(project):
     project.write("saved/train/cache-1.arrow", b"left by a map")
     assert tokens_of(project, "saved/train") == expected
     assert "such as saved/train" in project.refused("prepare", "a.toml", "--set=data.train=saved")
+    assert "name that folder" in project.refused("prepare", "a.toml", "--set=data.train=saved/t*/")
+    next(project.path.glob("saved/train/data-*")).unlink()
+    assert "is missing" in project.refused("prepare", "a.toml", "--set=data.train=saved/train")
     table = pa.table({"text": TEXTS})
     with pa.ipc.new_file(project.path / "a.arrow", table.schema) as file:
         file.write_table(table, max_chunksize=20)
@@ -122,9 +125,19 @@ def test_what_deploy_and_report_write_is_no_corpus(copy):
     before = prepare(copy, ".")[0]["extensions"]
     shutil.copytree(copy.run_dir, copy.path / "runs/b")
     copy.run("deploy", "slurm", "a.toml")
+    copy.run("export", "runs/a", "--out=merged")
+    assert "not a URL" in copy.refused("export", "runs/a", "--out=s3://bucket/merged")
     copy.run("report", "runs/a", "runs/b")
     assert (copy.path / "report/report.html").exists()
     assert prepare(copy, ".")[0]["extensions"] == before
+
+
+def test_an_excluded_link_to_nothing_gives_no_warning(project):
+    (project.path / "corpus/loop").symlink_to("loop")
+    assert "to nothing" in project.run("prepare", "a.toml").stderr
+    assert (
+        "warning" not in project.run("prepare", "a.toml", "--set=data.exclude=corpus/loop").stderr
+    )
 
 
 def test_of_several_text_fields_the_first_with_text_counts(project):

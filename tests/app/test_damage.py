@@ -154,4 +154,15 @@ def test_configs_and_templates_stay_editable_and_weights_can_be_made_so(copy):
 def test_weights_that_another_program_has_saved_anew_are_not_damaged(copy):
     file = copy.run_dir / "model/model.safetensors"
     save_file({name: tensor / 2 for name, tensor in load_file(file).items()}, file)
-    assert "warning" not in copy.run("generate", "runs/a", "--max-tokens=1").stderr
+    log = copy.run("generate", "runs/a", "--max-tokens=1").stderr
+    assert "warning" not in log
+    assert "not checked for damage" in log
+
+
+def test_a_model_that_lacks_a_file_is_written_again(copy):
+    for name in ("tokenizer.json", "config.json"):
+        file = copy.run_dir / "model" / name
+        intact = file.read_bytes()
+        file.unlink()
+        copy.run("run", "a.toml")
+        assert file.read_bytes() == intact

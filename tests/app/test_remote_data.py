@@ -196,6 +196,14 @@ def test_a_file_on_a_web_server(project, web):
         )
 
 
+def test_a_web_file_that_has_grown_is_not_blamed_on_the_network(project, web):
+    command = ["train", "a.toml", f"--set=data.train={web}/corpus/prose.txt"]
+    project.run(*command, "--set=train.pause_at=0.1", code=75)
+    project.write("corpus/prose.txt", PROSE[:26_000])
+    shutil.rmtree(project.path / "runs/.data/downloads")
+    assert "names other content than before" in project.run(*command, code=2).stderr
+
+
 def test_a_task_in_several_objects_scores_as_one_file(copy, bucket):
     lines = [
         json.dumps({"text": line}) + "\n"

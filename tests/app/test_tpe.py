@@ -158,7 +158,8 @@ def test_a_small_space_with_diverged_trials_runs_out_without_repeats(project):
 def test_it_skips_invalid_combinations_and_keeps_zipped_keys_paired(project):
     lines = [
         '[sweep]\nsearch = "tpe"\nsamples = 6\ntogether = [["model.layers", "model.width"]]',
-        "[sweep.matrix]\nmodel.layers = [1, 1, 2]\nmodel.width = [16, 24, 24]\nmodel.heads = [2, 3]",
+        "[sweep.matrix]\nmodel.layers = [1, 1, 2]\nmodel.width = [16, 24, 24]",
+        "model.heads = [2, 3]",
     ]
     folder = write_sweep(project, "\n".join(lines))
     assert "skipping a combination" in project.run(*SHORT).stderr
