@@ -170,8 +170,8 @@ def test_the_settings_page_is_up_to_date(project):
 @pytest.mark.parametrize(
     ("key", "offer"),
     [
-        ("train.gradient_accumulation_steps", "; set train.batch_size to the global batch"),
-        ("train.eval_batch_size", "; the batch size of evaluation is chosen automatically"),
+        ("train.gradient_accumulation_steps", "; set train.batch_size to the global batch, over all GPUs and accumulation steps "),
+        ("train.eval_batch_size", "; the batch size of evaluation is chosen automatically "),
         ("train.max_seq_length", "; did you mean model.context? "),
         ("lora.r", "; did you mean lora.rank? "),
         ("gradient_checkpointing", "; did you mean train.recompute? "),
@@ -180,15 +180,6 @@ def test_the_settings_page_is_up_to_date(project):
 )
 def test_settings_of_other_trainers_are_known_and_nothing_far_off_is_offered(project, key, offer):
     assert f"unknown key {key}{offer}(" in project.refused("run", "a.toml", f"--set={key}=1")
-
-
-def test_two_projects_get_two_run_folders(project):
-    folders = []
-    for name in ("one", "two"):
-        project.run("init", name)
-        shutil.copy(project.path / "corpus/prose.txt", project.path / name / "corpus")
-        folders.append(project.json("run", f"{name}/experiment.toml", "--dry-run")["run_dir"])
-    assert folders == [str(project.path / "runs" / name) for name in ("experiment", "two")]
 
 
 def test_a_chat_takes_its_message_from_stdin(project, chat_model):

@@ -167,7 +167,7 @@ def test_a_run_gets_its_own_commit_again_and_works_offline(project, hub):
 
     hub.commit(FILES | {"data/train-0.parquet": parquet(texts(9))})
     next(project.path.glob("runs/.data/downloads/*train-0.parquet")).unlink()
-    assert "train-0.parquet is another version" in project.run(*command, "--dry-run").stderr
+    assert "train-0.parquet was replaced" in project.run(*command, "--dry-run").stderr
     assert (
         "HF_HUB_OFFLINE" in project.run(*command, "--dry-run", env={"HF_HUB_OFFLINE": "1"}).stderr
     )

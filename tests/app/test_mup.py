@@ -5,7 +5,7 @@ import torch
 from support import assert_same_run, checkpoint, read_shards, rewind, sets, summary
 from transformers import AutoModelForCausalLM
 
-BASE, WIDE = 32, 256
+BASE, WIDE = 32, 512
 
 
 def train(project, name, settings):

@@ -52,7 +52,7 @@ def test_a_run_keeps_to_its_versions_when_the_source_changes(project, bucket, fi
     assert "keeps to the versions that it has read" in project.run(*command).stderr
     shutil.rmtree(project.path / "runs/.data")
     error = project.run(*command, code=2).stderr
-    assert "no longer to be had" in error
+    assert "cannot be downloaded any more" in error
     assert "data.train names other content" in error
     assert "has changed" not in project.run(*command, "--restart", "--steps=1").stderr
 
