@@ -170,7 +170,10 @@ def test_the_settings_page_is_up_to_date(project):
 @pytest.mark.parametrize(
     ("key", "offer"),
     [
-        ("train.gradient_accumulation_steps", "; set train.batch_size to the global batch, over all GPUs and accumulation steps "),
+        (
+            "train.gradient_accumulation_steps",
+            "; set train.batch_size to the global batch, over all GPUs and accumulation steps ",
+        ),
         ("train.eval_batch_size", "; the batch size of evaluation is chosen automatically "),
         ("train.max_seq_length", "; did you mean model.context? "),
         ("lora.r", "; did you mean lora.rank? "),

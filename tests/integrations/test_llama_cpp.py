@@ -119,7 +119,8 @@ def test_a_lora_fine_tune_chats_and_stops(project, greedy_program):
     project.write("chats.jsonl", "".join(json.dumps({"messages": m}) + "\n" for m in sums))
     config = f'model.pretrained = "{CHAT_MODEL}"\ndata.train = "chats.jsonl"\nlora.rank = 8'
     project.write("c.toml", config)
-    project.run("train", "c.toml", "--batch-size=4", "--lr=1e-3", "--device=cpu")
+    online = {"HF_HUB_OFFLINE": "0"}  # the other tests switch the hub off
+    project.run("train", "c.toml", "--batch-size=4", "--lr=1e-3", "--device=cpu", env=online)
     question = "Add 9 and 3."
     ours = project.json("generate", "runs/c", "--chat", f"--prompt={question}", "--temperature=0")
     assert ours["text"].startswith("Arr, ")
