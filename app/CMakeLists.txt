@@ -4,6 +4,7 @@ add_executable(trainyard
   command_line.cpp
   commands.cpp
   commands/bench.cpp
+  commands/chat.cpp
   commands/clean.cpp
   commands/completion.cpp
   commands/deploy.cpp
@@ -29,6 +30,7 @@ add_executable(trainyard
   outcomes.cpp
   overrides.cpp
   sample_chats.cpp
+  sampling_flags.cpp
   shared_flags.cpp
   worker.cpp)
 target_link_libraries(trainyard PRIVATE trainyard_deploy trainyard_build_facts CLI11::CLI11)

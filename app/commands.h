@@ -9,6 +9,7 @@
 namespace trainyard::app {
 
 Command bench_command();
+Command chat_command();
 Command clean_command();
 Command completion_command();
 Command deploy_command();

@@ -3,8 +3,9 @@
     compare_scores.py tasks.toml openai-community/gpt2
 
 Each task needs a JSON Lines file, and for multiple_choice its answers as indexes. A line for each
-gives the largest difference between two log-likelihoods, both sides' metrics, and the ratio of the
-times. Ours is that of the whole process; the harness's leaves out starting Python and its imports.
+gives the largest difference between two log-likelihoods or the number of equal outputs, both sides'
+metrics, and the ratio of the times. Ours is that of the whole process; the harness's leaves out
+starting Python and its imports.
 """
 
 import argparse
@@ -21,6 +22,20 @@ from harness import Settings, score_with_harness
 ROOT = Path(__file__).resolve().parent.parent
 
 
+def agreement(items: list[dict[str, Any]], theirs: list[Any]) -> dict[str, float]:
+    pairs = list(zip(items, theirs, strict=True))
+    if "output" in items[0]:
+        return {"equal_outputs": sum(item["output"] == expected for item, expected in pairs)}
+    differences = [
+        abs(a - b)
+        for item, expected in pairs
+        for a, b in zip(
+            item.get("log_likelihoods") or [item["log_likelihood"]], expected, strict=True
+        )
+    ]
+    return {"largest_difference": max(differences)}
+
+
 def compare(arguments: argparse.Namespace, task: Settings, folder: Path) -> dict[str, Any]:
     lines = [f"evaluate.tasks.t.{key} = {json.dumps(value)}\n" for key, value in task.items()]
     (folder / "task.toml").write_text("".join(lines))
@@ -35,15 +50,8 @@ def compare(arguments: argparse.Namespace, task: Settings, folder: Path) -> dict
     )
     end = time.monotonic()
     items = [json.loads(line) for line in (folder / "out/items/t.jsonl").read_text().splitlines()]
-    differences = [
-        abs(a - b)
-        for item, expected in zip(items, their_items, strict=True)
-        for a, b in zip(
-            item.get("log_likelihoods") or [item["log_likelihood"]], expected, strict=True
-        )
-    ]
     return {
-        "largest_difference": max(differences),
+        **agreement(items, their_items),
         "speed_ratio": (end - middle) / (middle - start),
         "trainyard": {"seconds": middle - start} | json.loads(output)["metrics"],
         "harness": {"seconds": end - middle} | theirs,
@@ -61,7 +69,8 @@ def main() -> None:
     parser.add_argument("--trainyard", default=str(ROOT / "build" / "trainyard"))
     arguments = parser.parse_args()
     for name, task in tomllib.loads(arguments.config.read_text())["evaluate"]["tasks"].items():
-        task["path"] = str((arguments.config.parent / task["path"]).resolve())
+        for key in {"path", "fewshot_path"} & task.keys():
+            task[key] = str((arguments.config.parent / task[key]).resolve())
         with tempfile.TemporaryDirectory() as folder:
             print(json.dumps({"task": name} | compare(arguments, task, Path(folder))), flush=True)
 

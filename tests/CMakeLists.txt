@@ -12,7 +12,6 @@ add_library(trainyard_core_tests OBJECT
   pipeline/membership_test.cpp
   pipeline/nightly_test.cpp
   pipeline/run_files_test.cpp
-  pipeline/sampling_test.cpp
   pipeline/schedule_test.cpp
   pipeline/sweep_test.cpp)
 target_link_libraries(trainyard_core_tests PRIVATE trainyard_data GTest::gmock ZLIB::ZLIB PkgConfig::Zstd
@@ -36,6 +35,7 @@ add_executable(trainyard_tests
   models/ops/materialize_test.cpp
   pipeline/memory_plan_test.cpp
   pipeline/ranks_test.cpp
+  pipeline/sampling_test.cpp
   pipeline/stepper_test.cpp)
 trainyard_use_header(trainyard_tests torch)
 target_link_libraries(trainyard_tests PRIVATE trainyard_core_tests trainyard_deploy GTest::gmock_main)

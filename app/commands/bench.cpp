@@ -6,6 +6,7 @@
 #include "app/overrides.h"
 #include "app/shared_flags.h"
 #include "pipeline/distributed/rpc.h"
+#include "pipeline/evaluate/generation_benchmark.h"
 #include "pipeline/report/table.h"
 #include "pipeline/train/benchmark.h"
 
@@ -16,6 +17,8 @@ struct BenchFlags {
   ConfigFlags config;
   bool profile = false;
   std::optional<std::string> out;
+  bool generates = false;
+  GenerationWorkload workload;
 
   void declare(CLI::App& parser) {
     declare_config(parser, config);
@@ -24,6 +27,18 @@ struct BenchFlags {
     parser.add_option("--out", out, "For the trace; by default bench-trace.json")
         ->type_name("FILE")
         ->needs(profiling);
+    CLI::Option* generating =
+        parser.add_flag("--generate", generates, "Time generation in place of training")
+            ->excludes(profiling);
+    const auto add_count = [&](const char* flag, std::int64_t& count, const char* help) {
+      parser.add_option(flag, count, help)
+          ->check(CLI::Range(1, 1 << 20).description(""))
+          ->capture_default_str()
+          ->needs(generating);
+    };
+    add_count("--sequences", workload.sequences, "The number of random prompts");
+    add_count("--prompt-tokens", workload.prompt_tokens, "The length of each");
+    add_count("--new-tokens", workload.new_tokens, "The tokens to generate for each");
   }
 };
 
@@ -56,6 +71,13 @@ Outcome bench_outcome(const Json& result) {
 
 Outcome execute_bench(const BenchFlags& flags, const CommonFlags& common) {
   const Config config(config_sources(flags.config));
+  if (flags.generates) {
+    warn_of_unused_overrides(config, {"run.seed", "run.device", "run.threads", "run.max_gpu_memory",
+                                      "run.deterministic", "tokenizer.vocab_size", "tokenizer.path",
+                                      "model.", "train.kernels", "evaluate.precision"});
+    return plain_outcome(
+        benchmark_generation(config, distributed::Machine(config), flags.workload, common.dry_run));
+  }
   warn_of_unused_overrides(config, {"run.seed",
                                     "run.device",
                                     "run.processes",
@@ -88,7 +110,7 @@ Outcome execute_bench(const BenchFlags& flags, const CommonFlags& common) {
 }  // namespace
 
 Command bench_command() {
-  return make_command("bench", "Time the training step on random tokens",
+  return make_command("bench", "Time the training step, or generation, on random tokens",
                       "configs/bench/gpt2-124m.toml --json", execute_bench);
 }
 

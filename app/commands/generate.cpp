@@ -1,115 +1,118 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
-#include <cmath>
 #include <iostream>
 #include <utility>
 
 #include "app/commands.h"
-#include "app/outcomes.h"
-#include "app/overrides.h"
-#include "app/shared_flags.h"
-#include "pipeline/generate/generation.h"
-#include "pipeline/model_source/base_lookup.h"
-#include "pipeline/model_source/loaded_model.h"
-#include "pipeline/model_source/model_lookup.h"
-#include "pipeline/model_source/pretrained.h"
+#include "app/sampling_flags.h"
+#include "data/text/plural.h"
+#include "pipeline/generate/prompt_file.h"
+#include "pipeline/run/console.h"
 
 namespace trainyard::app {
 namespace {
 
-CLI::Validator within(double least, double most, const std::string& expected) {
-  return {[=](const std::string& text) {
-            double value = NAN;
-            const bool valid =
-                CLI::detail::lexical_cast(text, value) && value >= least && value <= most;
-            return valid ? std::string() : fmt::format("must be {}, but is {}", expected, text);
-          },
-          ""};
-}
-
 struct GenerateFlags {
-  std::string model;
-  Prompt prompt;
+  std::string prompt;
   bool has_prompt = false;
-  SamplingOptions sampling;
-  Overrides overrides;
+  std::optional<std::string> file;
+  bool is_chat = false;
+  std::optional<std::string> system;
+  SamplingFlags sampling;
 
   void declare(CLI::App& parser) {
-    declare_model(parser, model);
-    parser
-        .add_option("--prompt", prompt.text, "The text to continue; with --chat, by default stdin")
+    parser.add_option("--prompt", prompt, "The text to continue; with --chat, by default stdin")
         ->each([this](const std::string&) { has_prompt = true; });
-    CLI::Option* chat = parser.add_flag("--chat", prompt.is_chat,
-                                        "Answer the prompt, through the model's chat template");
-    parser.add_option("--system", prompt.system, "A system message before it")->needs(chat);
-    parser.add_option("--max-tokens", sampling.max_tokens, "Stop after this many, or at EOS")
-        ->check(within(0, 1e9, "a whole number from 0 to 1e9"))
-        ->capture_default_str();
-    parser.add_option("--temperature", sampling.temperature, "0 always takes the likeliest token")
-        ->check(within(0, 1e9, "a number of at least 0"))
-        ->capture_default_str();
     parser
-        .add_option("--top-p", sampling.top_p,
-                    "Draw among the likeliest tokens that hold this share")
-        ->check(within(0, 1, "a number from 0 to 1"))
-        ->capture_default_str();
-    parser.add_option("--seed", sampling.seed, "The same seed gives the same text")
-        ->check(within(0, 1e19, "a whole number of at least 0"))
-        ->capture_default_str();
-    declare_set_and_device(parser, overrides);
+        .add_option("--prompts", file,
+                    "Many prompts, as records or lines; --prompt is then a template, like "
+                    "'Q: {question}'. Prints JSON Lines")
+        ->type_name("FILE")
+        ->check(CLI::ExistingFile.description(""));
+    CLI::Option* chat =
+        parser.add_flag("--chat", is_chat, "Answer the prompt, through the model's chat template");
+    parser.add_option("--system", system, "A system message before it")->needs(chat);
+    sampling.declare(parser);
   }
 };
 
-Outcome execute_generate(const GenerateFlags& flags, const CommonFlags& common) {
-  Prompt prompt = flags.prompt;
-  if (prompt.is_chat && !flags.has_prompt && isatty(STDIN_FILENO) == 0) {
-    prompt.text.assign(std::istreambuf_iterator<char>(std::cin), {});
-    prompt.text.erase(prompt.text.find_last_not_of("\r\n") + 1);
-  }
-  if (prompt.is_chat && !flags.has_prompt && prompt.text.empty())
-    spdlog::warn("the message is empty; give one with --prompt, or through a pipe");
-  for (const std::string& text : {prompt.text, prompt.system.value_or("")}) {
-    if (data::Utf8Stream().push(text, /*last=*/true).text != text)
-      throw std::invalid_argument("the prompt is not valid UTF-8; check the terminal's encoding");
-  }
-  const Config config(command_line_sources(flags.overrides));
-  warn_of_unused_overrides(config, {"run.device", "run.threads", "run.max_gpu_memory",
-                                    "run.deterministic", "evaluate.precision", "train.kernels"});
-  HeldFolder folder = find_model(resolve_model(std::filesystem::current_path(), flags.model));
-  const distributed::Machine machine(config);
-  const models::ModelFiles files = find_files(folder.path());
-  if (common.dry_run) {
-    const data::Tokenizer tokenizer = load_tokenizer(files);
-    const double gib =
-        forecast_generation(inspect_with_tokenizer(files, tokenizer).for_inference(), machine,
-                            config.evaluate.precision,
-                            std::ssize(tokenizer.encode(prompt.text)) + flags.sampling.max_tokens);
-    return plan_outcome({{"model", folder.path()},
-                         {"device", machine.device_name()},
-                         {"memory", {{"generation_gib", gib}}}});
-  }
-  const LoadedModel loaded(files, machine, config.evaluate.precision);
-  folder.release();
+data::RecordJson result_of(const data::RecordJson& prompt, const Generated& generated) {
+  return {{"prompt", prompt},
+          {"text", generated.text},
+          {"tokens", generated.tokens},
+          {"stop", generated.stop}};
+}
 
+std::string single_prompt(const GenerateFlags& flags) {
+  if (!flags.is_chat || flags.has_prompt || flags.file) return flags.prompt;
+  std::string text;
+  if (isatty(STDIN_FILENO) == 0) text.assign(std::istreambuf_iterator<char>(std::cin), {});
+  text.erase(text.find_last_not_of("\r\n") + 1);
+  if (text.empty()) spdlog::warn("the message is empty; give one with --prompt, or through a pipe");
+  return text;
+}
+
+Outcome generate_one(const LoadedModel& loaded, const std::string& text, const GenerateFlags& flags,
+                     bool prints) {
+  const data::Tokenizer& tokenizer = loaded.tokenizer;
+  const Prompt prompt = flags.is_chat
+                            ? chat_prompt(tokenizer, require_chat_template(tokenizer, "--chat"),
+                                          first_turn(text, flags.system))
+                            : text_prompt(tokenizer, text);
   // The prompt waits for the first text, so that a refused one leaves stdout empty.
-  std::string unprinted = prompt.is_chat ? "" : prompt.text;
-  const TextSink print = [&](const std::string& text) {
-    if (!common.json) std::cout << std::exchange(unprinted, "") << text << std::flush;
-  };
-  const Generated generated =
-      generate(*loaded.model, loaded.tokenizer, prompt, flags.sampling, print);
-  return {{{"prompt", prompt.text},
-           {"text", generated.text},
-           {"tokens", generated.tokens},
-           {"stop", generated.ended ? "end_of_text" : "max_tokens"}},
-          "\n"};
+  std::string unprinted = flags.is_chat ? "" : text;
+  const TextListener print{.on_text = [&](std::size_t, const std::string& part) {
+    if (prints) std::cout << std::exchange(unprinted, "") << part << std::flush;
+  }};
+  const Generated generated = TextGenerator(*loaded.model, tokenizer, loaded.free_bytes)
+                                  .generate(prompt, flags.sampling.text, print);
+  return {result_of(text, generated), unprinted + "\n"};
+}
+
+Outcome generate_many(const LoadedModel& loaded, const GenerateFlags& flags, bool prints) {
+  const std::vector<PromptFile::Entry> entries =
+      PromptFile{flags.file.value(), flags.has_prompt ? std::optional(flags.prompt) : std::nullopt,
+                 flags.is_chat, flags.system}
+          .read(loaded.tokenizer);
+  std::vector<Prompt> prompts;
+  prompts.reserve(entries.size());
+  for (const PromptFile::Entry& entry : entries) prompts.push_back(entry.prompt);
+
+  // Lines on the same terminal would tear the bar, and show the progress themselves.
+  if (prints && isatty(STDOUT_FILENO) != 0) hide_progress();
+  ProgressBar bar("generate", 0, static_cast<double>(entries.size()));
+  std::vector<data::RecordJson> results(entries.size());
+  std::int64_t done = 0;
+  std::size_t printed = 0;
+  const TextListener listener{.on_end = [&](std::size_t index, const Generated& generated) {
+    results[index] = result_of(entries[index].shown, generated);
+    ++done;
+    bar.update(static_cast<double>(done), data::counted(done, "prompt"));
+    while (prints && printed < results.size() && !results[printed].is_null()) {
+      if (!(std::cout << results[printed++].dump() << '\n' << std::flush))
+        throw std::runtime_error("cannot write to stdout");
+    }
+  }};
+  TextGenerator(*loaded.model, loaded.tokenizer, loaded.free_bytes)
+      .generate(prompts, flags.sampling.text, listener);
+  return {{{"results", Json(data::RecordJson(results))}}, ""};
+}
+
+Outcome execute_generate(const GenerateFlags& flags, const CommonFlags& common) {
+  const std::string prompt = single_prompt(flags);
+  require_utf8(prompt);
+  require_utf8(flags.system.value_or(""));
+  return with_model(flags.sampling, common, prompt, [&](const LoadedModel& loaded) {
+    return flags.file ? generate_many(loaded, flags, !common.json)
+                      : generate_one(loaded, prompt, flags, !common.json);
+  });
 }
 
 }  // namespace
 
 Command generate_command() {
-  return make_command("generate", "Sample text from a model",
+  return make_command("generate", "Sample text from a model, for one prompt or a file of them",
                       "runs/experiment --prompt 'Once upon a time'", execute_generate);
 }
 

@@ -219,6 +219,18 @@ Example read_named_chat(const Record& record, const std::string& field) {
   return example;
 }
 
+Example read_unanswered_chat(const Record& record, const std::string& field) {
+  Example example{.origin = record.origin};
+  add_messages(record, field, /*trains=*/false, example);
+  while (!example.messages.empty() && example.messages.back()["role"] == kAssistant)
+    example.messages.pop_back();
+  if (example.messages.empty()) record.refuse("there is no message to answer; fix or remove it");
+  example.is_trained.resize(example.messages.size());
+  add_system_message(record, example);
+  add_variables(record, example);
+  return example;
+}
+
 WantedField fields_beside_chats() {
   WantedField all{{"system", "tools", "functions", "chat_template_kwargs", "rejected"},
                   "",

@@ -14,6 +14,9 @@ void complete_chat(const Record& record, Example& example);
 // For data.messages_field.
 Example read_named_chat(const Record& record, const std::string& field);
 
+// As a prompt: without the assistant's messages at its end.
+Example read_unanswered_chat(const Record& record, const std::string& field);
+
 // What complete_chat reads.
 WantedField fields_beside_chats();
 

@@ -94,6 +94,7 @@ void Record::refuse(std::string_view problem) const {
 }
 
 bool WantedField::is_in(std::string_view column) const {
+  if (names.empty()) return true;
   return std::ranges::any_of(names, [&](std::string_view name) {
     return same_but_for_case(column, name) ||
            same_but_for_case(column, name.substr(0, name.find('.')));

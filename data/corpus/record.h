@@ -24,6 +24,9 @@ struct WantedField {
   std::string setting;
   bool is_optional = false;  // a table need not have its column
 
+  // Asks for every column that a table has.
+  static WantedField all_others() { return {.is_optional = true}; }
+
   // One of them in any letter case, or what it is a part of.
   [[nodiscard]] bool is_in(std::string_view column) const;
   [[nodiscard]] std::string missing_among(const std::vector<std::string>& present) const;

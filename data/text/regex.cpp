@@ -53,6 +53,12 @@ std::string Regex::escape(std::string_view text) {
   return escaped;
 }
 
+bool Regex::has_group() const {
+  std::uint32_t groups = 0;
+  pcre2_pattern_info(code_.get(), PCRE2_INFO_CAPTURECOUNT, &groups);
+  return groups > 0;
+}
+
 bool Regex::matches(std::string_view text) const {
   return pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), 0,
                      PCRE2_ANCHORED | PCRE2_ENDANCHORED, new_match().get(), nullptr) >= 0;

@@ -19,6 +19,7 @@ class Regex {
   explicit Regex(std::string_view pattern);
   static std::string escape(std::string_view text);
 
+  [[nodiscard]] bool has_group() const;
   // Whether the pattern takes the whole text. Invalid UTF-8 is no match.
   [[nodiscard]] bool matches(std::string_view text) const;
   // Passes over empty matches.

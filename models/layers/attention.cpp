@@ -31,10 +31,12 @@ at::Tensor Attention::forward(const ops::LayerInput& x, const at::Tensor& residu
                               const Pass& pass) const {
   ops::QkvLayer qkv = qkv_;
   qkv.projection = pass.use(qkv.projection);
-  ops::Heads heads = ops::project_heads(pass.backend, x, qkv, pass.rope);
-  if (pass.cache != nullptr) heads = pass.cache->extend(layer_, heads);
-  return ops::linear(pass.backend, {ops::attend(pass.backend, heads, pass.segments, options_)},
-                     pass.use(output_), residual);
+  const ops::Heads heads = ops::project_heads(pass.backend, x, qkv, pass.rope);
+  const at::Tensor mixed =
+      pass.cache == nullptr
+          ? ops::attend(pass.backend, heads, pass.segments, options_)
+          : pass.cache->attend(pass.backend, layer_, heads, pass.segments, options_);
+  return ops::linear(pass.backend, {mixed}, pass.use(output_), residual);
 }
 
 }  // namespace trainyard::models

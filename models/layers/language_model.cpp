@@ -33,7 +33,7 @@ void LanguageModel::assemble(const Scope& scope) {
 
 at::Tensor LanguageModel::hidden_states(const Inputs& inputs, KvCache* cache,
                                         const std::optional<Backward>& training) const {
-  TORCH_CHECK((cache == nullptr ? 0 : cache->length()) + inputs.segments.longest <= spec_.context,
+  TORCH_CHECK((cache == nullptr ? inputs.segments.longest : cache->longest()) <= spec_.context,
               "more tokens than the context of ", spec_.context);
   return decoder_->forward(placement().backend, inputs, cache, training);
 }
@@ -77,21 +77,20 @@ TargetScores LanguageModel::score_targets(const Inputs& inputs, const at::Tensor
   return {at::cat(logs), at::cat(greedy)};
 }
 
-at::Tensor LanguageModel::next_logits(const at::Tensor& tokens, KvCache& cache) const {
-  TORCH_CHECK(can_extend(cache), "the cache's keys are out of date");
+at::Tensor LanguageModel::next_logits(KvCache& cache, std::int64_t first_slot,
+                                      std::span<const KvCache::Tokens> rows) const {
   const at::NoGradGuard no_gradients;
-  const Inputs inputs = Inputs::from_rows(tokens.unsqueeze(0));
-  inputs.positions.add_(cache.length());
+  const Inputs inputs = cache.extend(first_slot, rows, placement().device);
   const at::Tensor hidden = hidden_states(inputs, &cache);
-  cache.advance(tokens.numel());
-  return ops::head_logits(hidden.slice(0, -1), head_).squeeze(0);
+  if (inputs.segments.longest == 1) return ops::head_logits(hidden, head_);
+  return ops::head_logits(hidden.index_select(0, inputs.segments.offsets.slice(0, 1) - 1), head_);
 }
 
-bool LanguageModel::can_extend(const KvCache& cache) const {
+bool LanguageModel::has_same_keys(std::int64_t length, std::int64_t other_length) const {
   return std::ranges::none_of(spec_.blocks, [&](const BlockSpec& block) {
     const std::optional<ops::RopeSpec>& rope = block.attention.rope;
     return rope && rope->scaling == ops::RopeScaling::kLongRope &&
-           rope->original_context == cache.length();
+           (length > rope->original_context) != (other_length > rope->original_context);
   });
 }
 

@@ -27,12 +27,13 @@ class LanguageModel : public Layer {
   [[nodiscard]] TargetScores score_targets(const Inputs& inputs, const at::Tensor& places,
                                            const at::Tensor& targets) const;
 
-  // fp32 [vocabulary] for the token after these int32 ones. They follow what the cache holds: any
-  // number if it is empty, else one.
-  [[nodiscard]] at::Tensor next_logits(const at::Tensor& tokens, KvCache& cache) const;
-  // False if one more token changes the keys that the cache holds, as when LongRoPE switches to its
-  // long factors. The sequence must then be read again.
-  [[nodiscard]] bool can_extend(const KvCache& cache) const;
+  // fp32 [rows, vocabulary] for the token after each row. The rows continue the cache's slots from
+  // `first_slot` on.
+  [[nodiscard]] at::Tensor next_logits(KvCache& cache, std::int64_t first_slot,
+                                       std::span<const KvCache::Tokens> rows) const;
+  // Whether a token has the same keys in sequences of both lengths. If not, as when LongRoPE
+  // switches to its long factors, cached keys are of no use.
+  [[nodiscard]] bool has_same_keys(std::int64_t length, std::int64_t other_length) const;
   // Whether a CUDA graph can hold a pass over segments of unlike lengths.
   [[nodiscard]] bool can_capture_ragged_batches() const;
 

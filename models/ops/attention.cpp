@@ -92,15 +92,9 @@ at::Tensor window_by_masks(BatchedHeads heads, const AttentionOptions& options) 
 // Of sequences that all have one length.
 at::Tensor by_sdpa(const Heads& heads, std::int64_t sequences, const AttentionOptions& options) {
   const BatchedHeads all = batched(heads, sequences);
-  const std::int64_t keys = all.key.size(2);
-  at::Tensor result;
-  if (options.window == 0 || keys <= options.window) {
-    result = without_window(all, options.scale);
-  } else if (all.query.size(2) == 1) {
-    result = without_window(all.slice(0, 1, keys - options.window, keys), options.scale);
-  } else {
-    result = window_by_masks(all, options);
-  }
+  const at::Tensor result = options.window == 0 || all.key.size(2) <= options.window
+                                ? without_window(all, options.scale)
+                                : window_by_masks(all, options);
   return result.transpose(1, 2).reshape({heads.query.size(0), -1});
 }
 
@@ -157,10 +151,9 @@ at::Tensor attend(Backend backend, const Heads& heads, const Segments& segments,
                   const AttentionOptions& options) {
   const std::int64_t queries = heads.query.size(0);
   const std::int64_t keys = heads.key.size(0);
-  TORCH_CHECK((queries == keys || queries == 1) &&
-                  (segments.ragged || queries == segments.count() * segments.longest),
-              "attend: ", queries, " queries and ", keys, " keys in segments of ",
-              segments.longest);
+  TORCH_CHECK(
+      queries == keys && (segments.ragged || queries == segments.count() * segments.longest),
+      "attend: ", queries, " queries and ", keys, " keys in segments of ", segments.longest);
   // Two GEMMs.
   const Span span(kAttentionSpan, Cost{.flops = 4 * static_cast<double>(heads.query.numel()) *
                                                 keys_per_query(1 + ((keys - 1) / segments.count()),
@@ -170,6 +163,29 @@ at::Tensor attend(Backend backend, const Heads& heads, const Segments& segments,
     return by_flash(heads, segments, options);
   return segments.ragged ? by_lengths(heads, segments, options)
                          : by_sdpa(heads, segments.count(), options);
+}
+
+at::Tensor attend_masked(const Heads& heads, const at::Tensor& mask, std::optional<double> scale) {
+  const BatchedHeads all{heads.query.transpose(1, 2), heads.key.transpose(1, 2),
+                         heads.value.transpose(1, 2)};
+  const std::int64_t tokens = heads.query.size(0) * heads.query.size(1);
+  if (heads.query.size(1) > 1) {
+    return sdpa(with_groups_resolved(all, all, mask), mask, scale)
+        .transpose(1, 2)
+        .reshape({tokens, -1});
+  }
+  // The query heads of a group stand in for a sequence of queries, so their keys are read once.
+  const at::Tensor grouped = heads.query.squeeze(1).unflatten(1, {all.key.size(1), -1});
+  return sdpa({grouped, all.key, all.value}, mask.expand({-1, -1, grouped.size(2), -1}), scale)
+      .reshape({tokens, -1});
+}
+
+at::Tensor causal_mask(const at::Tensor& positions, std::int64_t keys, std::int64_t window,
+                       at::ScalarType type) {
+  const at::Tensor own = positions.unsqueeze(1).unsqueeze(3);
+  const at::Tensor others = at::arange(keys, positions.options());
+  const at::Tensor hidden = window == 0 ? others.gt(own) : others.gt(own) | others.le(own - window);
+  return at::zeros_like(hidden, type).masked_fill_(hidden, -INFINITY);
 }
 
 }  // namespace trainyard::ops

@@ -14,11 +14,17 @@ struct AttentionOptions {
   std::int64_t window = 0;      // a query sees so many keys, its own included; 0 for all
 };
 
-// Causal attention within each segment, giving [tokens, heads x head_width]. There are as many
-// queries as keys, or one query that follows all keys. ATen picks cuDNN or flash attention; the
-// reference differs only in how it applies a window and ragged segments.
+// Causal attention within each segment, giving [tokens, heads x head_width]. ATen picks cuDNN or
+// flash attention; the reference differs only in how it applies a window and ragged segments.
 at::Tensor attend(Backend backend, const Heads& heads, const Segments& segments,
                   const AttentionOptions& options = {});
+
+// For queries that follow cached keys. Each of the heads is [sequences, its tokens, its heads,
+// head_width], and the result is as attend()'s.
+at::Tensor attend_masked(const Heads& heads, const at::Tensor& mask, std::optional<double> scale);
+// Its additive mask, for queries at these positions [sequences, queries] among so many keys.
+at::Tensor causal_mask(const at::Tensor& positions, std::int64_t keys, std::int64_t window,
+                       at::ScalarType type);
 
 // Whether attend() has a kernel for such queries that reads ragged segments on the device alone.
 bool has_flash_attention(Backend backend, const at::Tensor& query);

@@ -6,6 +6,41 @@
 
 namespace trainyard {
 
+namespace {
+
+void drop(const SettingList& unused, const std::string& reason) {
+  for (AnySetting* setting : unused) {
+    if (setting->given()) setting->refuse("has no effect " + reason + "; remove it");
+    setting->clear();
+  }
+}
+
+void fall_back_on_url(Path& path, Path& url) {
+  const auto file_of = [](const AnySetting& setting) {
+    return setting.origin.substr(0, setting.origin.rfind(':'));
+  };
+  if (url.has_value() &&
+      (!path.has_value() || (file_of(path) == file_of(url) && !std::filesystem::exists(*path)))) {
+    path.value = url.value;
+    path.origin = url.origin;
+  }
+  url.clear();
+}
+
+void check_generation(TaskSettings& task) {
+  if (std::ranges::count(*task.stop, "") > 0) task.stop.refuse("holds an empty string; remove it");
+  if (!task.scorer.has_value()) {
+    drop({&task.scorer_dir, &task.scorer_timeout}, "without scorer");
+    return;
+  }
+  if (!task.scorer_dir.has_value()) task.scorer_dir.value = task.scorer.base;
+  const bool uses_answers = task.answer.given() || *task.fewshot > 0 || task.extract.has_value() ||
+                            task.extract_flexible.has_value();
+  if (!uses_answers) drop({&task.answer, &task.ignore, &task.ignore_case}, "without answer");
+}
+
+}  // namespace
+
 void TaskSettings::check() {
   const AnySetting& first = **std::ranges::find_if(all, [&](const AnySetting* setting) {
     return setting->given() && task_named_in(setting->key) == name;
@@ -21,29 +56,25 @@ void TaskSettings::check() {
     if (!setting.has_value())
       first.refuse(fmt::format("the task also needs {}: {}", setting.key, setting.expected));
   };
-  const auto drop = [&](const SettingList& unused, const std::string& reason) {
-    for (AnySetting* setting : unused) {
-      if (setting->given()) setting->refuse("has no effect " + reason + "; remove it");
-      setting->clear();
-    }
-  };
   need(kind);
-  const auto file_of = [](const AnySetting& setting) {
-    return setting.origin.substr(0, setting.origin.rfind(':'));
-  };
-  if (url.has_value() &&
-      (!path.has_value() || (file_of(path) == file_of(url) && !std::filesystem::exists(*path)))) {
-    path.value = url.value;
-    path.origin = url.origin;
-  }
-  url.clear();
+  fall_back_on_url(path, url);
+  fall_back_on_url(fewshot_path, fewshot_url);
   need(path);
+  if (!*chat) chat.clear();  // the default is no part of what tells evaluations apart
   const std::string on_kind = "on a task of the kind " + *kind;
-  if (*kind == "multiple_choice") {
+  if (*kind == "multiple_choice" || *kind == "generate") {
     need(prompt);
     drop({&text_field, &document}, on_kind);
   } else {
-    drop({&prompt, &choices, &answer, &labels, &answer_kind, &choice_labels, &fewshot_labels},
+    drop({&prompt, &description, &answer}, on_kind);
+  }
+  if (*kind != "multiple_choice")
+    drop({&choices, &labels, &answer_kind, &choice_labels, &fewshot_labels}, on_kind);
+  if (*kind == "generate") {
+    check_generation(*this);
+  } else {
+    drop({&max_tokens, &stop, &extract, &extract_flexible, &ignore, &ignore_case, &scorer,
+          &scorer_dir, &scorer_timeout},
          on_kind);
   }
   if (*kind == "perplexity") drop({&fewshot, &fewshot_path}, on_kind);
@@ -57,6 +88,13 @@ void TaskSettings::check() {
 }
 
 std::vector<std::string> TaskSettings::scores() const {
+  if (*kind == "generate") {
+    std::vector<std::string> names;
+    if (answer.has_value()) names.push_back(name + ".exact_match");
+    if (extract_flexible.has_value()) names.push_back(name + ".exact_match_flexible");
+    if (scorer.has_value()) names.push_back(name + ".score");
+    return names;
+  }
   if (*kind == "multiple_choice") return {name + ".accuracy", name + ".accuracy_norm"};
   if (*kind == "last_word") return {name + ".accuracy", name + ".perplexity"};
   return {name + ".bits_per_byte", name + ".loss", name + ".perplexity", name + ".word_perplexity"};
@@ -71,6 +109,16 @@ std::vector<std::string> TaskSettings::metrics() const {
   all.push_back(name + ".items");
   if (*kind == "perplexity") all.push_back(name + ".tokens");
   return all;
+}
+
+Paths TaskSettings::scorer_files() const {
+  Paths files;
+  for (const std::filesystem::path word : scorer.value_or({})) {
+    std::error_code no_path;  // a word may be a whole script
+    if (word.is_relative() && std::filesystem::is_regular_file(*scorer_dir / word, no_path))
+      files.push_back((*scorer_dir / word).lexically_normal());
+  }
+  return files;
 }
 
 std::string task_named_in(std::string_view key) {

@@ -64,6 +64,15 @@ std::optional<std::filesystem::path> parse_path(const Json& value) {
   return name;
 }
 
+bool is_regex(const Json& value) {
+  try {
+    if (value.is_string()) std::ignore = data::Regex(value.get<std::string>());
+    return value.is_string();
+  } catch (const std::invalid_argument&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 ValueType<bool> boolean() {
@@ -173,16 +182,29 @@ ValueType<CronSchedule> cron() {
           [](const Json& value) { return CronSchedule::parse(text().parse(value).value_or("")); }};
 }
 
-ValueType<std::string> field_template() {
-  return {"a string with a {field} in it, and other braces doubled",
-          [](const Json& value) -> std::optional<std::string> {
+ValueType<std::string> field_template(bool needs_field) {
+  return {needs_field ? "a string with a {field} in it, and other braces doubled"
+                      : "a string in which braces are doubled, except around a {field}",
+          [needs_field](const Json& value) -> std::optional<std::string> {
             try {
-              if (value.is_string() && data::FieldTemplate(value.get<std::string>()).has_field())
+              if (value.is_string() &&
+                  (data::FieldTemplate(value.get<std::string>()).has_field() || !needs_field))
                 return value.get<std::string>();
               return std::nullopt;
             } catch (const std::invalid_argument&) {
               return std::nullopt;
             }
+          }};
+}
+
+ValueType<std::string> regex() {
+  return {"a regular expression",
+          [](const Json& value) { return is_regex(value) ? text().parse(value) : std::nullopt; }};
+}
+
+ValueType<std::vector<std::string>> regexes() {
+  return {"a list of regular expressions", [](const Json& value) {
+            return std::ranges::all_of(value, is_regex) ? texts(0).parse(value) : std::nullopt;
           }};
 }
 

@@ -44,7 +44,9 @@ ValueType<std::string> encoding();
 ValueType<std::string> matching(std::string expected, std::string pattern);
 ValueType<std::string> url();
 ValueType<CronSchedule> cron();
-ValueType<std::string> field_template();
+ValueType<std::string> field_template(bool needs_field = true);
+ValueType<std::string> regex();
+ValueType<std::vector<std::string>> regexes();
 ValueType<Json> text_or_texts();
 // A lone string counts as a list of one.
 ValueType<std::vector<std::string>> texts(std::size_t least);

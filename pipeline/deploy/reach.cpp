@@ -43,11 +43,16 @@ class Reach {
   void check(const std::vector<Source>& sources) {
     const Config config(sources);
     for (const fs::path& file : config.files()) check("the config", file, /*is_absolute=*/false);
-    const SettingList outputs{config.find("run.dir"), config.find("data.cache_dir"),
-                              config.find("sweep.dir"), config.find("nightly.dir")};
+    SettingList no_inputs{config.find("run.dir"), config.find("data.cache_dir"),
+                          config.find("sweep.dir"), config.find("nightly.dir")};
+    for (const TaskSettings& task : config.tasks) {
+      no_inputs.push_back(config.find(task.scorer_dir.key));
+      for (const fs::path& file : task.scorer_files())
+        check(task.scorer.origin + ": " + task.scorer.key, file, /*is_absolute=*/false);
+    }
     for (const AnySetting* setting : config.all()) {
       if (!setting->holds_paths() || setting == &config.data.exclude ||
-          std::ranges::count(outputs, setting) > 0)
+          std::ranges::count(no_inputs, setting) > 0)
         continue;
       for (const std::string path : setting->value) {         // a lone string too
         const bool is_remote = fs::path(path).is_relative();  // a hub name or a URL

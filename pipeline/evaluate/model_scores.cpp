@@ -6,6 +6,7 @@
 
 #include "data/text/plural.h"
 #include "pipeline/evaluate/likelihood.h"
+#include "pipeline/evaluate/outputs.h"
 #include "pipeline/evaluate/scoring.h"
 #include "pipeline/model_source/pretrained.h"
 
@@ -44,15 +45,18 @@ Scores score_model(const LoadedModel& loaded, const ScoringRequest& request, con
   for (const TaskSettings& settings : config.tasks) {
     const tasks::Task task(settings);
     spdlog::info("evaluate: {}, {}", task.name, data::counted(std::ssize(task.items), "item"));
+    const std::int64_t context = within_model(positions);
+    if (task.kind == tasks::Kind::kGenerate) {
+      scores.tasks.emplace_back(task, generate_outputs(loaded, task, context, group));
+      continue;
+    }
     const std::vector<tasks::Request> requests = tasks::requests_of(task, loaded.tokenizer);
     data::Token largest = 0;
     for (const tasks::Request& one : requests)
       largest = std::max(largest, std::ranges::max(one.tokens));
     loaded.tokenizer.require_embedding(largest, embeddings, "the task " + task.name);
-    const std::int64_t context = within_model(positions);
     warn_of_cut_prompts(task, requests, context);
     scores.tasks.emplace_back(task, score_requests(model, requests, context, group, task.name));
-    scores.metrics.update(scores.tasks.back().metrics);
   }
   return scores;
 }

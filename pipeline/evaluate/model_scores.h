@@ -14,7 +14,7 @@ struct ScoringRequest {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScoringRequest, model, validation, validation_context)
 
 struct Scores {
-  Json metrics = Json::object();
+  Json metrics = Json::object();  // of the validation split
   std::vector<tasks::TaskResult> tasks;
 };
 

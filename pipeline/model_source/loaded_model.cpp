@@ -1,6 +1,7 @@
 #include "pipeline/model_source/loaded_model.h"
 
 #include "models/formats/model_folder.h"
+#include "pipeline/hardware/host.h"
 #include "pipeline/model_source/base_lookup.h"
 #include "pipeline/model_source/pretrained.h"
 
@@ -62,12 +63,22 @@ double forecast_generation(const models::ModelSpec& spec, const distributed::Mac
   return inference_gib(spec, machine, precision, length, 2 * spec.layers * spec.kv_width());
 }
 
+double bytes_beside_weights(const models::ModelSpec& spec, const distributed::Machine& machine,
+                            const Text& precision) {
+  const double left =
+      machine.memory().tensor_bytes - (inference_gib(spec, machine, precision, 0, 0) * kGiB);
+  // A CPU's budget counts memory that other programs hold.
+  return machine.gpu() ? left
+                       : std::min(left, hardware::available_host_bytes() / machine.group().size());
+}
+
 LoadedModel::LoadedModel(models::ModelFiles from, const distributed::Machine& machine,
                          const Text& precision)
     : files(std::move(from)), tokenizer(load_tokenizer(files)) {
   forecast_scoring(inspect_with_tokenizer(files, tokenizer).for_inference(), machine, precision, 1);
   if (machine.gpu()) hardware::release_gpu_cache();  // what training has left is cut up otherwise
   model = models::load_for_inference(files, machine.placement(machine.precision(precision)));
+  free_bytes = bytes_beside_weights(model->spec(), machine, precision);
 }
 
 }  // namespace trainyard

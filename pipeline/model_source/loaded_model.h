@@ -25,6 +25,10 @@ double forecast_scoring(const models::ModelSpec& spec, const distributed::Machin
 double forecast_generation(const models::ModelSpec& spec, const distributed::Machine& machine,
                            const Text& precision, std::int64_t length);
 
+// What the device has left for a KV cache, once the weights are on it.
+double bytes_beside_weights(const models::ModelSpec& spec, const distributed::Machine& machine,
+                            const Text& precision);
+
 // A model ready for scoring and generation. Its matrices stay in their stored type.
 struct LoadedModel {
   LoadedModel(models::ModelFiles from, const distributed::Machine& machine, const Text& precision);
@@ -32,6 +36,7 @@ struct LoadedModel {
   models::ModelFiles files;
   data::Tokenizer tokenizer;
   std::shared_ptr<const models::LanguageModel> model;
+  double free_bytes = 0;  // of the device, beside the weights
 };
 
 }  // namespace trainyard

@@ -86,8 +86,11 @@ const Record& Baseline::best(const Record& tonight, const std::string& metric) c
 }
 
 ItemResults Baseline::items_of(const Record& best) const {
-  return accepted_ && &best == &accepted_->record ? accepted_->items
-                                                  : ItemResults::read(folder_.scores_of(best));
+  ItemResults stored = ItemResults::read(folder_.scores_of(best));
+  if (!accepted_ || &best != &accepted_->record) return stored;
+  ItemResults items = accepted_->items;
+  items.take_outputs_of(std::move(stored));
+  return items;
 }
 
 }  // namespace trainyard::nightly

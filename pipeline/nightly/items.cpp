@@ -10,15 +10,21 @@
 #include "data/text/utf8.h"
 #include "pipeline/nightly/paired_test.h"
 #include "pipeline/nightly/record.h"
+#include "pipeline/report/ranking.h"
 
 namespace trainyard::nightly {
 namespace {
 
-bool is_accuracy(const std::string& metric) {
-  return is_score(metric) && measure_of(metric).starts_with("accuracy");
+// Whether it is the mean of a number that each item has, and of which more is better.
+bool is_mean(const std::string& metric) {
+  return is_score(metric) && report::higher_is_better(metric);
 }
 
-// The end of a prompt is the part that is the item's own.
+bool is_right_or_wrong(const std::vector<double>& column) {
+  return std::ranges::all_of(column, [](double value) { return value == 0 || value == 1; });
+}
+
+// A question, and the result of an output, stand at the end.
 std::string tail_of(std::string_view text) {
   constexpr std::size_t kBytes = 400;
   if (text.size() <= kBytes) return std::string(text);
@@ -38,8 +44,11 @@ ItemResults ItemResults::read(const std::filesystem::path& folder) {
     for (std::string line; std::getline(lines, line);) {
       const Json item = Json::parse(line, nullptr, /*allow_exceptions=*/false);
       if (!item.is_object()) continue;  // which leaves its columns too short for any use
-      for (const char* field : {"accuracy", "accuracy_norm", "prediction", "prediction_norm",
-                                "log_likelihood", "bytes"}) {
+      if (const Json output = item.value("output", Json()); output.is_string())
+        results.outputs_[task].push_back(output.get<std::string>());
+      for (const char* field :
+           {"accuracy", "accuracy_norm", "prediction", "prediction_norm", "log_likelihood", "bytes",
+            "exact_match", "exact_match_flexible", "score"}) {
         if (item.contains(field))
           results.columns_[task + "." + field].push_back(
               item[field].is_number() ? item[field].get<double>() : NAN);
@@ -70,10 +79,15 @@ const ItemResults::Column& ItemResults::column(const std::string& name) const {
   return columns_.contains(name) ? columns_.at(name) : none;
 }
 
+Json ItemResults::output(const std::string& task, std::size_t index) const {
+  const bool is_known = outputs_.contains(task) && index < outputs_.at(task).size();
+  return is_known ? Json(tail_of(outputs_.at(task)[index])) : Json();
+}
+
 std::optional<double> ItemResults::p_of_being_worse(const ItemResults& before,
                                                     const std::string& metric) const {
   constexpr std::size_t kFewestItems = 10;
-  const std::string name = is_accuracy(metric) ? metric : group_of(metric) + ".log_likelihood";
+  const std::string name = is_mean(metric) ? metric : group_of(metric) + ".log_likelihood";
   const Column& now = column(name);
   if (!is_score(metric) || now.size() < kFewestItems || now.size() != before.column(name).size())
     return std::nullopt;
@@ -86,7 +100,7 @@ std::optional<double> ItemResults::p_of_being_worse(const ItemResults& before,
   }
   if (!std::ranges::all_of(losses, [](double loss) { return std::isfinite(loss); }))
     return std::nullopt;
-  return is_accuracy(metric)
+  return is_mean(metric) && is_right_or_wrong(now) && is_right_or_wrong(before.column(name))
              ? p_of_flips(std::ranges::count(losses, 1), std::ranges::count(losses, -1))
              : p_of_losses(losses);
 }
@@ -95,7 +109,7 @@ Json ItemResults::flips_since(const ItemResults& before, const std::string& metr
                               const tasks::Task& task) const {
   constexpr std::size_t kMostListed = 200;  // of each kind
   const Column& now = column(metric);
-  if (!is_accuracy(metric) || now.size() != task.items.size() ||
+  if (!is_mean(metric) || now.size() != task.items.size() ||
       now.size() != before.column(metric).size())
     return nullptr;
   const std::string choice =
@@ -103,15 +117,17 @@ Json ItemResults::flips_since(const ItemResults& before, const std::string& metr
   Json flips{{"metric", metric}, {"lost", 0}, {"gained", 0}, {"items", Json::array()}};
   for (std::size_t index = 0; index < now.size(); ++index) {
     if (now[index] == before.column(metric)[index]) continue;
-    const bool is_lost = now[index] == 0;
+    const bool is_lost = now[index] < before.column(metric)[index];
     Json& count = flips[is_lost ? "lost" : "gained"];
     count = count.get<std::size_t>() + 1;
     if (count > kMostListed) continue;
     const tasks::Item& item = task.items[index];
-    Json flip{{"item", index},
-              {"lost", is_lost},
-              {"prompt", tail_of(item.context)},
-              {"right", tail_of(item.continuations.at(item.answer))}};
+    Json flip{{"item", index}, {"lost", is_lost}, {"prompt", tail_of(item.prompt)}};
+    if (!item.continuations.empty()) flip["right"] = tail_of(item.continuations.at(item.answer));
+    if (task.kind == tasks::Kind::kGenerate) {
+      flip["before"] = before.output(task.name, index);
+      flip["now"] = output(task.name, index);
+    }
     const Column& wrong = is_lost ? column(choice) : before.column(choice);
     if (index < wrong.size() && wrong[index] >= 0 &&
         wrong[index] < static_cast<double>(item.continuations.size()))

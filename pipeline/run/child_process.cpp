@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstring>
 #include <system_error>
+#include <thread>
 
 #include "pipeline/run/stop_request.h"
 
@@ -39,10 +40,10 @@ std::vector<char*> for_exec(std::vector<std::string>& texts) {
 }  // namespace
 
 ChildProcess::ChildProcess(const std::vector<std::string>& arguments, const Variables& variables,
-                           int log, Program which)
-    : output_(memfd_create("stdout", MFD_CLOEXEC)) {
+                           int log, const std::optional<OtherProgram>& other)
+    : output_(memfd_create("stdout", MFD_CLOEXEC)), leads_group_(other.has_value()) {
   std::vector<std::string> words = arguments;
-  if (which == Program::kThisOne) words.insert(words.begin(), program_invocation_name);
+  if (!other) words.insert(words.begin(), program_invocation_name);
   std::vector<std::string> entries = environment_with(variables);
   const std::vector<char*> word_pointers = for_exec(words);
   const std::vector<char*> entry_pointers = for_exec(entries);
@@ -58,10 +59,13 @@ ChildProcess::ChildProcess(const std::vector<std::string>& arguments, const Vari
   if (id_ == 0) {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
         dup2(output_, STDOUT_FILENO) >= 0 && dup2(log, STDERR_FILENO) >= 0) {
-      if (which == Program::kThisOne)
+      if (!other) {
         fexecve(program, word_pointers.data(), entry_pointers.data());
-      else
+      } else if (setsid() > 0 && dup2(other->input, STDIN_FILENO) >= 0 &&
+                 chdir(other->folder.c_str()) == 0) {
+        pthread_sigmask(SIG_UNBLOCK, &stops, nullptr);
         execvpe(word_pointers[0], word_pointers.data(), entry_pointers.data());
+      }
     }
     _exit(127);
   }
@@ -75,10 +79,18 @@ ChildProcess::ChildProcess(const std::vector<std::string>& arguments, const Vari
 
 ChildProcess::~ChildProcess() {
   if (!has_ended()) {
+    if (leads_group_) kill(-id_, SIGKILL);
     send(SIGKILL);
     waitpid(id_, nullptr, 0);
   }
   close(output_);
+}
+
+bool ChildProcess::ends_within(std::chrono::duration<double> time) {
+  for (const auto end = std::chrono::steady_clock::now() + time;
+       !has_ended() && std::chrono::steady_clock::now() < end; poll())
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return has_ended();
 }
 
 void ChildProcess::poll() {

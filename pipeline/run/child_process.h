@@ -2,7 +2,8 @@
 
 #include <unistd.h>
 
-#include <cstdint>
+#include <chrono>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -16,15 +17,20 @@ class ChildProcess {
  public:
   using Variables = std::map<std::string, std::string>;
 
-  enum class Program : std::uint8_t { kThisOne, kFirstArgument };
+  // Runs the first argument in place of this program. What that starts dies with this object too.
+  struct OtherProgram {
+    int input = STDIN_FILENO;
+    std::filesystem::path folder = ".";
+  };
 
   // `variables` are added to this process's environment. `log` is a descriptor for its stderr.
   ChildProcess(const std::vector<std::string>& arguments, const Variables& variables,
-               int log = STDERR_FILENO, Program which = Program::kThisOne);
+               int log = STDERR_FILENO, const std::optional<OtherProgram>& other = {});
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();
 
+  bool ends_within(std::chrono::duration<double> time);
   // Updates what the next four tell. It does not wait.
   void poll();
   [[nodiscard]] bool has_ended() const;
@@ -39,6 +45,7 @@ class ChildProcess {
 
  private:
   int output_;
+  bool leads_group_;
   pid_t id_ = -1;
   std::optional<int> status_;  // as from waitpid
 };

@@ -38,11 +38,8 @@ std::string git_status(const fs::path& folder) {
   ChildProcess git({"git", "--no-optional-locks", "-C", folder, "status", "--porcelain=v2",
                     "--branch", "--no-ahead-behind", "--untracked-files=no"},
                    {}, data::File::for_appending("/dev/null").descriptor(),
-                   ChildProcess::Program::kFirstArgument);
-  for (const auto end = std::chrono::steady_clock::now() + 5s;
-       !git.has_ended() && std::chrono::steady_clock::now() < end; git.poll())
-    std::this_thread::sleep_for(1ms);
-  return git.exit_code() == 0 ? git.output() : "";
+                   ChildProcess::OtherProgram{});
+  return git.ends_within(5s) && git.exit_code() == 0 ? git.output() : "";
 }
 
 }  // namespace

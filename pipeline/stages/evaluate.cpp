@@ -10,7 +10,7 @@
 #include "models/layers/language_model.h"
 #include "pipeline/distributed/rpc.h"
 #include "pipeline/evaluate/model_scores.h"
-#include "pipeline/generate/generation.h"
+#include "pipeline/generate/text_generator.h"
 #include "pipeline/model_source/base_lookup.h"
 #include "pipeline/model_source/model_lookup.h"
 #include "pipeline/run/evaluation_folder.h"
@@ -29,14 +29,17 @@ Json samples_of(const Config& config, const LoadedModel& loaded, const std::stri
       has_validation ? data::TokenStream(validation).holds_examples()
                      : config.data.prompt.has_value() || config.data.messages_field.has_value();
   const EvaluateSettings& settings = config.evaluate;
-  const Prompt prompt{*settings.sample_prompt,
-                      on_examples && !loaded.tokenizer.conventions().chat_template.empty()};
-  const bool needs_prompt = prompt.is_chat || !has_validation;
-  if (*settings.sample_tokens == 0 || (needs_prompt && prompt.text.empty())) return Json::array();
-  const Generated sample =
-      generate(*loaded.model, loaded.tokenizer, prompt, {.max_tokens = *settings.sample_tokens});
-  return Json::array(
-      {{{"prompt", prompt.text + (prompt.is_chat ? "\n" : "")}, {"text", sample.text}}});
+  const data::Tokenizer& tokenizer = loaded.tokenizer;
+  const std::string text = *settings.sample_prompt;
+  const bool is_chat = on_examples && !tokenizer.conventions().chat_template.empty();
+  const bool needs_prompt = is_chat || !has_validation;
+  if (*settings.sample_tokens == 0 || (needs_prompt && text.empty())) return Json::array();
+  const Prompt prompt =
+      is_chat ? chat_prompt(tokenizer, {tokenizer, /*knows_date=*/true}, first_turn(text))
+              : text_prompt(tokenizer, text);
+  const Generated sample = TextGenerator(*loaded.model, tokenizer, loaded.free_bytes)
+                               .generate(prompt, {{.max_tokens = *settings.sample_tokens}});
+  return Json::array({{{"prompt", text + (is_chat ? "\n" : "")}, {"text", sample.text}}});
 }
 
 // In place of what an earlier evaluation has left, whose tasks may have been others.
@@ -48,10 +51,10 @@ void add_evaluation(Summary& summary, const fs::path& folder, const Config& conf
   for (const auto& [name, value] : summary.metrics.items()) {
     if (name.starts_with("train.")) scores.metrics[name] = value;
   }
-  summary.metrics = scores.metrics;
   summary.samples = samples_of(config, loaded, request.validation);
   fs::remove_all(folder / "items");
-  for (const tasks::TaskResult& task : scores.tasks) task.write_items(folder);
+  for (tasks::TaskResult& task : scores.tasks) scores.metrics.update(task.conclude(folder));
+  summary.metrics = scores.metrics;
 }
 
 std::optional<Preparation> validation_data(const Config& config) {

@@ -44,6 +44,9 @@ Json evaluation_identity(const Config& config) {
         identity[path->key] =
             fmt::to_string(fmt::join(data::hash_files(tasks::files_of(task, *path)), ""));
     }
+    if (task.scorer.has_value())
+      identity[task.scorer.key] =
+          Json::array({task.scorer.value, data::hash_files(task.scorer_files())});
   }
   if (*config.train.document_mask) identity[config.train.document_mask.key] = true;
   return identity;

@@ -164,6 +164,9 @@ void Trials::write_config(const Trial& trial) const {
   for (const AnySetting* setting : config.all()) {
     if (!setting->given() && setting != &config.data.exclude) values.erase(setting->key);
   }
+  for (const TaskSettings& task : config.tasks) {  // by default it is the folder of the config
+    if (task.scorer.has_value()) values[task.scorer_dir.key] = task.scorer_dir.value;
+  }
   values.erase(config.run.mirror.key);  // a run from best.toml is another run
   values[config.data.cache_dir.key] = config.cache_dir();
   data::write_atomically(

@@ -4,11 +4,14 @@ import json
 import math
 import random
 import zipfile
+from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from published import load
-from support import PROSE, ROOT, sets, strict_json, summary
+from scoring import score, shipped, task_options, write_lines
+from support import PROSE, sets, summary
 from transformers import AutoTokenizer
 
 LINES = [line for line in PROSE[:30_000].splitlines() if len(line.split()) > 5]
@@ -25,22 +28,6 @@ def questions(count=12):
         }
         for index in range(count)
     ]
-
-
-def write_lines(project, name, records):
-    return str(project.write(name, "".join(json.dumps(record) + "\n" for record in records)))
-
-
-def task_options(task, name="t"):
-    return sets({f"evaluate.tasks.{name}.{key}": value for key, value in task.items()})
-
-
-def score(project, model, task, *arguments):
-    project.write("e.toml", 'run.device = "cpu"')
-    command = ["evaluate", "e.toml", f"--model={model}", "--out=out", *task_options(task)]
-    metrics = project.json(*command, *arguments)["metrics"]
-    lines = (project.path / "out/items/t.jsonl").read_text().splitlines()
-    return metrics, [strict_json(line) for line in lines]
 
 
 def assert_agree(project, model, task):
@@ -81,6 +68,26 @@ def test_an_item_is_never_its_own_example(project, published):
     task = CHOICE_TASK | {"path": write_lines(project, "t.jsonl", questions()), "fewshot": 1}
     expected = score(project, published("gpt2"), task)
     assert score(project, published("gpt2"), task | {"fewshot_path": "t.jsonl"}) == expected
+
+
+@pytest.mark.parametrize("chat", [False, True])
+def test_a_description_and_the_chat_template(project, chat_model, chat):
+    options = {"description": "A quiz.\n\n", "chat": chat, "fewshot": 2, "limit": 5}
+    path = write_lines(project, "t.jsonl", questions())
+    assert_agree(project, chat_model, CHOICE_TASK | {"path": path} | options)
+
+
+def test_texts_in_the_chat_template(project, chat_model):
+    path = write_lines(project, "t.jsonl", [{"text": line.strip()} for line in LINES[:3]])
+    assert_agree(project, chat_model, {"kind": "last_word", "path": path, "chat": True})
+
+    _, items = score(project, chat_model, {"kind": "perplexity", "path": path, "chat": True})
+    encode = AutoTokenizer.from_pretrained(chat_model).encode
+    start = "<|im_start|>user\n<|im_end|>\n<|im_start|>assistant"
+    expected = log_likelihood(
+        chat_model, encode(f"{start}\n{LINES[0].strip()}"), len(encode(start))
+    )
+    assert items[0]["log_likelihood"] == pytest.approx(expected, abs=1e-3)
 
 
 def test_last_word(finished, project):
@@ -249,17 +256,6 @@ def test_a_sweep_ranks_by_accuracy(project):
     assert scores == sorted(scores, reverse=True) != sorted(scores)
 
 
-def shipped(project, model, name, records, *arguments):
-    path = write_lines(project, "t.jsonl", records)
-    options = task_options({"path": path}, name)
-    config = ROOT / "configs/tasks" / f"{name.split('_')[0]}.toml"
-    metrics = project.json(
-        "evaluate", config, f"--model={model}", "--out=shipped", *options, *arguments
-    )
-    lines = (project.path / f"shipped/items/{name}.jsonl").read_text().splitlines()
-    return metrics["metrics"], [json.loads(line) for line in lines]
-
-
 def test_hellaswag_is_tidied_as_the_harness_does(project, published):
     from datasets import Dataset
     from lm_eval.tasks.hellaswag.utils import process_docs
@@ -294,6 +290,40 @@ def test_wikitext_is_tidied_as_the_harness_does(project, published):
     assert items[0]["hash"] == expected["hash"]
     log, words = process_results({"page": page}, [expected["log_likelihood"]])["word_perplexity"]
     assert metrics["wikitext.word_perplexity"] == pytest.approx(math.exp(-log / words))
+
+
+def test_mmlu_is_prompted_as_the_harness_does(project, chat_model):
+    import lm_eval
+    from datasets import Dataset
+    from lm_eval.api.task import ConfigurableTask
+    from lm_eval.models.huggingface import HFLM
+    from lm_eval.tasks import TaskManager
+
+    def records(subject, first):
+        return [
+            {"question": f" {line}\n", "subject": subject, "choices": list("wxyz"), "answer": at}
+            for at, line in enumerate(LINES[first : first + 3])
+        ]
+
+    test, dev = records("college_physics", 0), records("college_physics", 3)
+    examples = write_lines(project, "dev.jsonl", records("anatomy", 6) + dev)
+    options = task_options({"fewshot": 2, "fewshot_path": examples}, "mmlu")
+    _, items = shipped(project, chat_model, "mmlu", test, *options)
+
+    folder = Path(lm_eval.__file__).parent / "tasks/mmlu/default"
+    config = yaml.safe_load((folder / "mmlu_college_physics.yaml").read_text())
+    config |= yaml.safe_load((folder / config.pop("include")).read_text())
+    splits = {"test": Dataset.from_list(test), "dev": Dataset.from_list(dev)}
+    config |= {"custom_dataset": lambda **_: splits, "num_fewshot": 2}
+    theirs = lm_eval.simple_evaluate(
+        HFLM(str(chat_model), device="cpu"),
+        tasks=[ConfigurableTask(config=config)],
+        task_manager=TaskManager(include_defaults=False),
+    )["samples"]["mmlu_college_physics"]
+    for item, sample in zip(items, theirs, strict=True):
+        expected = [answer[0] for answer in sample["filtered_resps"]]
+        assert item["log_likelihoods"] == pytest.approx(expected, abs=1e-3)
+        assert item["accuracy"] == sample["acc"]
 
 
 def test_the_other_shipped_tasks_read_their_published_form(project, published):

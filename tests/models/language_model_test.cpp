@@ -90,13 +90,21 @@ TEST_P(Models, LossesAndGradientsMatchFp32OnTheCpu) {
 TEST_P(Models, CachedLogitsEqualThoseOfTheWholePrefix) {
   for (const ModelSpec& spec : awkward_specs()) {
     const auto model = random_model(spec, GetParam());
-    const at::Tensor tokens = random_tokens({spec.context}, spec.vocabulary);
-    KvCache cache(spec.layers, spec.context);
-    static_cast<void>(model->next_logits(tokens.slice(0, 0, -3), cache));
-    for (std::int64_t last = spec.context - 3; last < spec.context; ++last) {
-      KvCache empty(spec.layers, spec.context);
-      EXPECT_TRUE(Close(model->next_logits(tokens.narrow(0, last, 1), cache),
-                        model->next_logits(tokens.slice(0, 0, last + 1), empty), tolerance()))
+    const data::Batch texts = examples_of(spec, {spec.context, spec.context, spec.context});
+    // Slot 0 stays empty. The passes are a prefill, two of decoding, and a further prefill.
+    KvCache cache(spec.layers, 4);
+    for (const std::array<std::int64_t, 3> counts :
+         {std::array<std::int64_t, 3>{spec.context - 5, 1, 4}, {1, 1, 1}, {1, 1, 1}, {3, 5, 1}}) {
+      std::vector<KvCache::Tokens> rows;
+      std::vector<at::Tensor> expected;
+      for (std::int64_t row = 0; row < 3; ++row) {
+        const std::int64_t known = cache.length(1 + row);
+        const std::array whole{std::span(texts[row].inputs).first(known + counts.at(row))};
+        rows.push_back(whole[0].subspan(known));
+        KvCache empty(spec.layers, 1);
+        expected.push_back(model->next_logits(empty, 0, whole));
+      }
+      EXPECT_TRUE(Close(model->next_logits(cache, 1, rows), at::cat(expected), tolerance()))
           << spec.architecture;
     }
   }

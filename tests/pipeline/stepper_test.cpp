@@ -4,7 +4,7 @@
 
 #include "pipeline/checkpoint/checkpoint.h"
 #include "pipeline/checkup/burn_in.h"
-#include "pipeline/generate/generation.h"
+#include "pipeline/generate/text_generator.h"
 #include "tests/support/learners.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/tensors.h"
@@ -106,7 +106,8 @@ TEST_P(Steps, NoSampledTokenLiesOutsideTheTokenizer) {
   std::vector<data::Token> tokens;
   for (std::uint64_t seed = 0; seed < 4; ++seed) {
     const SamplingOptions options{.max_tokens = 50, .temperature = 1, .top_p = 1, .seed = seed};
-    const Generated generated = generate(learner->model, tokenizer, {}, options);
+    const Generated generated =
+        TextGenerator(learner->model, tokenizer, 0).generate(text_prompt(tokenizer, ""), {options});
     tokens.insert(tokens.end(), generated.tokens.begin(), generated.tokens.end());
   }
   EXPECT_GT(tokens.size(), 100);

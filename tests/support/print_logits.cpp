@@ -11,16 +11,17 @@ int main(int count, char** arguments) {
   using trainyard::models::KvCache;
   const auto model =
       trainyard::models::load_for_inference({arguments[1], {arguments + 2, arguments + count}}, {});
-  const at::Tensor tokens = at::tensor(nlohmann::json::parse(std::cin).get<std::vector<int>>());
+  const auto tokens = nlohmann::json::parse(std::cin).get<std::vector<std::int32_t>>();
   const auto logits_after = [&](std::int64_t length, KvCache& cache) -> nlohmann::json {
-    if (!model->can_extend(cache)) cache.clear();
-    const at::Tensor logits = model->next_logits(tokens.slice(0, cache.length(), length), cache);
+    if (!model->has_same_keys(cache.length(0), length)) cache.truncate(0, 0);
+    const std::array row{std::span(tokens).first(length).subspan(cache.length(0))};
+    const at::Tensor logits = model->next_logits(cache, 0, row);
     return std::span(logits.const_data_ptr<float>(), logits.numel());
   };
   nlohmann::json rows;
-  KvCache growing(model->spec().layers, tokens.numel());
-  for (std::int64_t length = 1; length <= tokens.numel(); ++length) {
-    KvCache empty(model->spec().layers, length);
+  KvCache growing(model->spec().layers, 1);
+  for (std::int64_t length = 1; length <= std::ssize(tokens); ++length) {
+    KvCache empty(model->spec().layers, 1);
     rows["whole"].push_back(logits_after(length, empty));
     rows["cached"].push_back(logits_after(length, growing));
   }

@@ -38,17 +38,33 @@ std::string detokenized(std::string text) {
   return text;
 }
 
-}  // namespace
+std::string* text_in(data::Record& record, const char* name) {
+  const auto field = record.fields.find(name);
+  return field == record.fields.end() ? nullptr : field->get_ptr<std::string*>();
+}
 
-// HellaSwag's ctx_b starts a sentence, in lower case.
-void prepare_record(data::Record& record, const std::string& recipe) {
-  const auto field = record.fields.find("ctx_b");
-  if (recipe != "hellaswag" || field == record.fields.end() || !field->is_string()) return;
-  auto& text = field->get_ref<std::string&>();
+void capitalize(std::string& text) {
   for (char& byte : text) {
     const auto letter = static_cast<unsigned char>(byte);
     byte = static_cast<char>(&byte == text.data() ? std::toupper(letter) : std::tolower(letter));
   }
+}
+
+}  // namespace
+
+void prepare_record(data::Record& record, const std::string& recipe) {
+  if (recipe == "hellaswag") {
+    if (std::string* sentence_start = text_in(record, "ctx_b")) capitalize(*sentence_start);
+  } else if (recipe == "mmlu") {
+    if (std::string* subject = text_in(record, "subject")) std::ranges::replace(*subject, '_', ' ');
+    if (std::string* question = text_in(record, "question"))
+      *question = std::string(data::trim(*question));
+  }
+}
+
+std::string clean_up_choice(const std::string& text, std::size_t index, const std::string& recipe) {
+  return recipe == "mmlu" ? std::string(1, static_cast<char>('A' + (index % 26)))
+                          : clean_up(text, recipe);
 }
 
 std::string clean_up(const std::string& text, const std::string& recipe) {

@@ -5,13 +5,11 @@
 #include <algorithm>
 #include <map>
 
-#include "data/corpus/field_template.h"
-#include "data/corpus/records.h"
-#include "data/text/log_once.h"
 #include "data/text/plural.h"
 #include "data/text/white_space.h"
 #include "pipeline/config/sources.h"
 #include "pipeline/evaluate/tasks/cleanup.h"
+#include "pipeline/evaluate/tasks/questions.h"
 
 namespace trainyard::tasks {
 namespace {
@@ -20,7 +18,7 @@ using Texts = std::vector<std::string>;
 
 struct Question {
   std::string origin;
-  std::string prompt;
+  Item item;  // without its choices
   Texts choices;
   Texts labels;  // with choice_labels
   Json answer;
@@ -43,7 +41,6 @@ Texts texts_in(const data::Record& record, const Json& list, const AnySetting& s
 
 data::WantedFields fields_named_in(const TaskSettings& settings) {
   data::WantedFields wanted;
-  data::FieldTemplate(*settings.prompt).add_fields_to(wanted, settings.prompt.key);
   for (const Json& field : settings.choices.value)  // a lone string too
     wanted.push_back({{field.get<std::string>()}, settings.choices.key});
   if (settings.choice_labels.value.is_string())
@@ -53,10 +50,8 @@ data::WantedFields fields_named_in(const TaskSettings& settings) {
   return wanted;
 }
 
-Question read_question(const TaskSettings& settings, data::Record& record) {
-  prepare_record(record, *settings.cleanup);
-  Question question{record.origin,
-                    data::FieldTemplate(*settings.prompt).fill(record, settings.prompt.key)};
+Question read_question(const TaskSettings& settings, const data::Record& record, Item item) {
+  Question question{record.origin, std::move(item)};
   Json choices = Json::array();
   if (const Json& named = settings.choices.value; named.is_array()) {
     for (const Json& field : named)
@@ -157,21 +152,18 @@ std::vector<std::size_t> read_answers(const TaskSettings& settings,
 std::vector<Item> read_multiple_choice(const TaskSettings& settings, const Path& path,
                                        const Path& labels) {
   std::vector<Question> questions;
-  const auto take = [&](data::Record&& record) {
-    questions.push_back(read_question(settings, record));
-  };
-  for (const std::filesystem::path& name : files_of(settings, path)) {
-    const data::TextFile file(shown(name));
-    data::read_records(file, {data::format_of(file), fields_named_in(settings)},
-                       {.take = take, .note = warn_once});
-  }
+  read_questions(settings, path, fields_named_in(settings),
+                 [&](const data::Record& record, Item&& item) {
+                   questions.push_back(read_question(settings, record, std::move(item)));
+                 });
   if (labels.has_value()) read_labels(settings, labels, questions);
   std::vector<Item> items;
   for (const std::size_t answer : read_answers(settings, questions)) {
     const Question& question = questions[items.size()];
-    Item& item = items.emplace_back(clean_up(question.prompt, *settings.cleanup));
+    Item& item = items.emplace_back(question.item);
     for (const std::string& choice : question.choices)
-      item.continuations.push_back(" " + clean_up(choice, *settings.cleanup));
+      item.continuations.push_back(
+          " " + clean_up_choice(choice, item.continuations.size(), *settings.cleanup));
     item.answer = answer;
   }
   return items;

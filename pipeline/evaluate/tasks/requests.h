@@ -1,7 +1,7 @@
 #pragma once
 
-#include "data/tokenizer/tokenizer.h"
 #include "pipeline/evaluate/tasks/task.h"
+#include "pipeline/generate/prompts.h"
 
 namespace trainyard::tasks {
 
@@ -17,10 +17,9 @@ struct Likelihood {
   std::int64_t tokens = 0;
 };
 
-// Context and continuation are encoded together, as lm-evaluation-harness does.
-Request encode_request(const data::Tokenizer& tokenizer, std::string_view context,
-                       std::string_view continuation);
 // For each continuation of each item, in order.
 std::vector<Request> requests_of(const Task& task, const data::Tokenizer& tokenizer);
+// For each item of a task that generates.
+std::vector<Prompt> prompts_of(const Task& task, const data::Tokenizer& tokenizer);
 
 }  // namespace trainyard::tasks

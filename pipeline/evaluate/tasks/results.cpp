@@ -8,6 +8,8 @@
 #include "data/storage/content_hash.h"
 #include "data/storage/files.h"
 #include "data/text/utf8.h"
+#include "pipeline/evaluate/tasks/exact_match.h"
+#include "pipeline/evaluate/tasks/scorer.h"
 
 namespace trainyard::tasks {
 namespace {
@@ -85,10 +87,11 @@ Json metrics_of(Kind kind, const std::vector<Json>& items) {
     metrics[name] = value;
     if (items.size() > 1) metrics[name + "_stderr"] = error;
   };
-  for (const char* name : {"accuracy", "accuracy_norm"}) {
+  for (const char* name :
+       {"accuracy", "accuracy_norm", "exact_match", "exact_match_flexible", "score"}) {
     if (items[0].contains(name)) add(name, estimate(name).value, estimate(name).error);
   }
-  if (kind == Kind::kMultipleChoice) return metrics;
+  if (kind == Kind::kMultipleChoice || kind == Kind::kGenerate) return metrics;
   const Estimate unit = estimate("log_likelihood", kind == Kind::kLastWord ? nullptr : "tokens");
   add("perplexity", std::exp(-unit.value), std::exp(-unit.value) * unit.error);
   if (kind == Kind::kLastWord) return metrics;
@@ -100,28 +103,64 @@ Json metrics_of(Kind kind, const std::vector<Json>& items) {
   return metrics;
 }
 
-}  // namespace
-
-TaskResult::TaskResult(const Task& task, std::span<const Likelihood> likelihoods)
-    : name(task.name) {
-  for (const Item& item : task.items) {
-    Json result = item_result(task.kind, item, likelihoods.first(item.continuations.size()));
-    likelihoods = likelihoods.subspan(item.continuations.size());
-    result["item"] = items.size();
-    result["hash"] =
-        data::hash_text(Json::array({item.context, item.continuations, item.answer}).dump())
-            .substr(0, 16);
-    items.push_back(std::move(result));
-  }
-  const Json own = metrics_of(task.kind, items);
-  for (const auto& [metric, value] : own.items()) metrics[name + "." + metric] = value;
+void write_lines(const std::filesystem::path& file, const std::vector<Json>& values) {
+  std::string lines;
+  for (const Json& value : values) lines += value.dump() + "\n";
+  data::write_atomically(file, lines);
 }
 
-void TaskResult::write_items(const std::filesystem::path& folder) const {
-  std::string lines;
-  for (const Json& item : items) lines += item.dump() + "\n";
-  std::filesystem::create_directory(folder / "items");
-  data::write_atomically(folder / "items" / (name + ".jsonl"), lines);
+}  // namespace
+
+TaskResult::TaskResult(Task task, std::span<const Likelihood> likelihoods)
+    : task_(std::move(task)) {
+  for (const Item& item : task_.items) {
+    add(item_result(task_.kind, item, likelihoods.first(item.continuations.size())));
+    likelihoods = likelihoods.subspan(item.continuations.size());
+  }
+}
+
+TaskResult::TaskResult(Task task, std::span<const Generated> outputs) : task_(std::move(task)) {
+  const ExactMatch exact_match(task_.settings);
+  for (const Generated& output : outputs) {
+    Json result = exact_match.judge(task_.items[items_.size()], output.text);
+    result.update(
+        {{"output", output.text}, {"tokens", output.tokens.size()}, {"stop", output.stop}});
+    add(std::move(result));
+  }
+}
+
+void TaskResult::add(Json result) {
+  const Item& item = task_.items[items_.size()];
+  result["item"] = items_.size();
+  result["hash"] =
+      data::hash_text(Json::array({item.context(), item.continuations, item.answer}).dump())
+          .substr(0, 16);
+  items_.push_back(std::move(result));
+}
+
+// The input stays if the scorer fails: it has the outputs, and lets the user try the program alone.
+void TaskResult::add_scores(const std::filesystem::path& input) {
+  std::vector<Json> lines = items_;
+  for (std::size_t index = 0; index < lines.size(); ++index) {
+    lines[index]["prompt"] = task_.items[index].prompt;
+    lines[index]["record"] = Json::parse(task_.items[index].record);
+  }
+  write_lines(input, lines);
+  const std::vector<double> scores = run_scorer(task_.settings, input, lines.size());
+  for (std::size_t index = 0; index < scores.size(); ++index)
+    items_[index]["score"] = scores[index];
+  std::filesystem::remove(input);
+}
+
+Json TaskResult::conclude(const std::filesystem::path& folder) {
+  const std::filesystem::path items = folder / "items";
+  std::filesystem::create_directory(items);
+  if (task_.settings.scorer.has_value()) add_scores(items / (task_.name + ".unscored.jsonl"));
+  write_lines(items / (task_.name + ".jsonl"), items_);
+  const Json own = metrics_of(task_.kind, items_);
+  Json metrics;
+  for (const auto& [metric, value] : own.items()) metrics[task_.name + "." + metric] = value;
+  return metrics;
 }
 
 }  // namespace trainyard::tasks

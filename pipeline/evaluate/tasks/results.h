@@ -3,19 +3,27 @@
 #include <span>
 
 #include "pipeline/evaluate/tasks/requests.h"
+#include "pipeline/generate/text_generator.h"
 
 namespace trainyard::tasks {
 
-struct TaskResult {
+class TaskResult {
+ public:
   // From the answers to requests_of(task).
-  TaskResult(const Task& task, std::span<const Likelihood> likelihoods);
+  TaskResult(Task task, std::span<const Likelihood> likelihoods);
+  // From the outputs for prompts_of(task).
+  TaskResult(Task task, std::span<const Generated> outputs);
 
-  // As items/<name>.jsonl.
-  void write_items(const std::filesystem::path& folder) const;
+  // Runs the task's scorer, if it has one, and writes items/<name>.jsonl. Returns the metrics:
+  // "<name>.accuracy" and so on.
+  Json conclude(const std::filesystem::path& folder);
 
-  std::string name;
-  Json metrics;  // "<name>.accuracy" and so on
-  std::vector<Json> items;
+ private:
+  void add(Json result);
+  void add_scores(const std::filesystem::path& input);
+
+  Task task_;
+  std::vector<Json> items_;
 };
 
 }  // namespace trainyard::tasks

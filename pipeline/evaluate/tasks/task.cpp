@@ -11,6 +11,8 @@
 #include "pipeline/config/sources.h"
 #include "pipeline/evaluate/tasks/cleanup.h"
 #include "pipeline/evaluate/tasks/multiple_choice.h"
+#include "pipeline/evaluate/tasks/questions.h"
+#include "pipeline/evaluate/tasks/scorer.h"
 #include "pipeline/run/remote_inputs.h"
 
 namespace trainyard::tasks {
@@ -18,6 +20,7 @@ namespace {
 
 Kind kind_of(const std::string& name) {
   if (name == "perplexity") return Kind::kPerplexity;
+  if (name == "generate") return Kind::kGenerate;
   return name == "last_word" ? Kind::kLastWord : Kind::kMultipleChoice;
 }
 
@@ -53,6 +56,7 @@ std::int64_t count_words(const std::string& text) {
 std::vector<Item> read_items(const TaskSettings& settings, const Path& path, const Path& labels) {
   const Kind kind = kind_of(*settings.kind);
   if (kind == Kind::kMultipleChoice) return read_multiple_choice(settings, path, labels);
+  if (kind == Kind::kGenerate) return read_open_questions(settings, path);
   std::vector<Item> items;
   for (const std::string& raw : read_texts(settings, path)) {
     const std::string text = clean_up(raw, *settings.cleanup);
@@ -70,11 +74,13 @@ std::vector<Item> read_items(const TaskSettings& settings, const Path& path, con
   return items;
 }
 
-std::string solved(const Item& example) {
-  return example.context + example.continuations[example.answer] + "\n\n";
-}
-
 }  // namespace
+
+std::string Item::context() const {
+  std::string text = description;
+  for (const Shot& shot : shots) text += shot.prompt + shot.continuation + "\n\n";
+  return text + prompt;
+}
 
 Paths files_of(const TaskSettings& settings, const Path& path) {
   if (remote::is_url((*path).string())) {
@@ -89,11 +95,13 @@ Paths files_of(const TaskSettings& settings, const Path& path) {
               "relative to that config");
 }
 
-Task::Task(const TaskSettings& settings)
-    : name(settings.name),
+Task::Task(const TaskSettings& from)
+    : settings(from),
+      name(settings.name),
       kind(kind_of(*settings.kind)),
       items(read_items(settings, settings.path, settings.labels)) {
   if (items.empty()) settings.path.refuse(shown(*settings.path) + " holds no items");
+  check_scorer(settings);
   const auto shots = static_cast<std::size_t>(settings.fewshot.value_or(0));
   const bool has_own_examples =
       settings.fewshot_path.has_value() && *settings.fewshot_path != *settings.path;
@@ -105,18 +113,16 @@ Task::Task(const TaskSettings& settings)
   }
   items.resize(std::min<std::int64_t>(std::ssize(items), settings.limit.value_or(types::kHuge)));
   for (Item& item : items) {
-    std::string before;
-    std::size_t taken = 0;
-    for (auto example = examples.begin(); taken < shots; ++example) {
+    std::vector<Shot> taken;
+    for (auto example = examples.begin(); taken.size() < shots; ++example) {
       if (example == examples.end())
-        settings.fewshot.refuse("is more than the " +
-                                data::counted(static_cast<std::int64_t>(taken), "example") +
+        settings.fewshot.refuse("is more than the " + data::counted(std::ssize(taken), "example") +
                                 " to be had");
+      if (example->description != item.description) continue;
       if (!has_own_examples && *example == item) continue;  // its copies too, as in the harness
-      before += solved(*example);
-      ++taken;
+      taken.push_back({example->prompt, example->continuations[example->answer]});
     }
-    item.context.insert(0, before);
+    item.shots = std::move(taken);
   }
 }
 

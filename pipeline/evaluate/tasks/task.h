@@ -8,12 +8,27 @@
 
 namespace trainyard::tasks {
 
-enum class Kind : std::uint8_t { kPerplexity, kMultipleChoice, kLastWord };
+enum class Kind : std::uint8_t { kPerplexity, kMultipleChoice, kLastWord, kGenerate };
+
+// A few-shot example.
+struct Shot {
+  std::string prompt;
+  std::string continuation;
+
+  bool operator==(const Shot&) const = default;
+};
 
 struct Item {
-  std::string context;
-  std::vector<std::string> continuations;  // with the space that joins each to the context
+  // All that comes before the answer, as plain text.
+  [[nodiscard]] std::string context() const;
+
+  std::string prompt;
+  // With the space that joins each to the prompt. For kGenerate, the right answers, if any.
+  std::vector<std::string> continuations;
   std::size_t answer = 0;
+  std::string description;
+  std::vector<Shot> shots;
+  std::string record;  // as JSON, for a scorer
   // Of a perplexity item, as the file has it.
   std::int64_t bytes = 0;
   std::int64_t words = 0;
@@ -23,8 +38,9 @@ struct Item {
 
 // A task's items as text. What is wrong with its files throws std::invalid_argument.
 struct Task {
-  explicit Task(const TaskSettings& settings);
+  explicit Task(const TaskSettings& from);
 
+  const TaskSettings& settings;
   std::string name;
   Kind kind;
   std::vector<Item> items;

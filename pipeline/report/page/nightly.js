@@ -106,12 +106,21 @@ function showTrends() {
 }
 
 function flipsAsDetails(model, flips) {
+  const answers =
+    "now" in flips.items[0]
+      ? { before: "output before", now: "output now" }
+      : { wrong: "wrong answer" };
+  const texts = { prompt: "prompt", right: "right answer", ...answers };
   const rows = [...flips.items]
     .sort((a, b) => b.lost - a.lost)
-    .map((flip) => [flip.item, flip.lost ? "lost" : "gained", flip.prompt, flip.right, flip.wrong]);
+    .map((flip) => [
+      flip.item,
+      flip.lost ? "lost" : "gained",
+      ...Object.keys(texts).map((key) => flip[key]),
+    ]);
   const classOf = (text, column) =>
     column === "change" ? { lost: "failed", gained: "passed" }[text] : "prose";
-  const header = ["item", "change", "prompt", "right answer", "wrong answer"];
+  const header = ["item", "change", ...Object.values(texts)];
   const cut = rows.length < flips.lost + flips.gained ? `; ${rows.length} are listed` : "";
   const counts = `${flips.lost} lost and ${flips.gained} gained since ${flips.since}${cut}`;
   return element(
