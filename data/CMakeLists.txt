@@ -32,10 +32,12 @@ add_library(trainyard_data
   corpus/file_set.cpp
   corpus/holding_out.cpp
   corpus/json_records.cpp
+  corpus/layout_fields.cpp
   corpus/layouts.cpp
   corpus/odd_files.cpp
   corpus/parquet_records.cpp
   corpus/pieces.cpp
+  corpus/preferences.cpp
   corpus/record.cpp
   corpus/records.cpp
   corpus/repeats.cpp

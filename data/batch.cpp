@@ -18,6 +18,12 @@ Footprint Footprint::widened(const Footprint& other) const {
           std::max(longest, other.longest)};
 }
 
+void Row::keep_first_segment() {
+  segments.resize(1);
+  inputs.resize(segments[0]);
+  targets.resize(segments[0]);
+}
+
 Footprint Row::footprint() const {
   return {1, std::ssize(inputs), std::ssize(targets) - std::ranges::count(targets, kNoTarget),
           std::ssize(segments), std::ranges::max(segments)};

@@ -26,14 +26,17 @@ struct Footprint {
   bool operator==(const Footprint&) const = default;
 };
 
-// An example, or a window of text.
+// An example, a window of text, or a preference pair, whose segments are the chosen and the
+// rejected example.
 struct Row {
   std::vector<Token> inputs;
   std::vector<Token> targets;
   // The lengths of its parts, which do not attend to each other and each start at position 0.
   std::vector<std::int64_t> segments;
   std::int32_t dropout_key = 0;
+  double reference_log_odds = 0;  // of a pair: log p(chosen) - log p(rejected) by DPO's reference
 
+  void keep_first_segment();
   [[nodiscard]] Footprint footprint() const;
 };
 
@@ -61,6 +64,7 @@ std::vector<Bin> pack(std::span<const Footprint> rows, const Footprint& capacity
 struct RowSurvey {
   std::vector<Footprint> sample;  // drawn as training draws them
   Footprint largest;              // holds any one row
+  bool holds_pairs = false;
 };
 
 }  // namespace trainyard::data

@@ -21,21 +21,34 @@ void Dataset::find_examples(std::int64_t context) {
   target_count_ = 0;
   std::vector<std::int64_t> starts = stream_->document_starts();
   starts.push_back(stream_->size());
-  std::vector<std::uint8_t> is_target;
-  for (std::size_t index = 0; index + 1 < starts.size(); ++index) {
-    const std::int64_t whole_length = starts[index + 1] - starts[index] - 1;
-    is_target.resize(std::clamp<std::int64_t>(whole_length, 0, context));
-    stream_->read_mask(starts[index] + 1, is_target);
-    while (!is_target.empty() && is_target.back() == 0) is_target.pop_back();
-    if (is_target.empty()) {
+  const std::size_t per_row = holds_pairs() ? 2 : 1;
+  for (std::size_t first = 0; first + per_row < starts.size(); first += per_row) {
+    std::vector<Extent> row;
+    bool is_cut = false;
+    for (std::size_t index = first; index < first + per_row; ++index) {
+      const std::int64_t whole_length = starts[index + 1] - starts[index] - 1;
+      row.push_back(example_at(starts[index], std::clamp<std::int64_t>(whole_length, 0, context)));
+      is_cut = is_cut || whole_length > context;
+    }
+    if (std::ranges::count(row, 0, &Extent::targets) > 0) {
       ++left_out_;
       continue;
     }
-    cut_short_ += whole_length > context ? 1 : 0;
-    examples_.push_back({starts[index], std::ssize(is_target), std::ranges::count(is_target, 1)});
-    target_count_ += examples_.back().targets;
-    length_ = std::max(length_, examples_.back().length);
+    cut_short_ += is_cut ? 1 : 0;
+    examples_.push_back(row[0]);
+    if (holds_pairs()) rejected_.push_back(row[1]);
+    for (const Extent& example : row) {
+      target_count_ += example.targets;
+      length_ = std::max(length_, example.length);
+    }
   }
+}
+
+Dataset::Extent Dataset::example_at(std::int64_t first, std::int64_t most) const {
+  std::vector<std::uint8_t> is_target(most);
+  stream_->read_mask(first + 1, is_target);
+  while (!is_target.empty() && is_target.back() == 0) is_target.pop_back();
+  return {first, std::ssize(is_target), std::ranges::count(is_target, 1)};
 }
 
 std::int64_t Dataset::rows_starting_before(std::int64_t position) const {
@@ -84,27 +97,42 @@ std::vector<std::int64_t> Dataset::segments_of(const Extent& extent) const {
   return lengths;
 }
 
+std::int64_t Dataset::length_of(std::int64_t row) const {
+  return extent_of(row).length + (holds_pairs() ? rejected_[row].length : 0);
+}
+
 Footprint Dataset::footprint(std::int64_t row) const {
   const Extent extent = extent_of(row);
   const std::vector<std::int64_t> segments = segments_of(extent);
-  return {1, extent.length, extent.targets, std::ssize(segments), std::ranges::max(segments)};
+  Footprint found{1, extent.length, extent.targets, std::ssize(segments),
+                  std::ranges::max(segments)};
+  if (holds_pairs())
+    found += {0, rejected_[row].length, rejected_[row].targets, 1, rejected_[row].length};
+  return found;
+}
+
+void Dataset::append(const Extent& extent, Row& row) const {
+  std::vector<Token> tokens(extent.length + 1);
+  stream_->read(extent.first, tokens);
+  std::vector<std::uint8_t> is_target(extent.length, 1);
+  if (stream_->holds_examples()) {
+    stream_->read_mask(extent.first + 1, is_target);
+  } else {
+    std::fill_n(is_target.begin(), extent.length - extent.targets, 0);
+  }
+  row.inputs.insert(row.inputs.end(), tokens.begin(), tokens.end() - 1);
+  const std::size_t first = row.targets.size();
+  row.targets.resize(row.inputs.size());
+  for (std::size_t at = 0; at < is_target.size(); ++at)
+    row.targets[first + at] = is_target[at] != 0 ? tokens[at + 1] : kNoTarget;
+  std::ranges::copy(segments_of(extent), std::back_inserter(row.segments));
 }
 
 Row Dataset::read(std::int64_t row) const {
-  const Extent extent = extent_of(row);
-  std::vector<Token> tokens(extent.length + 1);
-  stream_->read(extent.first, tokens);
-  Row found{
-      {tokens.begin(), tokens.end() - 1}, {tokens.begin() + 1, tokens.end()}, segments_of(extent)};
-  if (!stream_->holds_examples()) {
-    std::fill_n(found.targets.begin(), extent.length - extent.targets, kNoTarget);
-    return found;
-  }
-  std::vector<std::uint8_t> is_target(extent.length);
-  stream_->read_mask(extent.first + 1, is_target);
-  for (std::int64_t at = 0; at < extent.length; ++at) {
-    if (is_target[at] == 0) found.targets[at] = kNoTarget;
-  }
+  Row found;
+  append(extent_of(row), found);
+  if (holds_pairs()) append(rejected_[row], found);
+  if (!reference_.empty()) found.reference_log_odds = reference_.at(row);
   return found;
 }
 
@@ -130,7 +158,7 @@ RowSurvey Dataset::survey(std::int64_t batch_size) const {
   constexpr std::int64_t kBatches = 256;
   constexpr std::int64_t kEnoughRows = 1 << 16;
   if (examples_.empty() && document_starts_.empty() && stream_->size() >= length_) return {};
-  RowSurvey found;
+  RowSurvey found{.holds_pairs = holds_pairs()};
   const std::int64_t batches = std::clamp<std::int64_t>(kEnoughRows / batch_size, 1, kBatches);
   for (std::int64_t sample = 0; sample < batches * batch_size; ++sample)
     found.sample.push_back(footprint(window_of_sample(0, count(), sample, sources_)));
@@ -144,8 +172,7 @@ std::vector<std::int64_t> Dataset::evenly_spaced(std::int64_t about_targets) con
   std::vector<std::int64_t> rows(std::min(count(), ((about_targets - 1) / per_row) + 1));
   for (std::int64_t index = 0; index < std::ssize(rows); ++index)
     rows[index] = index * count() / std::ssize(rows);
-  std::ranges::sort(rows, {},
-                    [&](std::int64_t row) { return std::pair(-extent_of(row).length, row); });
+  std::ranges::sort(rows, {}, [&](std::int64_t row) { return std::pair(-length_of(row), row); });
   return rows;
 }
 

@@ -15,6 +15,7 @@ namespace trainyard::data {
 // back for context, and masks what the one before it covered.
 //
 // An example is a row of its own, cut off at the context. One that has no target then is left out.
+// A preference pair is one row of two examples, so that nothing can part them.
 class Dataset {
  public:
   // With `masks_documents`, each document in a window of text is a segment of its own.
@@ -23,10 +24,13 @@ class Dataset {
   // Has `samples` draw from the stream's sources in these proportions. Throws std::invalid_argument
   // for one that has a weight and no row.
   void weigh(const std::vector<double>& weights);
+  // Row::reference_log_odds, by row.
+  void set_reference(std::vector<double> log_odds) { reference_ = std::move(log_odds); }
 
   [[nodiscard]] bool holds_examples() const { return stream_->holds_examples(); }
+  [[nodiscard]] bool holds_pairs() const { return stream_->holds_pairs(); }
   [[nodiscard]] std::int64_t count() const;
-  // Of the longest row.
+  // Of the longest window or example.
   [[nodiscard]] std::int64_t length() const { return length_; }
   [[nodiscard]] std::int64_t target_count() const { return target_count_; }
   // The mean of the whole stream.
@@ -35,7 +39,7 @@ class Dataset {
   [[nodiscard]] std::int64_t examples_left_out() const { return left_out_; }
 
   [[nodiscard]] Row read(std::int64_t row) const;
-  [[nodiscard]] std::int64_t length_of(std::int64_t row) const { return extent_of(row).length; }
+  [[nodiscard]] std::int64_t length_of(std::int64_t row) const;
   // Samples [first, first + count) of a run: the share of one of so many ranks, balanced by tokens.
   [[nodiscard]] Batch samples(std::uint64_t seed, std::int64_t first, std::int64_t count,
                               int rank = 0, int ranks = 1) const;
@@ -52,6 +56,9 @@ class Dataset {
   };
 
   void find_examples(std::int64_t context);
+  // Without a target, its length is 0.
+  [[nodiscard]] Extent example_at(std::int64_t first, std::int64_t most) const;
+  void append(const Extent& extent, Row& row) const;
   [[nodiscard]] std::int64_t rows_starting_before(std::int64_t position) const;
   [[nodiscard]] Extent extent_of(std::int64_t row) const;
   [[nodiscard]] std::vector<std::int64_t> segments_of(const Extent& extent) const;
@@ -62,6 +69,8 @@ class Dataset {
   std::int64_t length_;
   std::int64_t target_count_;
   std::vector<Extent> examples_;
+  std::vector<Extent> rejected_;  // of pairs, beside each of the examples
+  std::vector<double> reference_;
   std::vector<std::int64_t> document_starts_;  // of text whose documents are masked
   std::vector<WeightedWindows> sources_;
   std::int64_t cut_short_ = 0;

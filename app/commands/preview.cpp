@@ -32,15 +32,18 @@ Json as_json(const PreviewedExample& example) {
     text += part;
     if (is_trained) trained.push_back(part);
   }
-  return {{"file", example.file}, {"line", example.line ? Json(*example.line) : Json()},
-          {"ids", example.ids},   {"text", text},
-          {"trained", trained},   {"cut_tokens", example.cut_tokens}};
+  Json fields{{"file", example.file}, {"line", example.line ? Json(*example.line) : Json()},
+              {"ids", example.ids},   {"text", text},
+              {"trained", trained},   {"cut_tokens", example.cut_tokens}};
+  if (!example.response.empty()) fields["response"] = example.response;
+  return fields;
 }
 
 std::string as_text(const PreviewedExample& example, bool in_colour) {
   std::string text = fmt::format(
-      "--- {}{}: {} tokens{}\n", without_controls(example.file),
-      example.line ? fmt::format(":{}", *example.line) : "", example.ids.size(),
+      "--- {}{}{}: {} tokens{}\n", without_controls(example.file),
+      example.line ? fmt::format(":{}", *example.line) : "",
+      example.response.empty() ? "" : ", " + example.response, example.ids.size(),
       example.cut_tokens > 0 ? fmt::format(", and {} more past the context", example.cut_tokens)
                              : "");
   for (const auto& [part, is_trained] : example.stretches) {

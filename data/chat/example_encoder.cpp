@@ -63,11 +63,21 @@ std::vector<std::string> missing_special_tokens(const Tokenizer& tokenizer) {
 ExampleEncoder::ExampleEncoder(const Tokenizer& tokenizer, const ExampleFormat& format)
     : tokenizer_(tokenizer),
       is_chat_(format.is_chat()),
+      holds_pairs_(format.holds_pairs),
       template_(tokenizer_, /*knows_date=*/false),
       dialect_(template_),
       turn_format_(TurnFormat::of(template_)) {
   for (const Token stop : tokenizer_.conventions().stops)
     stop_names_.push_back(tokenizer_.name_of(stop));
+}
+
+bool ExampleEncoder::end_with_stop(EncodedExample& encoded) const {
+  std::vector<Token>& tokens = encoded.tokens;
+  if (!tokens.empty() && encoded.is_target.back() != 0 && tokenizer_.stops_at(tokens.back()))
+    return true;
+  tokens.push_back(tokenizer_.eos());
+  encoded.is_target.push_back(1);
+  return false;
 }
 
 EncodedExample ExampleEncoder::encode_pair(const std::string& prompt,
@@ -84,6 +94,7 @@ EncodedExample ExampleEncoder::encode_pair(const std::string& prompt,
   }
   encoded.is_target.resize(alone.size(), 0);
   encoded.is_target.resize(encoded.tokens.size(), 1);
+  end_with_stop(encoded);
   return encoded;
 }
 
@@ -116,8 +127,14 @@ EncodedExample ExampleEncoder::encode_chat(Example& chat, WordCache* words) cons
     encoded.is_target.resize(counts[2 * index], 0);
     encoded.is_target.resize(end, 1);
   }
-  // Generation has stopped before what a template puts after the closing token.
+  // Generation has stopped before what a template puts after the closing token. TRL's DPO counts
+  // it all the same, and the two are to give the same loss.
+  const std::vector<Token> tail(tokens.begin() + std::ssize(encoded.is_target), tokens.end());
   tokens.resize(encoded.is_target.size());
+  if (end_with_stop(encoded) && holds_pairs_) {
+    tokens.insert(tokens.end(), tail.begin(), tail.end());
+    encoded.is_target.resize(tokens.size(), 1);
+  }
   return encoded;
 }
 
@@ -131,16 +148,17 @@ EncodedExample ExampleEncoder::encode(Example example, WordCache* words) const {
     throw BadRecord(example.origin + ": " + error.what());
   }
   std::vector<Token>& tokens = encoded.tokens;
-  if (tokens.empty() || encoded.is_target.back() == 0 || !tokenizer_.stops_at(tokens.back())) {
-    tokens.push_back(tokenizer_.eos());
-    encoded.is_target.push_back(1);
-  }
   if (encoded.is_target.front() != 0) {  // a target needs something before it
     tokens.insert(tokens.begin(), tokenizer_.conventions().begin);
     encoded.is_target.insert(encoded.is_target.begin(), 0);
   }
   encoded.origin = std::move(example.origin);
   std::vector<std::string>& warnings = encoded.warnings;
+  if (example.rejected) {
+    encoded.rejected =
+        std::make_shared<EncodedExample>(encode(std::move(*example.rejected), words));
+    std::ranges::move(encoded.rejected->warnings, std::back_inserter(example.warnings));
+  }
   for (const std::string& warning : example.warnings) {
     if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
   }

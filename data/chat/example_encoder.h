@@ -14,6 +14,7 @@ struct EncodedExample {
   std::int64_t response_bytes = 0;
   std::string origin;
   std::vector<std::string> warnings;
+  std::shared_ptr<EncodedExample> rejected = nullptr;  // of a preference pair
 };
 
 // The tokenizer that a model fine-tuned on this format is to be used with: it has a chat template,
@@ -44,9 +45,12 @@ class ExampleEncoder {
                                            const std::string& response) const;
   // As one text, like transformers. A token that reaches into a response belongs to it.
   [[nodiscard]] EncodedExample encode_chat(Example& chat, WordCache* words) const;
+  // Appends EOS unless the last target is a stop token, and says whether it was.
+  bool end_with_stop(EncodedExample& encoded) const;
 
   Tokenizer tokenizer_;
   bool is_chat_;
+  bool holds_pairs_;
   ChatTemplate template_;
   Dialect dialect_;
   TurnFormat turn_format_;

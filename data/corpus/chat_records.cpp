@@ -197,7 +197,7 @@ void complete_chat(const Record& record, Example& example) {
   if (find_filled(record, "rejected") != nullptr && !example.messages.empty() &&
       example.messages.back()["role"] != kAssistant) {
     record.refuse(
-        R"(the record is a preference pair, for which there is no objective; to fine-tune on it, make "chosen" its last message)");
+        R"(the record is a preference pair; set train.objective = "dpo" if all are, or make "chosen" its last message)");
   }
   if (example.messages.empty() || example.messages.back()["role"] != kAssistant) {
     record.refuse(fmt::format(

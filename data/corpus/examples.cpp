@@ -4,6 +4,8 @@
 
 #include "data/corpus/chat_records.h"
 #include "data/corpus/layouts.h"
+#include "data/corpus/preferences.h"
+#include "data/text/regex.h"
 
 namespace trainyard::data {
 namespace {
@@ -38,6 +40,21 @@ Example read_pair(const FieldTemplate& prompt, const FieldTemplate& response, co
   return example;
 }
 
+FieldTemplate for_rejected(const FieldTemplate& response) {
+  return FieldTemplate(replace_all(response.source(), "{chosen}", "{rejected}"));
+}
+
+Example read_preference(const ExampleFormat& format, const Record& record, LackingFields& lacking) {
+  if (!format.prompt || !format.response) {
+    return read_chat_preference(
+        record, format.is_recognized ? prompt_field_of(record) : format.messages_field.c_str());
+  }
+  if (format.is_recognized) return read_plain_preference(record);
+  Example chosen = read_pair(*format.prompt, *format.response, record, lacking);
+  return paired(std::move(chosen),
+                read_pair(*format.prompt, for_rejected(*format.response), record, lacking));
+}
+
 }  // namespace
 
 void Example::add(const char* role, std::string content) {
@@ -53,12 +70,14 @@ std::string Example::text() const {
     if (message.contains("tool_calls")) all += message["tool_calls"].dump();
     all += '\n';
   }
+  if (rejected) all += rejected->text();
   return all;
 }
 
 Example ExampleFormat::read(const Record& record, LackingFields& lacking) const {
-  if (is_recognized) refuse_if_undesirable(record);
-  Example example = prompt && response       ? read_pair(*prompt, *response, record, lacking)
+  if (is_recognized && !holds_pairs) refuse_if_undesirable(record);
+  Example example = holds_pairs              ? read_preference(*this, record, lacking)
+                    : prompt && response     ? read_pair(*prompt, *response, record, lacking)
                     : messages_field.empty() ? read_any_layout(record)
                                              : read_named_chat(record, messages_field);
   for (std::size_t index = 0; index < example.messages.size(); ++index) {
@@ -71,9 +90,10 @@ Example ExampleFormat::read(const Record& record, LackingFields& lacking) const 
 }
 
 WantedFields ExampleFormat::wanted() const {
-  if (!prompt || !response) {
+  if (!prompt || !response || (holds_pairs && is_recognized)) {
     WantedFields fields = fields_of_layouts();
     if (!messages_field.empty()) fields = {{{messages_field}, "data.messages_field"}};
+    if (holds_pairs) fields.push_back({{"chosen"}, "train.objective"});
     fields.push_back(fields_beside_chats());
     return fields;
   }
@@ -81,15 +101,17 @@ WantedFields ExampleFormat::wanted() const {
   if (is_recognized) fields = fields_of_layouts();
   prompt->add_fields_to(fields, "data.prompt");
   response->add_fields_to(fields, "data.response");
+  if (holds_pairs) for_rejected(*response).add_fields_to(fields, "data.response");
   return fields;
 }
 
 std::string ExampleFormat::fingerprint() const {
-  if (!prompt || !response) return messages_field;
+  const std::string kind = holds_pairs ? "\npairs" : "";
+  if (!prompt || !response) return messages_field + kind;
   nlohmann::json parts = nlohmann::json::array({prompt->source(), response->source()});
   if (prompt_as_chat) parts.push_back("as a chat");
   if (is_recognized) parts.push_back("recognized");
-  return parts.dump();
+  return parts.dump() + kind;
 }
 
 }  // namespace trainyard::data

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +22,8 @@ struct Example {
   RecordJson variables = RecordJson::object();  // for the template, such as its "tools"
   std::string origin;                           // "file:line"
   std::vector<std::string> warnings;            // of what the record holds beside
+  std::shared_ptr<Example> rejected =
+      nullptr;  // in a preference pair, where this one is the chosen
 
   void add(const char* role, std::string content);
   // What tells it from other examples, for the validation split and duplicates.
@@ -38,6 +41,7 @@ struct ExampleFormat {
   std::string messages_field;
   bool prompt_as_chat = false;
   bool is_recognized = false;  // from the records, with no setting
+  bool holds_pairs = false;    // for DPO; the response's template has {chosen} in it
 
   // Whether the examples go through a chat template.
   [[nodiscard]] bool is_chat() const { return !prompt || prompt_as_chat; }

@@ -3,26 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
 #include "data/corpus/chat_records.h"
+#include "data/corpus/layout_fields.h"
+#include "data/corpus/preferences.h"
 
 namespace trainyard::data {
 namespace {
-
-constexpr std::array kChatFields{"messages", "conversations", "conversation"};
-
-// A table has a null where its JSON Lines twin has nothing.
-bool has(const Record& record, const char* name) {
-  const RecordJson* value = record.find(name);
-  return value != nullptr && !value->is_null();
-}
-
-const char* chat_field_of(const Record& record) {
-  const auto* found =
-      std::ranges::find_if(kChatFields, [&](const char* name) { return has(record, name); });
-  return found == kChatFields.end() ? nullptr : *found;
-}
 
 bool is_pair(const Record& record) {
   return has(record, "prompt") && record.find("completion") != nullptr;
@@ -32,37 +19,6 @@ bool is_pair(const Record& record) {
 bool is_alpaca(const Record& record) {
   return record.find("instruction") != nullptr && record.find("output") != nullptr &&
          (has(record, "instruction") || !is_pair(record));
-}
-
-// In a CSV cell they are JSON text.
-bool holds_messages(const Record& record, const char* name) {
-  const RecordJson& value = record.field(name, "");
-  if (!value.is_string() || record.columns == nullptr) return value.is_array();
-  const auto& text = value.get_ref<const std::string&>();
-  return text.starts_with("[{") && text.find("\"role\"") != std::string::npos &&
-         RecordJson::accept(text);
-}
-
-std::string text_in(const Record& record, const char* name) {
-  if (!has(record, name))
-    record.refuse(fmt::format(R"(the field "{}" is {}; fix or remove it)", name,
-                              record.columns == nullptr ? "null" : "empty"));
-  return FieldTemplate::Part{name, true}.fill(record, "");
-}
-
-void add_alpaca(const Record& record, Example& example) {
-  const RecordJson history = has(record, "history") ? record.list("history", "") : RecordJson();
-  for (const RecordJson& pair :
-       history.is_string() && is_blank(history.get<std::string>()) ? RecordJson() : history) {
-    if (!pair.is_array() || pair.size() != 2 || !std::ranges::all_of(pair, &RecordJson::is_string))
-      record.refuse(R"("history" must be a list of [instruction, output] pairs; fix or remove it)");
-    example.add("user", pair[0]);
-    example.add(kAssistant, pair[1]);
-  }
-  const std::string instruction = text_in(record, "instruction");
-  const std::string input = has(record, "input") ? text_in(record, "input") : "";
-  example.add("user", instruction + (instruction.empty() || input.empty() ? "" : "\n") + input);
-  example.add(kAssistant, text_in(record, "output"));
 }
 
 void add_side_of_pair(const Record& record, const char* name, const char* role, Example& example) {
@@ -89,7 +45,22 @@ Layout layout_with(const Record& record, std::string description, WantedField us
   return layout;
 }
 
-std::optional<Layout> layout_of(const Record& record, bool prompt_as_chat) {
+Layout layout_of_preference(const Record& record, bool prompt_as_chat) {
+  const bool is_plain = !prompt_as_chat && is_plain_preference(record);
+  WantedField used{{"chosen", "rejected"}, ""};
+  if (const char* prompt = prompt_field_of(record)) used.names.emplace_back(prompt);
+  if (used.is_in("instruction")) used.names.insert(used.names.end(), {"input", "history"});
+  Layout layout = layout_with(
+      record, fmt::format("preference pairs of {}, by DPO", is_plain ? "plain text" : "messages"),
+      used, is_plain);
+  layout.format.holds_pairs = true;
+  return layout;
+}
+
+std::optional<Layout> layout_of(const Record& record, const LayoutHints& hints) {
+  const bool prompt_as_chat = hints.prompt_as_chat;
+  if (hints.may_hold_pairs && is_preference(record))
+    return layout_of_preference(record, prompt_as_chat);
   if (const char* field = chat_field_of(record)) {
     const char* kind = std::string_view(field) == "conversations" ? "ShareGPT chats" : "chats";
     return layout_with(record, fmt::format(R"({} in "{}")", kind, field), {{field}, ""});
@@ -109,12 +80,12 @@ std::optional<Layout> layout_of(const Record& record, bool prompt_as_chat) {
 }  // namespace
 
 std::optional<Layout> recognize_layout(const std::filesystem::path& file,
-                                       const ReadOptions& options, bool prompt_as_chat) {
+                                       const ReadOptions& options, const LayoutHints& hints) {
   struct Enough {};
   std::optional<Layout> layout;
   int records_left = 100;
   const auto look_at = [&](const Record& record) {
-    layout = layout_of(record, prompt_as_chat);
+    layout = layout_of(record, hints);
     if (layout || record.find("text") != nullptr || --records_left == 0) throw Enough{};
   };
   WantedFields wanted = fields_of_layouts();
@@ -142,7 +113,8 @@ Example read_any_layout(const Record& record) {
   if (const char* field = chat_field_of(record)) {
     add_messages(record, field, /*trains=*/true, example);
   } else if (is_alpaca(record)) {
-    add_alpaca(record, example);
+    add_alpaca_prompt(record, example);
+    example.add(kAssistant, text_in(record, "output"));
   } else if (is_pair(record)) {
     add_side_of_pair(record, "prompt", "user", example);
     add_side_of_pair(record, "completion", kAssistant, example);
@@ -156,8 +128,11 @@ Example read_any_layout(const Record& record) {
 
 WantedFields fields_of_layouts() {
   WantedField first{{kChatFields.begin(), kChatFields.end()}, "data.messages_field"};
-  first.names.insert(first.names.end(), {"instruction", "prompt"});
-  return {first, {{"input", "output", "history", "completion", "label"}, "", /*is_optional=*/true}};
+  first.names.insert(first.names.end(), {"instruction", "prompt", "chosen"});
+  return {first,
+          {{"input", "output", "history", "completion", "label", "rejected", "question"},
+           "",
+           /*is_optional=*/true}};
 }
 
 }  // namespace trainyard::data

@@ -12,9 +12,14 @@ struct Layout {
   bool has_text = false;  // the records have a text field too, which wins
 };
 
-// By the file's first records. With `prompt_as_chat`, plain strings become two messages.
+struct LayoutHints {
+  bool prompt_as_chat = false;  // plain strings become two messages
+  bool may_hold_pairs = true;
+};
+
+// By the file's first records.
 std::optional<Layout> recognize_layout(const std::filesystem::path& file,
-                                       const ReadOptions& options, bool prompt_as_chat);
+                                       const ReadOptions& options, const LayoutHints& hints);
 
 // TRL's data for KTO holds bad responses too, in the same layouts.
 void refuse_if_undesirable(const Record& record);

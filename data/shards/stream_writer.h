@@ -26,6 +26,8 @@ class TokenStreamWriter {
   void end_document();
   void add_example(std::span<const Token> tokens, std::span<const std::uint8_t> is_target,
                    std::int64_t response_bytes, std::size_t source = 0);
+  // The latest example is a chosen response, and the next one its rejected one.
+  void count_pair() { ++facts_.pairs; }
   [[nodiscard]] ExampleWarnings& warnings() { return facts_.warnings; }
   void finish();
 

@@ -30,6 +30,7 @@ void to_json(nlohmann::json& fields, const StreamFacts& facts) {
             {"source_tokens", facts.source_tokens},
             {"hash", facts.hash}};
   if (!facts.warnings.lines().empty()) fields["warnings"] = facts.warnings;
+  if (facts.pairs > 0) fields["pairs"] = facts.pairs;
 }
 
 void from_json(const nlohmann::json& fields, StreamFacts& facts) {
@@ -37,6 +38,7 @@ void from_json(const nlohmann::json& fields, StreamFacts& facts) {
            fields.at("targets"),       fields.at("vocabulary"), fields.at("end_of_text"),
            fields.at("source_tokens"), fields.at("hash")};
   if (fields.contains("warnings")) fields["warnings"].get_to(facts.warnings);
+  facts.pairs = fields.value("pairs", std::int64_t{0});
 }
 
 std::string shard_name(std::int64_t index) { return fmt::format("shard-{:05}.h5", index); }

@@ -27,6 +27,7 @@ struct StreamFacts {
   std::vector<std::int64_t> source_tokens;  // of each source that has a weight, else of the whole
   std::string hash;  // of the tokens; in examples, also of the masks and starts
   ExampleWarnings warnings = {};
+  std::int64_t pairs = 0;  // for DPO: each is two documents, the chosen one first
 };
 
 void to_json(nlohmann::json& fields, const StreamFacts& facts);
@@ -57,6 +58,7 @@ class TokenStream {
   void read(std::int64_t first, std::span<Token> into) const;
 
   [[nodiscard]] bool holds_examples() const { return facts_.targets > 0; }
+  [[nodiscard]] bool holds_pairs() const { return facts_.pairs > 0; }
   void read_mask(std::int64_t first, std::span<std::uint8_t> into) const;
   [[nodiscard]] std::vector<std::int64_t> document_starts() const;
   [[nodiscard]] ExampleTally tally_examples() const;

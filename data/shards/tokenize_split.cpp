@@ -95,6 +95,7 @@ class ExampleSieve {
       if (const auto* example = std::get_if<EncodedExample>(&job.encoded[index])) {
         for (const std::string& kind : example->warnings) warnings_.add(kind, example->origin);
         take_(*example, job.parts[index].source);
+        if (example->rejected) take_(*example->rejected, job.parts[index].source);
         continue;
       }
       const std::string error = std::get<BadRecord>(job.encoded[index]).what();
@@ -172,6 +173,7 @@ void tokenize_split(Corpus& corpus, Split split, const Tokenizer& tokenizer, int
                      [&](const EncodedExample& example, std::size_t source) {
                        writer.add_example(example.tokens, example.is_target, example.response_bytes,
                                           source);
+                       if (example.rejected) writer.count_pair();
                      });
   const std::int64_t first_piece = writer.bookmark();
   encode_split(corpus, split, tokenizer, threads, first_piece,

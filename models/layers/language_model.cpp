@@ -39,13 +39,17 @@ at::Tensor LanguageModel::hidden_states(const Inputs& inputs, KvCache* cache,
 }
 
 at::Tensor LanguageModel::accumulate_gradients(const Inputs& inputs, const Targets& targets,
-                                               const at::Tensor& scale,
-                                               const Backward& backward) const {
+                                               const at::Tensor& scale, const Backward& backward,
+                                               const TargetWeights& weigh) const {
   // Backward stays on this thread: with one device, autograd's own only adds hand-overs.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   const at::Tensor hidden = hidden_states(inputs, nullptr, backward);
-  const ops::TokenLosses result = ops::head_cross_entropy(
-      placement().backend, targets.gather(hidden.detach()), head_, targets.ids, scale);
+  const auto run_head = [&](const at::Tensor& factor, const at::Tensor& weights) {
+    return ops::head_cross_entropy(placement().backend, targets.gather(hidden.detach()), head_,
+                                   targets.ids, factor, /*chunk_rows=*/0, weights);
+  };
+  const ops::TokenLosses result =
+      run_head(scale, weigh ? weigh(run_head({}, {}).losses) : at::Tensor());
   hidden.backward(targets.scatter(result.hidden_gradient));
   if (backward.ready) backward.ready(0);
   return result.losses;

@@ -10,6 +10,9 @@ struct TargetScores {
   at::Tensor greedy;             // whether each target is the likeliest token
 };
 
+// From each target's loss to its weight in the gradient.
+using TargetWeights = std::function<at::Tensor(const at::Tensor&)>;
+
 // A decoder-only transformer on one device. named_parameters() has the names and shapes of the same
 // model in transformers. No sequence may be longer than the context.
 class LanguageModel : public Layer {
@@ -20,8 +23,10 @@ class LanguageModel : public Layer {
   static ParameterLayout layout_of(const ModelSpec& spec);
 
   // Adds the gradient of scale x the summed loss to the store's, and returns each target's loss.
+  // With `weigh`, the head runs once more, first and without gradients.
   at::Tensor accumulate_gradients(const Inputs& inputs, const Targets& targets,
-                                  const at::Tensor& scale, const Backward& backward = {}) const;
+                                  const at::Tensor& scale, const Backward& backward = {},
+                                  const TargetWeights& weigh = {}) const;
   [[nodiscard]] at::Tensor token_losses(const Inputs& inputs, const Targets& targets) const;
   // For int64 `targets` that follow the tokens at these `places`.
   [[nodiscard]] TargetScores score_targets(const Inputs& inputs, const at::Tensor& places,

@@ -21,6 +21,11 @@ struct Chunk {
   at::Tensor targets;
   at::Tensor losses;
   at::Tensor hidden_gradient;
+  at::Tensor weights;  // may be undefined
+
+  void weigh(const at::Tensor& rows) const {
+    if (weights.defined()) rows.mul_(weights.unsqueeze(1));
+  }
 };
 
 void reference_chunk(const Chunk& chunk, const Head& head, const at::Tensor& scale) {
@@ -30,7 +35,7 @@ void reference_chunk(const Chunk& chunk, const Head& head, const at::Tensor& sca
       head_logits(hidden, head), chunk.targets.to(at::kLong), {}, at::Reduction::None, kMasked);
   chunk.losses.copy_(losses.detach());
   if (!scale.defined()) return;
-  (losses.sum() * scale).backward();
+  ((chunk.weights.defined() ? losses * chunk.weights : losses).sum() * scale).backward();
   chunk.hidden_gradient.copy_(hidden.grad());
 }
 
@@ -49,6 +54,8 @@ void fused_chunk(const Chunk& chunk, const Head& head, LinearGemms& gemms,
   if (scale.defined() && fits_hopper_gemm(head.weight, padded, width)) {
     const LogitGradient gradient =
         logit_gradient(chunk.hidden, head, chunk.targets, scale, chunk.losses);
+    chunk.weigh(gradient.scaled_hidden);
+    chunk.weigh(gradient.factors);
     gemms
         .backward(gemms.input(gradient.scaled_hidden), gemms.gradient(gradient.unscaled),
                   chunk.hidden_gradient)
@@ -58,7 +65,9 @@ void fused_chunk(const Chunk& chunk, const Head& head, LinearGemms& gemms,
   const Operand hidden = gemms.input(chunk.hidden);
   const at::Tensor logits = gemms.forward(hidden);
   take_losses(logits, chunk, head, scale);
-  if (scale.defined()) gemms.backward(hidden, gemms.gradient(logits), chunk.hidden_gradient);
+  if (!scale.defined()) return;
+  chunk.weigh(logits);
+  gemms.backward(hidden, gemms.gradient(logits), chunk.hidden_gradient);
 }
 
 // Equal chunks in whole tiles of the GEMMs.
@@ -85,7 +94,7 @@ at::Tensor head_logits(const at::Tensor& hidden, const Head& head) {
 
 TokenLosses head_cross_entropy(Backend backend, const at::Tensor& hidden, const Head& head,
                                const at::Tensor& targets, const at::Tensor& scale,
-                               std::int64_t chunk_rows) {
+                               std::int64_t chunk_rows, const at::Tensor& weights) {
   const auto [rows, width] = extent_of(hidden);
   const std::int64_t padded = head.weight.value.size(0);
   TORCH_CHECK(targets.numel() == rows && targets.scalar_type() == at::kInt,
@@ -101,6 +110,7 @@ TokenLosses head_cross_entropy(Backend backend, const at::Tensor& hidden, const 
 
   const at::Tensor all_hidden = hidden.detach().contiguous().view({rows, width});
   const at::Tensor all_targets = targets.contiguous().view(rows);
+  const at::Tensor all_weights = weights.defined() ? weights.flatten() : weights;
   const at::Tensor losses = at::empty({rows}, hidden.options().dtype(at::kFloat));
   const at::Tensor gradient = scale.defined() ? at::empty_like(all_hidden) : at::Tensor();
   LinearGemms gemms({head.weight, {}});
@@ -108,7 +118,8 @@ TokenLosses head_cross_entropy(Backend backend, const at::Tensor& hidden, const 
     const auto part = [&](const at::Tensor& all) {
       return all.defined() ? all.slice(0, first, first + chunk_rows) : all;
     };
-    const Chunk chunk{part(all_hidden), part(all_targets), part(losses), part(gradient)};
+    const Chunk chunk{part(all_hidden), part(all_targets), part(losses), part(gradient),
+                      part(all_weights)};
     if (backend == Backend::kFused) {
       fused_chunk(chunk, head, gemms, scale);
     } else {

@@ -23,10 +23,11 @@ struct TokenLosses {
 // The head's GEMM and the cross-entropy, a chunk of rows at a time, so that all logits never
 // exist at once. With `scale`, an fp32 scalar on the device, it also differentiates scale x the
 // sum of the losses while each chunk is at hand, and adds the weight's share to its gradient.
+// With `weights`, fp32 and shaped like the targets, that sum is a weighted one.
 // `chunk_rows` 0 picks a size for the device.
 TokenLosses head_cross_entropy(Backend backend, const at::Tensor& hidden, const Head& head,
                                const at::Tensor& targets, const at::Tensor& scale = {},
-                               std::int64_t chunk_rows = 0);
+                               std::int64_t chunk_rows = 0, const at::Tensor& weights = {});
 
 // fp32 [..., vocabulary], without the padding.
 at::Tensor head_logits(const at::Tensor& hidden, const Head& head);

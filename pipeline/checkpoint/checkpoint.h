@@ -13,6 +13,7 @@ namespace trainyard {
 struct Companions {
   const data::Tokenizer& tokenizer;
   std::optional<models::AdapterBase> base;  // if it is an adapter
+  nlohmann::json reference = nullptr;       // DPO's, for checkpoints alone
 };
 
 // Fills a Hugging Face or PEFT folder, with the tokenizer.
@@ -23,6 +24,8 @@ void write_model(const std::filesystem::path& folder, const models::LanguageMode
 void save_checkpoint(const std::filesystem::path& folder, const models::LanguageModel& model,
                      const TrainingState& state, const Companions& companions,
                      CheckpointRecord record);
+
+nlohmann::json read_reference(const std::filesystem::path& checkpoint);
 
 // Each rank reads its own part, however the state was divided when it was saved.
 void load_checkpoint(const models::ModelFiles& files, models::LanguageModel& model,

@@ -229,6 +229,14 @@ void Config::defer_to_pretrained() {
   }
 }
 
+void Config::use_dpo_defaults() const {
+  const auto derive = [&](const AnySetting& setting, Json value) {
+    if (!setting.given()) find(setting.key)->value = std::move(value);
+  };
+  if (model.pretrained.has_value()) derive(optimizer.lr, *lora.rank > 0 ? 1e-5 : 1e-6);
+  derive(sweep.metric, "validation.reward_accuracy");
+}
+
 void Config::check_fine_tuning() const {
   if (data.prompt.has_value() != data.response.has_value()) {
     (data.prompt.has_value() ? data.prompt : data.response)
@@ -265,6 +273,8 @@ void Config::check_sweep_metric() const {
   std::vector<std::string> known{"validation.bits_per_byte",
                                  "validation.loss",
                                  "validation.perplexity",
+                                 "validation.reward_accuracy",
+                                 "validation.reward_margin",
                                  "train.loss",
                                  "train.seconds",
                                  "train.tokens_per_s"};

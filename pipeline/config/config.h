@@ -25,6 +25,8 @@ class Config {
   [[nodiscard]] AnySetting& require(const std::string& key, const std::string& origin) const;
   // Adds the settings that a key with a name of the user's in it calls for, as of a task.
   void declare(const std::string& key);
+  // The one change to a finished config, since only the data says whether "auto" means DPO.
+  void use_dpo_defaults() const;
   // The files that it was read from, the one named by the user last.
   [[nodiscard]] const Paths& files() const { return files_; }
   [[nodiscard]] std::filesystem::path run_dir() const;
@@ -47,6 +49,7 @@ class Config {
   ModelSettings model{all_};
   LoraSettings lora{all_};
   TrainSettings train{all_};
+  DpoSettings dpo{all_};
   OptimizerSettings optimizer{all_};
   CheckpointSettings checkpoint{all_};
   TrackingSettings tracking{all_};

@@ -106,7 +106,7 @@ struct ModelSettings {
   SettingList& all;
   Path pretrained{all, "model.pretrained", kInput, types::model(), nullptr,
       "A folder or hub name of a model to fine-tune. It brings shape, weights and tokenizer, and the defaults become one "
-      "epoch at lr 5e-5, or 2e-4 with LoRA."};
+      "epoch at lr 5e-5, or 2e-4 with LoRA. For DPO they are 1e-6 and 1e-5."};
   Text quantize{all, "model.quantize", kResult, types::one_of({"none", "nf4"}), "none",
       "With LoRA, nf4 keeps the blocks' frozen matrices in 4 bits (QLoRA)."};
   Text architecture{all, "model.architecture", kResult, types::one_of(models::model_types()),
@@ -167,7 +167,9 @@ struct TrainSettings {
   Whole tokens{all, "train.tokens", kResult, types::whole(1), nullptr,
       "The length in tokens, rounded up to whole sequences, in place of steps."};
   Whole batch_size{all, "train.batch_size", kResult, types::whole(1, 1 << 20), 32,
-      "The global batch: sequences or examples in one optimizer step, over all processes."};
+      "The global batch: sequences, examples or pairs in one optimizer step, over all processes."};
+  Text objective{all, "train.objective", kResult, types::one_of({"auto", "next_token", "dpo"}), "auto",
+      "auto is DPO if no setting names a field, and the records have chosen and rejected but no text."};
   Setting<bool> document_mask{all, "train.document_mask", kResult, types::boolean(), false,
       "Whether each document of plain text attends only to itself, from position 0. Examples always do."};
   WholeOrAuto micro_batch_size{all, "train.micro_batch_size", kPlacement,
@@ -197,6 +199,12 @@ struct TrainSettings {
   Whole divergence_steps{all, "train.divergence_steps", kPlacement, types::whole(1), 50,
       "The run has diverged after this many steps in a row that were skipped, or whose loss was "
       "over twice that of a uniform guess."};
+};
+
+struct DpoSettings {
+  SettingList& all;
+  Number beta{all, "dpo.beta", kResult, types::positive(), 0.1,
+      "The higher it is, the closer DPO keeps the model to the one that it starts from."};
 };
 
 struct OptimizerSettings {
@@ -289,7 +297,7 @@ struct SweepSettings {
       "The seed of a random or tpe search."};
   Text metric{all, "sweep.metric", kSweep, types::text(), "validation.bits_per_byte",
       "What ranks the trials: validation.bits_per_byte, .loss or .perplexity, train.loss, .seconds "
-      "or .tokens_per_s, or a task's score. Lower is better, except for rates and accuracies."};
+      "or .tokens_per_s, or a task's score. For DPO it is validation.reward_accuracy unless it is set. Lower is better, except for rates and accuracies."};
   WholeOrAuto parallel{all, "sweep.parallel", kSweep, types::whole_or_auto(4096), "auto",
       "How many trials run at the same time. auto fills the GPUs, or else the cores."};
   Whole retries{all, "sweep.retries", kSweep, types::whole(0, 1000), 1,

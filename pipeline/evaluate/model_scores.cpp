@@ -7,7 +7,7 @@
 #include "data/text/plural.h"
 #include "pipeline/evaluate/likelihood.h"
 #include "pipeline/evaluate/outputs.h"
-#include "pipeline/evaluate/scoring.h"
+#include "pipeline/evaluate/preferences.h"
 #include "pipeline/model_source/pretrained.h"
 
 namespace trainyard {
@@ -39,8 +39,12 @@ Scores score_model(const LoadedModel& loaded, const ScoringRequest& request, con
     require_embeddings(stream, loaded.tokenizer, embeddings, "the validation data");
     const data::Dataset rows = dataset_with_targets(
         stream, within_model(request.validation_context), *config.train.document_mask);
-    scores.metrics =
-        score_dataset(model, rows, tokens_to_score_at_once(model), group).metrics("validation");
+    const std::int64_t at_once = tokens_to_score_at_once(model);
+    const Score score = rows.holds_pairs() ? score_pairs(model, rows, at_once, group).chosen
+                                           : score_dataset(model, rows, at_once, group);
+    scores.metrics = score.metrics("validation");
+    // For pairs that name is DPO's loss, and only training has its reference.
+    if (rows.holds_pairs()) scores.metrics.erase("validation.loss");
   }
   for (const TaskSettings& settings : config.tasks) {
     const tasks::Task task(settings);

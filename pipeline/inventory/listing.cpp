@@ -20,6 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kMainMetric = "validation.bits_per_byte";
+constexpr const char* kDpoMetric = "validation.reward_accuracy";
 
 Json host_of(const Manifest& manifest) {
   return manifest.latest_start.is_object() ? manifest.latest_start.value("host", Json()) : Json();
@@ -31,14 +32,15 @@ Json describe_run(const fs::path& folder) {
   const report::RunResult result = report::read_progress(folder);
   const Manifest manifest = run.read_manifest().value();
   const bool is_running = run.is_in_use();
+  const char* metric = result.metrics.contains(kDpoMetric) ? kDpoMetric : kMainMetric;
   return {{"status", is_running ? "running" : result.status},
           {"host", is_running ? host_of(manifest) : Json()},
           {"done", result.step},
           {"total", manifest.total_steps > 0 ? Json(manifest.total_steps)
                     : result.is_finished()   ? Json(result.step)
                                              : manifest.identity.value("train.steps", Json())},
-          {"metric", kMainMetric},
-          {"score", result.metrics.value(kMainMetric, Json())}};
+          {"metric", metric},
+          {"score", result.metrics.value(metric, Json())}};
 }
 
 Json describe_sweep(const fs::path& folder) {

@@ -36,8 +36,10 @@ Json thinned(const std::vector<CurveRow>& rows, std::size_t points) {
 Json read_curves(const std::filesystem::path& run_dir, std::size_t points) {
   std::vector<Json> lines = read_metrics(run_dir);
   Json curves = Json::object();
-  for (const char* metric : {"train.loss", "validation.loss", "validation.bits_per_byte",
-                             "train.lr", "train.grad_norm", "train.tokens_per_s"}) {
+  for (const char* metric :
+       {"train.loss", "validation.loss", "validation.bits_per_byte", "train.reward_accuracy",
+        "validation.reward_accuracy", "train.reward_margin", "validation.reward_margin", "train.lr",
+        "train.grad_norm", "train.tokens_per_s"}) {
     std::vector<CurveRow> rows;
     for (Json& line : lines) {
       if (line.contains(metric) && line[metric].is_number() && line["train.tokens"].is_number() &&

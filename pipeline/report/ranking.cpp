@@ -151,7 +151,8 @@ bool higher_is_better(const std::string& metric) {
   return metric.ends_with("_per_s") || metric.ends_with(".tokens") ||
          metric.ends_with(".accuracy") || metric.ends_with(".accuracy_norm") ||
          metric.ends_with(".exact_match") || metric.ends_with(".exact_match_flexible") ||
-         metric.ends_with(".score");
+         metric.ends_with(".score") || metric.ends_with(".reward_accuracy") ||
+         metric.ends_with(".reward_margin");
 }
 
 double lower_is_better(const std::string& metric, const Json& value) {

@@ -152,15 +152,20 @@ void announce(const data::Layout& layout, const fs::path& file) {
                  without_controls(fmt::to_string(fmt::join(layout.unused_fields, ", "))));
 }
 
-void choose_layout(const DataSettings& settings, data::CorpusSpec& spec) {
+void choose_layout(const Config& config, data::CorpusSpec& spec) {
+  const DataSettings& settings = config.data;
+  const std::string objective = *config.train.objective;
   data::ReadOptions& options = spec.options;
+  if (options.examples) options.examples->holds_pairs = objective == "dpo";
   if (options.examples || settings.text_field.given()) return;
   for (const data::CorpusFile& file :
        spec.train_files.empty() ? spec.validation_files : spec.train_files) {
     if (options.format_for(file.path) == data::Format::kText ||
         data::is_skipped_as_binary(file, options))
       continue;
-    const auto layout = data::recognize_layout(file.path, options, *settings.prompt_as_chat);
+    auto layout = data::recognize_layout(file.path, options,
+                                         {*settings.prompt_as_chat, objective != "next_token"});
+    if (layout && objective == "dpo") layout->has_text = false;
     if (layout) announce(*layout, file.path);
     if (layout && !layout->has_text) options.examples = layout->format;
     return;
@@ -181,14 +186,36 @@ void check_settings_apply(const Config& config, const std::optional<data::Exampl
     config.train.tokens.refuse("examples differ in length; use train.epochs or train.steps");
 }
 
+void check_dpo_settings(const Config& config, bool holds_pairs) {
+  constexpr const char* kNoPairs = R"(is for records with the fields "chosen" and "rejected")";
+  if (!holds_pairs) {
+    if (*config.train.objective == "dpo")
+      config.train.objective.refuse(
+          fmt::format("DPO {}; name such data, and no data.text_field", kNoPairs));
+    if (config.dpo.beta.value != config.dpo.beta.default_value)
+      config.dpo.beta.refuse(
+          fmt::format(R"({}; remove it, or set train.objective = "dpo")", kNoPairs));
+    return;
+  }
+  if (config.data.response.value_or("{chosen}").find("{chosen}") == std::string::npos)
+    config.data.response.refuse("for DPO it must hold {chosen}, which stands for either response");
+  if (*config.train.precision == "fp8")
+    config.train.precision.refuse(
+        "DPO compares log-probabilities with those of its reference, which is not scored in fp8; "
+        "use bf16");
+  if (config.checkpoint.best.value_or("validation.loss") != "validation.loss")
+    config.checkpoint.best.refuse("for DPO it must be validation.loss");
+}
+
 }  // namespace
 
 data::CorpusSpec corpus_spec(const Config& config, bool validation_only, const Json& sources) {
   data::CorpusSpec spec = spec_by_settings(config, validation_only, sources);
-  choose_layout(config.data, spec);
+  choose_layout(config, spec);
   if (std::optional<data::ExampleFormat>& format = spec.options.examples)
     format->prompt_as_chat = *config.data.prompt_as_chat;
   check_settings_apply(config, spec.options.examples);
+  check_dpo_settings(config, spec.options.examples && spec.options.examples->holds_pairs);
   return spec;
 }
 

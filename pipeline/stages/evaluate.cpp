@@ -49,7 +49,8 @@ void add_evaluation(Summary& summary, const fs::path& folder, const Config& conf
   distributed::call_workers(group, distributed::Procedure::kScore, request);
   Scores scores = score_model(loaded, request, config, group);
   for (const auto& [name, value] : summary.metrics.items()) {
-    if (name.starts_with("train.")) scores.metrics[name] = value;
+    if (name.starts_with("train.") || name.starts_with("validation."))
+      scores.metrics.emplace(name, value);  // unless it has been scored again
   }
   summary.samples = samples_of(config, loaded, request.validation);
   fs::remove_all(folder / "items");

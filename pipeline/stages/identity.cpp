@@ -79,7 +79,7 @@ std::string listed(const std::vector<Change>& changes) {
 }
 
 bool may_differ_from_source(const Change& change) {
-  return change.key.starts_with("train.") ||
+  return (change.key.starts_with("train.") && change.key != "train.objective") ||
          (change.key.starts_with("optimizer.") && change.key != "optimizer.name");
 }
 
@@ -93,11 +93,13 @@ void check_can_go_on_from(const std::filesystem::path& checkpoint, const Config&
         "a run with train.from keeps its source's warm-up; for another, set "
         "optimizer.warmup_steps");
   }
-  const Text& optimizer = config.optimizer.name;
-  if (std::ranges::count(changes, optimizer.key, &Change::key) > 0) {
-    optimizer.refuse(
-        "a run with train.from goes on with its source's optimizer; to take its weights alone, "
-        "set model.pretrained");
+  for (const auto& [setting, what] : {std::pair(&config.optimizer.name, "optimizer"),
+                                      std::pair(&config.train.objective, "objective")}) {
+    if (std::ranges::count(changes, setting->key, &Change::key) == 0) continue;
+    setting->refuse(fmt::format(
+        "a run with train.from goes on with its source's {}; to take its weights alone, "
+        "set model.pretrained",
+        what));
   }
   std::erase_if(changes, may_differ_from_source);
   if (!changes.empty()) {

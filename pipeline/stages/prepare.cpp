@@ -23,6 +23,7 @@ Json describe_stream(const data::TokenStream& stream) {
               {"tokens", facts.tokens},
               {"folder", stream.folder()}};
   if (stream.holds_examples()) fields["targets"] = facts.targets;
+  if (stream.holds_pairs()) fields["pairs"] = facts.pairs;
   fields["bytes_per_token"] =
       static_cast<double>(facts.bytes) /
       static_cast<double>(stream.holds_examples() ? facts.targets : facts.tokens);
@@ -66,6 +67,7 @@ Preparation::Preparation(const Config& config, bool validation_only, const Json&
       validation_only_(validation_only),
       corpus_(corpus_spec(config, validation_only, sources)),
       cache_(config.cache_dir()) {
+  if (holds_pairs()) config.use_dpo_defaults();
   if (validation_only) return;
   if (const Path& path = config.tokenizer.path; path.has_value() && !fs::exists(*path)) {
     path.refuse(shown(*path) +
@@ -78,6 +80,11 @@ Preparation::Preparation(const Config& config, bool validation_only, const Json&
         "data.validation is a copy of data.train, so the scores will be on text that the model has "
         "seen");
   }
+}
+
+bool Preparation::holds_pairs() const {
+  const std::optional<data::ExampleFormat>& format = corpus_.example_format();
+  return format && format->holds_pairs;
 }
 
 data::TokenizerRecipe Preparation::recipe() const {

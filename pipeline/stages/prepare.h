@@ -23,6 +23,7 @@ class Preparation {
                        const Json& sources = Json::object());
 
   [[nodiscard]] data::Corpus& corpus() { return corpus_; }
+  [[nodiscard]] bool holds_pairs() const;
   [[nodiscard]] bool holds_examples() const { return corpus_.example_format().has_value(); }
   // For a run whose examples an earlier release has encoded: if the cache still has the shards of
   // these hashes, they are used whatever the data would give now.

@@ -103,7 +103,12 @@ std::vector<PreviewedExample> preview(const Config& config, std::int64_t limit) 
                                                  : encode_document(reader.tokenizer, piece);
         for (const std::string& kind : encoded.warnings) warnings.add(kind, encoded.origin);
         examples.push_back(shown_as(encoded, file.path, reader));
-        if (std::ssize(examples) == limit) throw Enough{};
+        if (encoded.rejected) {
+          examples.back().response = "chosen";
+          examples.emplace_back(shown_as(*encoded.rejected, file.path, reader)).response =
+              "rejected";
+        }
+        if (--limit == 0) throw Enough{};
       };
       data::read_documents(file.path, corpus.options, take, omissions);
     }

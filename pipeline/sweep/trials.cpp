@@ -114,6 +114,17 @@ Json Trials::identify(Trial& trial) {
     config.checkpoint.keep.refuse("must be above 0, as sweep.early_stop pauses trials");
   }
   Inputs& inputs = inputs_of(trial, config);
+  if (inputs.preparation.holds_pairs()) {
+    config.use_dpo_defaults();
+    base_.use_dpo_defaults();
+    const std::string metric = *base_.sweep.metric;
+    if (trial.swept.contains(config.dpo.beta.key) &&
+        (metric.ends_with("_margin") || metric == "validation.loss" || metric == "train.loss"))
+      base_.sweep.metric.refuse(
+          "changes with dpo.beta, whatever the model has learned; use validation.reward_accuracy");
+  } else if ((*base_.sweep.metric).starts_with("validation.reward_")) {
+    base_.sweep.metric.refuse("only DPO has rewards; choose a metric that all trials have");
+  }
   Json settings = identity_of(config, inputs.preparation.corpus());
   if (config.model.pretrained.has_value())
     settings[config.model.pretrained.key] = inputs.preparation.pretrained().fingerprint();
@@ -195,8 +206,8 @@ Trials::Inputs::Inputs(const Trials& trials, const Trial& trial)
 Trials::Inputs& Trials::inputs_of(const Trial& trial, const Config& config) {
   Json all = Json::object();
   for (const AnySetting* setting : config.all()) all[setting->key] = setting->value;
-  std::unique_ptr<Inputs>& inputs =
-      inputs_[id_of(keys_under(all, {"data.", "tokenizer.", "train.from", "model.pretrained"}))];
+  std::unique_ptr<Inputs>& inputs = inputs_[id_of(keys_under(
+      all, {"data.", "tokenizer.", "train.from", "train.objective", "model.pretrained"}))];
   if (!inputs) inputs = std::make_unique<Inputs>(*this, trial);
   return *inputs;
 }

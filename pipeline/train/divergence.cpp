@@ -29,7 +29,8 @@ bool weights_are_sound(const TrainingJob& job, const Learner& learner, std::int6
   double nats = 0;
   std::int64_t targets = 0;
   for (std::int64_t row = 0; row < rows; ++row) {
-    const data::Batch trial = job.train.samples(*job.config.run.seed, samples + row, 1);
+    data::Batch trial = job.train.samples(*job.config.run.seed, samples + row, 1);
+    if (job.train.holds_pairs()) trial[0].keep_first_segment();  // the rejected one may be unlikely
     nats += summed_loss(learner.model, trial);
     targets += data::footprint_of(trial).targets;
   }

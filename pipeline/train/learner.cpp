@@ -31,7 +31,10 @@ Learner::Learner(const Config& config, const models::ModelSpec& spec,
               /*scales_loss=*/placement.precision == at::kHalf),
       fp8(parallel),
       optimizer(parallel, scalars, config.optimizer),
-      stepper({model, parallel, scalars, fp8, optimizer}, planner, plan) {}
+      objective(planner.workload().holds_pairs()
+                    ? dpo_objective(*config.dpo.beta, *config.train.batch_size, placement.device)
+                    : next_token_objective()),
+      stepper({model, parallel, scalars, fp8, optimizer, *objective}, planner, plan) {}
 
 TrainingState Learner::state() const {
   return {model.store().master(), optimizer.first_moment(), optimizer.second_moment(),
@@ -42,6 +45,10 @@ void Learner::load(const models::ModelFiles& checkpoint) {
   load_checkpoint(checkpoint, model, state());
   scalars.adopt_loaded_state();
   fp8.adopt_loaded_state();
+}
+
+Json Learner::validate(const data::Dataset& rows, std::int64_t about_tokens) const {
+  return objective->validate(model, parallel.group(), {rows, scoring_tokens(), about_tokens});
 }
 
 std::int64_t Learner::scoring_tokens() const {

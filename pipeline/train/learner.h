@@ -18,7 +18,11 @@ struct Learner {
   [[nodiscard]] TrainingState state() const;
   void load(const models::ModelFiles& checkpoint);
 
-  // How many tokens validation scores at once.
+  // The validation.* metrics, of about so many targets. All ranks call it.
+  [[nodiscard]] Json validate(
+      const data::Dataset& rows,
+      std::int64_t about_tokens = std::numeric_limits<std::int64_t>::max()) const;
+  // How many tokens that scores at once.
   [[nodiscard]] std::int64_t scoring_tokens() const;
 
   models::LanguageModel model;
@@ -26,6 +30,7 @@ struct Learner {
   StepScalars scalars;
   DelayedScaling fp8;
   Optimizer optimizer;
+  std::unique_ptr<Objective> objective;
   Stepper stepper;
 };
 

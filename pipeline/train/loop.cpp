@@ -17,6 +17,14 @@ Progress with_warmup(Progress progress, const Schedule& schedule) {
   return progress;
 }
 
+std::string describe_validation(const Json& metrics) {
+  const auto value = [&](const char* name) { return metrics[name].get<double>(); };
+  return fmt::format("validation loss {:.4f}, ", value("validation.loss")) +
+         (metrics.contains("validation.reward_accuracy")
+              ? fmt::format("reward accuracy {:.3f}", value("validation.reward_accuracy"))
+              : fmt::format("{:.4f} bits per byte", value("validation.bits_per_byte")));
+}
+
 }  // namespace
 
 TrainingLoop::TrainingLoop(const TrainingJob& job, Learner& learner, const Progress& start)
@@ -89,11 +97,9 @@ void TrainingLoop::log(const StepResult& result) {
   }
   Json line = tracker_.next_line(result);
   if (validates_at(step)) {
-    const Score score = validate();
-    spdlog::info("step {}: validation loss {:.4f}, {:.4f} bits per byte", step, score.loss(),
-                 score.bits_per_byte());
-    validation_loss_ = score.loss();
-    line.update(score.metrics("validation"));
+    line.update(validate());
+    validation_loss_ = line["validation.loss"];
+    spdlog::info("step {}: {}", step, describe_validation(line));
     tracker_.restart_clock();
   }
   if (job_.recorder != nullptr) job_.recorder->log(step, line);
@@ -119,9 +125,8 @@ TrainingLoop::Vote TrainingLoop::vote() const {
   return {static_cast<int>(most[0]), most[1] > 0};
 }
 
-Score TrainingLoop::validate() const {
-  return score_dataset(learner_.model, job_.validation, learner_.scoring_tokens(), group_,
-                       *job_.config.train.validation_tokens);
+Json TrainingLoop::validate() const {
+  return learner_.validate(job_.validation, *job_.config.train.validation_tokens);
 }
 
 bool TrainingLoop::validates_at(std::int64_t step) const {
@@ -152,7 +157,7 @@ Summary TrainingLoop::conclude(int stop_cause) const {
   } else {
     summary.reason = kPausedReason;
     // These scores stay out of metrics.jsonl, which is then that of an unbroken run.
-    summary.metrics.update(validate().metrics("validation"));
+    summary.metrics.update(validate());
   }
   return summary;
 }

@@ -2,7 +2,6 @@
 
 #include <chrono>
 
-#include "pipeline/evaluate/scoring.h"
 #include "pipeline/run/summary.h"
 #include "pipeline/train/checkpointer.h"
 #include "pipeline/train/metrics_tracker.h"
@@ -35,7 +34,7 @@ class TrainingLoop {
   void save(bool numbered);
   void save_model();
   [[nodiscard]] Vote vote() const;
-  [[nodiscard]] Score validate() const;
+  [[nodiscard]] Json validate() const;
   [[nodiscard]] bool validates_at(std::int64_t step) const;
   [[nodiscard]] bool saves_at(std::int64_t step) const;
   [[nodiscard]] Summary conclude(int stop_cause) const;

@@ -87,6 +87,7 @@ Json MetricsTracker::next_line(const StepResult& result) {
     line["train.power_watts"] = (now.joules - before.joules) / (now.seconds - before.seconds);
     line["train.energy_kwh"] = progress_.joules / kJoulesPerKwh;
   }
+  for (const auto& [name, value] : result.metrics) line["train." + name] = value;
   if (learner_.scalars.scales_loss()) line["train.loss_scale"] = state.loss_scale;
   if (state.skipped != 0) line["train.skipped_steps"] = progress_.skipped_steps;
   at_last_line_ = progress_;

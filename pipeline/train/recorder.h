@@ -21,6 +21,7 @@ class Recorder {
   Recorder(const Config& config, const RunFolder& run, const Json& identity, Companions companions,
            std::int64_t step);
 
+  void keep_reference(Json reference) { companions_.reference = std::move(reference); }
   void log(std::int64_t step, const Json& metrics) { metrics_.write(step, metrics); }
   // Throws if the run folder has been moved or deleted.
   void check_folder() const { run_.check_is_in_place(); }

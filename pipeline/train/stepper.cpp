@@ -21,6 +21,7 @@ Stepper::Stepper(const Parts& parts, MemoryPlanner planner, MemoryPlan plan)
       scalars_(parts.scalars),
       fp8_(parts.fp8),
       optimizer_(parts.optimizer),
+      objective_(parts.objective),
       group_(parallel_.group()),
       planner_(std::move(planner)),
       plan_(plan),
@@ -44,7 +45,7 @@ bool Stepper::set_up(bool use_graphs) {
   if (!at::globalContext().deterministicAlgorithms())
     autotuner.measures_up_to = workload.is_ragged() ? kSmallGemm : INFINITY;
   for (const data::Footprint& room : footprints_ | std::views::reverse) {
-    micro_batch_.fill({}, {}, padded(room));
+    fill({}, {}, padded(room));
     run_pass(/*reduces=*/false);
   }
   autotuner.measures_up_to = 0;
@@ -92,9 +93,11 @@ void Stepper::submit(const data::Batch& own_rows, double learning_rate) {
   const Scope computing = group_.during(Activity::kComputing);
   const data::Footprint own = data::footprint_of(own_rows);
   const std::vector<double> counts =
-      group_.sum({static_cast<double>(own.rows), static_cast<double>(own.targets)});
-  scalars_.begin_step({.learning_rate = static_cast<float>(learning_rate),
-                       .targets = static_cast<float>(std::max(counts[1], 1.0))});
+      group_.sum({static_cast<double>(own.rows), static_cast<double>(own.targets),
+                  static_cast<double>(objective_.terms_in(own))});
+  const double terms = std::max(counts[2], 1.0);
+  scalars_.begin_step(
+      {.learning_rate = static_cast<float>(learning_rate), .targets = static_cast<float>(terms)});
   if (fp8_.needs_calibration()) {
     accumulate_within_memory(own_rows);
     discard_gradients();
@@ -105,6 +108,9 @@ void Stepper::submit(const data::Batch& own_rows, double learning_rate) {
 
   Pending& pending = pending_.emplace_back();
   pending.result = {learning_rate, std::llround(counts[0]), std::llround(counts[1]), {}};
+  pending.terms = terms;
+  if (const at::Tensor sums = objective_.sums(); sums.defined())
+    pending.sums_on_host = sums.to(at::kCPU, at::kDouble, /*non_blocking=*/true, /*copy=*/true);
   const at::Tensor& counters = scalars_.state();
   pending.state_on_host = counters.to(at::kCPU, at::kFloat, /*non_blocking=*/true, /*copy=*/true);
   if (counters.is_cuda()) {
@@ -123,6 +129,7 @@ void Stepper::accumulate_within_memory(const data::Batch& own_rows) {
 
 bool Stepper::accumulate(const data::Batch& own_rows) {
   ran_out_ = false;
+  if (const at::Tensor sums = objective_.sums(); sums.defined()) sums.zero_();
   const std::vector<data::Bin> bins = data::pack(data::footprints_of(own_rows), capacity());
   for (const data::Bin& bin : bins) {
     const Scope computing = group_.during(Activity::kComputing);
@@ -130,8 +137,7 @@ bool Stepper::accumulate(const data::Batch& own_rows) {
     if (uses_graphs()) {
       replay(own_rows, bin, reduces);
     } else {
-      micro_batch_.fill(own_rows, bin.rows,
-                        models::BatchShape::exact(bin.footprint, capacity().longest));
+      fill(own_rows, bin.rows, models::BatchShape::exact(bin.footprint, capacity().longest));
       run_pass(reduces);
     }
   }
@@ -144,8 +150,14 @@ void Stepper::replay(const data::Batch& own_rows, const data::Bin& bin, bool red
   // NCCL calls must come from graphs that were captured together.
   if (reduces && footprints_.size() > 1)
     index = std::llround(group_.max({static_cast<double>(index)})[0]);
-  micro_batch_.fill(own_rows, bin.rows, padded(footprints_.at(index)));
+  fill(own_rows, bin.rows, padded(footprints_.at(index)));
   graphs_.at({index, reduces})();
+}
+
+void Stepper::fill(const data::Batch& batch, const std::vector<std::size_t>& rows,
+                   const models::BatchShape& shape) {
+  micro_batch_.fill(batch, rows, shape);
+  objective_.take_rows(batch, rows);
 }
 
 void Stepper::run_pass(bool reduces) {
@@ -154,11 +166,8 @@ void Stepper::run_pass(bool reduces) {
     backward.ready = [this](std::size_t bucket) { parallel_.reduce_down_to(bucket); };
   }
   ran_out_ = ran_out_ || !hardware::within_memory([&] {
-               scalars_.loss_sum().add_(
-                   model_
-                       .accumulate_gradients(micro_batch_.inputs(), micro_batch_.targets(),
-                                             scalars_.gradient_scale(), backward)
-                       .sum());
+               scalars_.loss_sum().add_(objective_.accumulate(model_, micro_batch_,
+                                                              scalars_.gradient_scale(), backward));
              });
   if (reduces) parallel_.finish_reductions();
 }
@@ -186,6 +195,12 @@ std::optional<StepResult> Stepper::finish_beyond(std::size_t in_flight) {
     oldest.copied->synchronize();
   }
   oldest.result.state = ops::from_tensor<ops::StepState>(oldest.state_on_host);
+  if (const std::vector<std::string> names = objective_.metric_names(); !names.empty()) {
+    const double* own = oldest.sums_on_host.const_data_ptr<double>();
+    const std::vector<double> sums = group_.sum(std::vector(own, own + names.size()));
+    for (std::size_t index = 0; index < names.size(); ++index)
+      oldest.result.metrics[names[index]] = sums[index] / oldest.terms;
+  }
   return oldest.result;
 }
 

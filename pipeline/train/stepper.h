@@ -9,6 +9,7 @@
 #include "models/layers/packed_batch.h"
 #include "pipeline/train/delayed_scaling.h"
 #include "pipeline/train/memory_plan.h"
+#include "pipeline/train/objective.h"
 #include "pipeline/train/optimizer.h"
 
 namespace trainyard {
@@ -19,6 +20,7 @@ struct StepResult {
   std::int64_t rows = 0;
   std::int64_t targets = 0;
   ops::StepState state;
+  std::map<std::string, double> metrics = {};  // the objective's own
 };
 
 // One optimizer step, as both `train` and `bench` run it. The host only queues work, and learns a
@@ -33,6 +35,7 @@ class Stepper {
     StepScalars& scalars;
     DelayedScaling& fp8;
     Optimizer& optimizer;
+    Objective& objective;
   };
 
   Stepper(const Parts& parts, MemoryPlanner planner, MemoryPlan plan);
@@ -59,7 +62,9 @@ class Stepper {
  private:
   struct Pending {
     StepResult result;
+    double terms = 1;
     at::Tensor state_on_host;
+    at::Tensor sums_on_host;
     std::optional<c10::Event> copied;
   };
 
@@ -67,6 +72,8 @@ class Stepper {
   [[nodiscard]] bool accumulate(const data::Batch& own_rows);
   void replay(const data::Batch& own_rows, const data::Bin& bin, bool reduces);
   [[nodiscard]] models::BatchShape padded(const data::Footprint& room) const;
+  void fill(const data::Batch& batch, const std::vector<std::size_t>& rows,
+            const models::BatchShape& shape);
   void run_pass(bool reduces);
   void discard_gradients();
   void update();
@@ -77,6 +84,7 @@ class Stepper {
   StepScalars& scalars_;
   DelayedScaling& fp8_;
   Optimizer& optimizer_;
+  Objective& objective_;
   distributed::Group& group_;
   MemoryPlanner planner_;
   MemoryPlan plan_;

@@ -7,6 +7,7 @@
 #include "pipeline/evaluate/scoring.h"
 #include "pipeline/model_source/pretrained.h"
 #include "pipeline/train/loop.h"
+#include "pipeline/train/reference.h"
 
 namespace trainyard {
 namespace {
@@ -51,10 +52,11 @@ Summary execute(const TrainingRequest& request, const Config& config,
     const models::ModelSpec spec = spec_for(request, config);
     const data::TokenStream train_tokens(request.train);
     const data::TokenStream validation_tokens(request.validation);
+    if (train_tokens.holds_pairs()) config.use_dpo_defaults();  // only rank 0 has seen the records
     const bool masks = *config.train.document_mask;
     data::Dataset train = dataset_with_targets(train_tokens, spec.context, masks);
     train.weigh(config.data.weights.value_or({}));
-    const data::Dataset validation = dataset_with_targets(validation_tokens, spec.context, masks);
+    data::Dataset validation = dataset_with_targets(validation_tokens, spec.context, masks);
     warn_of_truncation("train", train, spec.context);
     warn_of_truncation("validation", validation, spec.context);
     learner = fit_learner(config, spec.for_at_most(std::max(train.length(), validation.length())),
@@ -68,11 +70,14 @@ Summary execute(const TrainingRequest& request, const Config& config,
     const TrainingJob job{
         config, train,  validation,
         stop,   energy, begin_record ? &begin_record(*learner, progress, steps) : nullptr};
+    if (train.holds_pairs()) {
+      Json reference =
+          set_reference({train, validation}, *learner, request.resumes ? request.start.top() : "");
+      if (job.recorder != nullptr) job.recorder->keep_reference(std::move(reference));
+    }
     Summary summary = TrainingLoop(job, *learner, progress).run();
     if (summary.status == Status::kFinished) {
-      summary.metrics.update(
-          score_dataset(learner->model, validation, learner->scoring_tokens(), group)
-              .metrics("validation"));
+      summary.metrics.update(learner->validate(validation));
     } else {
       stop.grant();
     }

@@ -44,7 +44,10 @@ std::vector<Footprint> most_useful(const std::vector<Footprint>& chain) {
 }  // namespace
 
 Workload::Workload(const Step& step, const data::RowSurvey& survey)
-    : step_(step), rows_(divide_up(step.batch_size, step.processes)), largest_row_(survey.largest) {
+    : step_(step),
+      rows_(divide_up(step.batch_size, step.processes)),
+      holds_pairs_(survey.holds_pairs),
+      largest_row_(survey.largest) {
   if (survey.sample.empty()) largest_share_.tokens = rows_ * step.context;
   for (std::span rest = survey.sample; !rest.empty();) {
     const std::span batch = rest.first(std::min(step.batch_size, std::ssize(rest)));
@@ -73,8 +76,8 @@ Footprint Workload::capacity(std::int64_t size) const {
   if (!is_ragged()) return {size, size * context, size * context, size, context};
   const auto part_of = [&](std::int64_t whole) { return divide_up(whole * size, rows_); };
   const std::int64_t tokens =
-      std::max(largest_row_.tokens,
-               std::min(size * context, in_whole_tiles(part_of(largest_share_.tokens))));
+      std::max(largest_row_.tokens, std::min(size * context * (holds_pairs_ ? 2 : 1),
+                                             in_whole_tiles(part_of(largest_share_.tokens))));
   // Spare segments cost attention little, and let short rows fill the tokens.
   const std::int64_t segments =
       std::max(largest_row_.segments, 2 * part_of(largest_share_.segments));

@@ -20,6 +20,7 @@ class Workload {
   Workload(const Step& step, const data::RowSurvey& survey);
 
   [[nodiscard]] std::int64_t rows() const { return rows_; }
+  [[nodiscard]] bool holds_pairs() const { return holds_pairs_; }
   // False if each row is one segment that fills the context.
   [[nodiscard]] bool is_ragged() const { return !shares_.empty(); }
 
@@ -35,6 +36,7 @@ class Workload {
  private:
   Step step_;
   std::int64_t rows_;
+  bool holds_pairs_;
   data::Footprint largest_row_;
   data::Footprint largest_share_;
   std::vector<std::vector<data::Footprint>> shares_;  // one process's rows in some steps

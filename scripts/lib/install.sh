@@ -70,7 +70,7 @@ install_wheels() {
   stamp=$venv/installed-$(basename "$1")
   shift
   ! cmp -s "$requirements" "$stamp" || return 0
-  say "Installing with pip into $venv: $(xargs <"$requirements")"
+  say "Installing with pip into $venv: $(grep -v '^#' "$requirements" | xargs)"
   [[ -x $venv/bin/pip ]] || /usr/bin/python3 -m venv "$venv"
   "$venv/bin/pip" install --quiet --no-cache-dir --no-compile "$@" -r "$requirements" </dev/null >&2
   cp "$requirements" "$stamp"

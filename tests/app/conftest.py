@@ -12,6 +12,8 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 for name in [name for name in os.environ if name.startswith(("AWS_", "MLFLOW_"))]:
     del os.environ[name]
 os.environ |= {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
+# TRL's head is a Triton kernel, which a CPU can only interpret.
+os.environ["TRITON_INTERPRET"] = "1"
 
 pytest.register_assert_rewrite("support", "published", "replica", "pages", "deployed", "stores")
 from support import ROOT, TRAINYARD, Project, train_sentencepiece  # noqa: E402

@@ -73,6 +73,33 @@ TEST_P(Steps, PackedExamplesGiveTheGradientOfOneAtATime) {
   }
 }
 
+TEST_P(Steps, PackedPairsGiveDposGradientOfOneAtATime) {
+  models::ModelSpec spec = awkward_spec("llama");
+  spec.context = 300;
+  data::Batch pairs = examples_of(spec, {9, 300, 70, 2, 90});
+  const data::Batch rejected = examples_of(spec, {12, 290, 70, 3, 85}, 1);
+  for (std::size_t index = 0; index < pairs.size(); ++index) {
+    data::Row& pair = pairs[index];
+    std::ranges::copy(rejected[index].inputs, std::back_inserter(pair.inputs));
+    std::ranges::copy(rejected[index].targets, std::back_inserter(pair.targets));
+    pair.segments.push_back(rejected[index].segments[0]);
+    pair.reference_log_odds = static_cast<double>(index) * 10;
+  }
+  data::RowSurvey survey = survey_of(pairs);
+  survey.holds_pairs = true;
+  const auto reference = make_learner(spec, {}, {"dpo.beta=0.02", "train.micro_batch_size=1"},
+                                      distributed::Group::alone(), survey);
+  const double expected = step(*reference, pairs, 0).loss;
+  for (const std::string rows : {"2", "5"}) {
+    const auto learner = learner_for(
+        spec, {"dpo.beta=0.02", "train.batch_size=5", "train.micro_batch_size=" + rows}, survey);
+    EXPECT_NEAR(step(*learner, pairs, 0).loss, expected, op_tolerance(type()) * expected);
+    EXPECT_TRUE(Close(first_moments(*learner).cpu(), first_moments(*reference),
+                      type() == at::kFloat ? 1e-4 : 3e-2))
+        << rows;
+  }
+}
+
 TEST_P(Steps, SmallUpdatesReachNormWeightsAndSurviveACheckpoint) {
   const models::ModelSpec spec = awkward_spec("llama");
   const auto learner = learner_for(spec, {"train.micro_batch_size=2"});
