@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "data/corpus/pieces.h"
+#include "data/text/regex.h"
 
 namespace trainyard::data {
 
@@ -22,9 +23,9 @@ const char* chat_field_of(const Record& record) {
 bool holds_messages(const Record& record, const char* name) {
   const RecordJson& value = record.field(name, "");
   if (!value.is_string() || record.columns == nullptr) return value.is_array();
-  const auto& text = value.get_ref<const std::string&>();
-  return text.starts_with("[{") && text.find("\"role\"") != std::string::npos &&
-         RecordJson::accept(text);
+  static const Regex message(
+      R"((?s)\s*\[?\s*\{(?=.*?["'](?:role|from)["']\s*:)(?=.*?["'](?:content|value|tool_calls)["']\s*:).*\}\s*\]?\s*)");
+  return message.matches(value.get_ref<const std::string&>());
 }
 
 std::string text_in(const Record& record, const char* name) {

@@ -13,7 +13,7 @@ inline constexpr std::array kChatFields{"messages", "conversations", "conversati
 bool has(const Record& record, const char* name);
 // Null if there is none.
 const char* chat_field_of(const Record& record);
-// In a CSV cell they are JSON text.
+// In a CSV cell they are JSON text, or Python's repr, which reading then refuses.
 bool holds_messages(const Record& record, const char* name);
 // Refuses a null.
 std::string text_in(const Record& record, const char* name);

@@ -54,6 +54,8 @@ Layout layout_of_preference(const Record& record, bool prompt_as_chat) {
       record, fmt::format("preference pairs of {}, by DPO", is_plain ? "plain text" : "messages"),
       used, is_plain);
   layout.format.holds_pairs = true;
+  layout.may_lack_prompt =
+      is_plain && prompt_field_of(record) == nullptr && !layout.unused_fields.empty();
   return layout;
 }
 

@@ -9,7 +9,8 @@ struct Layout {
   std::string description;  // for the log
   ExampleFormat format;
   std::vector<std::string> unused_fields;
-  bool has_text = false;  // the records have a text field too, which wins
+  bool has_text = false;         // the records have a text field too, which wins
+  bool may_lack_prompt = false;  // one of the unused fields may hold it
 };
 
 struct LayoutHints {

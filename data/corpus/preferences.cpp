@@ -14,34 +14,52 @@ void require_both_sides(const Record& record) {
   for (const char* name : {"chosen", "rejected"}) {
     if (!has(record, name))
       record.refuse(fmt::format(R"(the preference pair has no "{}"; fix or remove it)", name));
+    if (record.field(name, "").is_primitive() && !record.field(name, "").is_string())
+      record.refuse(
+          fmt::format(R"("{}" must hold the response itself, as text or messages, but is {})", name,
+                      record.field(name, "").dump()));
   }
 }
 
 // A list of messages, one message, or its text.
 Example messages_in(const Record& record, const char* name, const char* role) {
   Example example{.origin = record.origin};
-  if (const RecordJson& value = record.field(name, "data.messages_field"); value.is_object()) {
-    add_messages({{{name, RecordJson::array({value})}}, record.origin}, name, true, example);
-  } else if (holds_messages(record, name)) {
-    add_messages(record, name, true, example);
-  } else {
+  RecordJson value = record.field(name, "data.messages_field");
+  if (!value.is_object() && !holds_messages(record, name)) {
     example.add(role, text_in(record, name));
+    return example;
   }
+  if (value.is_object()) value = RecordJson::array({value});
+  if (value.is_string() && value.get<std::string>().starts_with('{'))
+    value = "[" + value.get<std::string>() + "]";
+  add_messages({{{name, value}}, record.origin}, name, /*trains=*/true, example);
   return example;
 }
 
 Example read_prompt(const Record& record, const char* field) {
-  if (field == nullptr) return {};
-  if (std::string_view(field) != "instruction") return messages_in(record, field, "user");
   Example prompt;
-  add_alpaca_prompt(record, prompt);
+  if (field == nullptr) return prompt;
+  if (std::ranges::count(kChatFields, std::string_view(field)) > 0) {
+    add_messages(record, field, /*trains=*/false, prompt);
+  } else if (std::string_view(field) == "instruction") {
+    add_alpaca_prompt(record, prompt);
+  } else {
+    prompt = messages_in(record, field, "user");
+  }
   return prompt;
 }
 
 // Many datasets repeat the prompt in both responses, or the chosen response in the prompt's field.
 void put_before(std::vector<RecordJson> prompt, const RecordJson& last_chosen, Example& side) {
   if (!prompt.empty() && prompt.back() == last_chosen) prompt.pop_back();
-  if (side.messages.front()["role"] != kAssistant) return;
+  if (side.messages.front()["role"] != kAssistant) {
+    prompt.erase(std::ranges::find_first_of(prompt, side.messages), prompt.end());
+    if (!prompt.empty() && prompt.back()["role"] == "user") {
+      side.warnings.emplace_back(
+          "the prompt's field is left out, as the responses start with a different prompt");
+      return;
+    }
+  }
   side.messages.insert(side.messages.begin(), prompt.begin(), prompt.end());
   side.is_trained.insert(side.is_trained.begin(), prompt.size(), false);
 }
@@ -62,7 +80,7 @@ bool is_preference(const Record& record) {
 const char* prompt_field_of(const Record& record) {
   if (const char* field = chat_field_of(record)) return field;
   for (const char* name : {"prompt", "instruction", "question", "input"}) {
-    if (has(record, name)) return name;
+    if (has(record, name) && record.field(name, "") != "") return name;
   }
   return nullptr;
 }
@@ -83,7 +101,7 @@ Example read_plain_preference(const Record& record) {
   }
   const std::string chosen = text_in(record, "chosen");
   const std::string rejected = text_in(record, "rejected");
-  const bool has_prompt = has(record, "prompt");
+  const bool has_prompt = prompt_field_of(record) != nullptr;
   const std::size_t common = has_prompt ? 0 : common_words(chosen, rejected);
   if (!has_prompt && common == 0) {
     record.refuse(
@@ -100,6 +118,10 @@ Example read_plain_preference(const Record& record) {
 
 Example read_chat_preference(const Record& record, const char* prompt_field) {
   require_both_sides(record);
+  if (is_plain_preference(record) && prompt_field == nullptr) {
+    record.refuse(
+        R"(the pair is two strings without a "prompt", which cannot be put into a chat; add that field, or train on plain text, without data.prompt_as_chat)");
+  }
   const Example prompt = read_prompt(record, prompt_field);
   Example chosen = messages_in(record, "chosen", kAssistant);
   Example rejected = messages_in(record, "rejected", kAssistant);

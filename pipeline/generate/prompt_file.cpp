@@ -4,6 +4,7 @@
 
 #include "data/corpus/chat_records.h"
 #include "data/corpus/documents.h"
+#include "data/corpus/layout_fields.h"
 #include "data/text/log_once.h"
 
 namespace trainyard {
@@ -41,7 +42,7 @@ class Reader {
       if (file_.field_template) {
         add_text(pattern.fill(record, "--prompt"));
       } else if (const std::string& field = record.name_of(usual);
-                 field == "prompt" && !record.field(field, usual.setting).is_array()) {
+                 field == "prompt" && !data::holds_messages(record, "prompt")) {
         if (record.field(field, usual.setting).is_null())
           record.refuse("the prompt is empty; fix or remove the record");
         add_text(data::FieldTemplate::Part{field, true}.fill(record, usual.setting));

@@ -150,6 +150,10 @@ void announce(const data::Layout& layout, const fs::path& file) {
   if (!layout.unused_fields.empty())
     spdlog::info("data: these fields are not used: {:.400}",
                  without_controls(fmt::to_string(fmt::join(layout.unused_fields, ", "))));
+  if (layout.may_lack_prompt) {
+    spdlog::warn(
+        R"(the pairs have no "prompt", so the responses' common start is taken for it. If it is in an unused field, set train.objective = "dpo", data.prompt and data.response)");
+  }
 }
 
 void choose_layout(const Config& config, data::CorpusSpec& spec) {

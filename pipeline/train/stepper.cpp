@@ -56,8 +56,9 @@ bool Stepper::set_up(bool use_graphs) {
   update_();
   if (use_graphs) capture_graphs();
   const std::int64_t context = model_.spec().context;
-  const data::Row longest{
-      std::vector<data::Token>(context), std::vector<data::Token>(context), {context}};
+  const std::int64_t segments = workload.holds_pairs() ? 2 : 1;
+  const std::vector<data::Token> zeros(segments * context);
+  const data::Row longest{zeros, zeros, std::vector(segments, context)};
   ran_out_ = ran_out_ || !hardware::within_memory([&] { summed_loss(model_, {longest}); });
   scalars_.reset();
   fp8_.reset();

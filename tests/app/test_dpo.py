@@ -147,14 +147,15 @@ def test_each_layout_gives_the_same_pair(project, chat_model):
         {"conversations": SHARE_GPT}
         | {key: {"from": "gpt", "value": text} for key, text in STRINGS.items()},
         {"messages": ASKED + GOOD} | STRINGS,
-        {"instruction": "Where?", "input": "", "history": [["Hi", "Yes?"]]} | STRINGS,
+        {"prompt": ASKED[:2], "chosen": ASKED[2:] + GOOD, "rejected": ASKED[2:] + BAD},
+        {"prompt": "", "instruction": "Where?", "input": "", "history": [["Hi", "Yes?"]]} | STRINGS,
     ]
     write_chats(project, chat_model, records)
     examples, log = preview(project, {"model.context": 128})
     assert "preference pairs of messages" in log
-    assert [example["response"] for example in examples] == ["chosen", "rejected"] * 6
+    assert [example["response"] for example in examples] == ["chosen", "rejected"] * 7
     before = "".join(turn(m["role"], m["content"]) for m in ASKED)
-    for example, text in zip(examples, ["Here.", "No."] * 6, strict=True):
+    for example, text in zip(examples, ["Here.", "No."] * 7, strict=True):
         assert example["text"] == before + turn("assistant", text)
         assert example["trained"] == [answers(text)[0] + "\n"]
     shown = project.run("preview", "c.toml", "--limit=1").stdout
@@ -179,6 +180,42 @@ def test_a_table_gives_the_pairs_of_its_json_twin(project, chat_model, kind, as_
         project.write("t.csv", "\ufeff" + text.getvalue())
     write_chats(project, chat_model, None, file=f"t.{kind}")
     assert [example["ids"] for example in preview(project)[0]] == expected
+
+
+def test_messages_in_a_cell_are_never_trained_on_as_text(project, chat_model):
+    sides = {key: {"from": "gpt", "value": text} for key, text in STRINGS.items()}
+
+    def write(record, spell):
+        text = io.StringIO()
+        csv.writer(text).writerows([record, map(spell, record.values())])
+        project.write("t.csv", text.getvalue())
+        write_chats(project, chat_model, None, file="t.csv")
+
+    for record in [
+        {"conversations": SHARE_GPT} | sides,
+        {"chosen": ASKED + GOOD, "rejected": ASKED + BAD},
+    ]:
+        write(record, json.dumps)
+        examples, _ = preview(project, {"model.context": 128})
+        assert [example["trained"] for example in examples] == [
+            ["Here.<|im_end|>\n"],
+            ["No.<|im_end|>\n"],
+        ]
+        write(record, repr)
+        assert "t.csv:2: the field" in project.refused("preview", "c.toml")
+
+
+@pytest.mark.parametrize(
+    ("record", "warning"),
+    [
+        ({"query": "Where?", "chosen": "It is here.", "rejected": "It is not."}, "an unused field"),
+        ({"prompt": "Why?", "chosen": ASKED + GOOD, "rejected": ASKED + BAD}, "a different prompt"),
+        ({"prompt": ASKED, "chosen": GOOD, "rejected": GOOD}, "teaches nothing"),
+    ],
+)
+def test_doubtful_pairs_get_a_warning(project, chat_model, record, warning):
+    write_chats(project, chat_model, [record])
+    assert warning in preview(project)[1]
 
 
 def test_strings_are_plain_text_unless_a_setting_says_otherwise(project, chat_model):
@@ -207,6 +244,8 @@ def test_strings_are_plain_text_unless_a_setting_says_otherwise(project, chat_mo
     [
         ({"rejected": None}, {}, 'chats.jsonl:2: the preference pair has no "rejected"'),
         ({"rejected": []}, {}, "must each end with the assistant's message"),
+        ({"chosen": 0, "rejected": 1}, {}, '"chosen" must hold the response itself'),
+        ({"prompt": None} | STRINGS, {}, "cannot be put into a chat"),
         ({"prompt": None}, {}, "must answer the same prompt"),
         ({"prompt": chat("a", "b")}, {}, "must answer the same prompt"),
         ({"chosen": chat("a", "b"), "rejected": chat("c", "d")}, {}, "must answer the same prompt"),
