@@ -80,7 +80,7 @@ bool is_preference(const Record& record) {
 const char* prompt_field_of(const Record& record) {
   if (const char* field = chat_field_of(record)) return field;
   for (const char* name : {"prompt", "instruction", "question", "input"}) {
-    if (has(record, name) && record.field(name, "") != "") return name;
+    if (has(record, name) && record.field(name, "") != RecordJson(std::string())) return name;
   }
   return nullptr;
 }

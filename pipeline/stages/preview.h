@@ -15,7 +15,7 @@ struct PreviewedExample {
   std::vector<std::int32_t> ids;
   std::vector<Stretch> stretches;
   std::int64_t cut_tokens = 0;  // that lie past the context, and are not shown
-  std::string response = {};    // "chosen" or "rejected", in a preference pair
+  std::string response;         // "chosen" or "rejected", in a preference pair
 };
 
 // The first examples or documents of data.train as the model gets them, before any is held out.

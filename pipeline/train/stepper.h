@@ -20,7 +20,7 @@ struct StepResult {
   std::int64_t rows = 0;
   std::int64_t targets = 0;
   ops::StepState state;
-  std::map<std::string, double> metrics = {};  // the objective's own
+  std::map<std::string, double> metrics;  // the objective's own
 };
 
 // One optimizer step, as both `train` and `bench` run it. The host only queues work, and learns a

@@ -34,6 +34,7 @@ Json ExactMatch::judge(const Item& item, const std::string& output) const {
   for (const Extraction& extraction : extractions_) {
     // An answer in which the pattern finds nothing is already the bare result.
     std::vector<std::string> answers;
+    answers.reserve(item.continuations.size());
     for (const std::string& text : item.continuations)
       answers.push_back(extraction.from(text).value_or(std::string(data::trim(text))));
     const std::optional<std::string> extracted = extraction.from(output);
