@@ -33,6 +33,7 @@ add_executable(trainyard_tests
   models/ops/heads_test.cpp
   models/ops/hopper_gemm_test.cpp
   models/ops/materialize_test.cpp
+  pipeline/decode_graph_test.cpp
   pipeline/memory_plan_test.cpp
   pipeline/ranks_test.cpp
   pipeline/sampling_test.cpp

@@ -50,7 +50,7 @@ at::Tensor Decoder::forward(ops::Backend backend, const Inputs& inputs, KvCache*
             .cache = cache,
             .dropout = {drops ? dropout_ : 0, inputs.dropout_keys, inputs.positions},
             .trains = training.has_value()};
-  reserve_positions(cache == nullptr ? inputs.segments.longest : cache->longest());
+  reserve_positions(cache == nullptr ? inputs.segments.longest : cache->capacity());
 
   // A bucket's gradients are final once backward has reached its input.
   std::size_t bucket = 0;

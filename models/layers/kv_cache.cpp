@@ -29,7 +29,7 @@ at::Tensor& KvCache::storage(std::int64_t layer, const at::Tensor& like) {
   if (stored.defined() && stored.size(2) == capacity_) return stored;
   // Zeros, because a mask does not hide a NaN.
   at::Tensor larger =
-      like.new_zeros({2, std::ssize(lengths_), capacity_, like.size(-2), like.size(-1)});
+      like.new_zeros({2, slots(), capacity_, like.size(-2), like.size(-1)});
   if (stored.defined()) larger.narrow(2, 0, stored.size(2)).copy_(stored);
   return stored = std::move(larger);
 }
@@ -71,6 +71,9 @@ Inputs KvCache::extend(std::int64_t first_slot, std::span<const Tokens> rows, at
 
   groups_.clear();
   if (std::ranges::max(starts) == 0) return inputs;
+  keys_ = {(at::arange(std::ssize(rows) + 1, inputs.tokens.options()) + first_slot) * capacity_,
+           at::tensor(at::IntArrayRef(lengths.data(), lengths.size())).to(inputs.tokens.options()),
+           std::ranges::max(lengths)};
   if (inputs.segments.longest == 1) {
     groups_.push_back({first_slot, 0, inputs.positions.unsqueeze(1), std::ranges::min(starts),
                        std::ranges::max(lengths)});
@@ -84,12 +87,22 @@ Inputs KvCache::extend(std::int64_t first_slot, std::span<const Tokens> rows, at
   return inputs;
 }
 
+Inputs KvCache::extend_on_device(const at::Tensor& tokens, const at::Tensor& positions) {
+  const at::Tensor offsets = at::arange(tokens.numel() + 1, tokens.options());
+  keys_ = {offsets * capacity_, positions + 1, capacity_};
+  places_ = (keys_.offsets.slice(0, 0, -1) + positions).to(at::kLong);
+  groups_ = {{.positions = positions.unsqueeze(1), .end_position = capacity_}};
+  return {tokens, positions, {offsets, 1}};
+}
+
 at::Tensor KvCache::attend(ops::Backend backend, std::int64_t layer, const ops::Heads& fresh,
                            const ops::Segments& segments, const ops::AttentionOptions& options) {
   const at::Tensor& stored = storage(layer, fresh.key);
-  stored[0].flatten(0, 1).index_copy_(0, places_, fresh.key);
-  stored[1].flatten(0, 1).index_copy_(0, places_, fresh.value);
+  const ops::Heads all{fresh.query, stored[0].flatten(0, 1).index_copy_(0, places_, fresh.key),
+                       stored[1].flatten(0, 1).index_copy_(0, places_, fresh.value)};
   if (groups_.empty()) return ops::attend(backend, fresh, segments, options);
+  if (ops::has_flash_attention(backend, fresh.query))
+    return ops::attend_cached(all, segments, keys_, options);
   std::vector<at::Tensor> results;
   results.reserve(groups_.size());
   for (Group& group : groups_) results.push_back(attend_in(group, stored, fresh.query, options));

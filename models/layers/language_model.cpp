@@ -83,8 +83,11 @@ TargetScores LanguageModel::score_targets(const Inputs& inputs, const at::Tensor
 
 at::Tensor LanguageModel::next_logits(KvCache& cache, std::int64_t first_slot,
                                       std::span<const KvCache::Tokens> rows) const {
+  return next_logits(cache, cache.extend(first_slot, rows, placement().device));
+}
+
+at::Tensor LanguageModel::next_logits(KvCache& cache, const Inputs& inputs) const {
   const at::NoGradGuard no_gradients;
-  const Inputs inputs = cache.extend(first_slot, rows, placement().device);
   const at::Tensor hidden = hidden_states(inputs, &cache);
   if (inputs.segments.longest == 1) return ops::head_logits(hidden, head_);
   return ops::head_logits(hidden.index_select(0, inputs.segments.offsets.slice(0, 1) - 1), head_);

@@ -36,6 +36,8 @@ class LanguageModel : public Layer {
   // `first_slot` on.
   [[nodiscard]] at::Tensor next_logits(KvCache& cache, std::int64_t first_slot,
                                        std::span<const KvCache::Tokens> rows) const;
+  // The same for a pass that the cache has started.
+  [[nodiscard]] at::Tensor next_logits(KvCache& cache, const Inputs& inputs) const;
   // Whether a token has the same keys in sequences of both lengths. If not, as when LongRoPE
   // switches to its long factors, cached keys are of no use.
   [[nodiscard]] bool has_same_keys(std::int64_t length, std::int64_t other_length) const;

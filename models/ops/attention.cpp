@@ -165,6 +165,19 @@ at::Tensor attend(Backend backend, const Heads& heads, const Segments& segments,
                          : by_sdpa(heads, segments.count(), options);
 }
 
+// Only without window arguments does the kernel read a group's keys once for all its query heads.
+at::Tensor attend_cached(const Heads& heads, const Segments& segments, const CachedKeys& keys,
+                         const AttentionOptions& options) {
+  const bool slides = options.window > 0 && keys.most > options.window;
+  return std::get<0>(at::_flash_attention_forward(
+                         heads.query, heads.key, heads.value, segments.offsets, keys.offsets,
+                         segments.longest, keys.most, /*dropout_p=*/0.0, /*is_causal=*/true,
+                         /*return_debug_mask=*/false, options.scale,
+                         /*window_size_left=*/slides ? options.window - 1 : -1,
+                         /*window_size_right=*/slides ? 0 : -1, keys.counts))
+      .flatten(1);
+}
+
 at::Tensor attend_masked(const Heads& heads, const at::Tensor& mask, std::optional<double> scale) {
   const BatchedHeads all{heads.query.transpose(1, 2), heads.key.transpose(1, 2),
                          heads.value.transpose(1, 2)};

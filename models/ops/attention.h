@@ -19,7 +19,18 @@ struct AttentionOptions {
 at::Tensor attend(Backend backend, const Heads& heads, const Segments& segments,
                   const AttentionOptions& options = {});
 
-// For queries that follow cached keys. Each of the heads is [sequences, its tokens, its heads,
+// Where each segment's keys lie among the cached ones. Its queries are the last of its tokens.
+struct CachedKeys {
+  at::Tensor offsets;  // int32 [segments + 1]
+  at::Tensor counts;   // int32 [segments]
+  std::int64_t most = 0;
+};
+
+// For queries that follow cached keys, if has_flash_attention(). It reads no key that is not seen.
+at::Tensor attend_cached(const Heads& heads, const Segments& segments, const CachedKeys& keys,
+                         const AttentionOptions& options);
+
+// The same on any device. Each of the heads is [sequences, its tokens, its heads,
 // head_width], and the result is as attend()'s.
 at::Tensor attend_masked(const Heads& heads, const at::Tensor& mask, std::optional<double> scale);
 // Its additive mask, for queries at these positions [sequences, queries] among so many keys.

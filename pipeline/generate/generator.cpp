@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "models/layers/language_model.h"
+#include "pipeline/generate/decode_graph.h"
 
 namespace trainyard {
 namespace {
@@ -12,6 +12,10 @@ constexpr std::int64_t kPrefillTokens = 4096;  // in one pass, unless a single p
 
 std::int64_t common_start(const Generator::Tokens& a, const Generator::Tokens& b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
+}
+
+std::int64_t longest_of(std::span<const Generator::Tokens> prompts) {
+  return std::ssize(*std::ranges::max_element(prompts, {}, &Generator::Tokens::size));
 }
 
 }  // namespace
@@ -27,18 +31,25 @@ class Generator::Batch {
         sink_(sink),
         is_lone_(prompts.size() == 1),
         slots_(owner.slots_for(prompts, options.max_tokens)),
-        cache_(model_.spec().layers, slots_) {
+        longest_prompt_(longest_of(prompts)),
+        cache_(model_.spec().layers, slots_),
+        graph_(model_, cache_) {
     for (const Tokens& prompt : prompts) {
       waiting_.push_back({prompt, {waiting_.size(), 0}});
       waiting_.back().keep_last(model_.spec().context);
     }
+    make_room_beyond(longest_prompt_);
   }
 
   void run() {
     while (!waiting_.empty() || !running_.empty()) {
       const std::int64_t first_new = std::ssize(running_);
       admit();
-      step(std::ssize(running_) > first_new ? first_new : 0);
+      if (std::ssize(running_) > first_new) {
+        prefill(first_new);
+      } else {
+        decode();
+      }
     }
   }
 
@@ -65,17 +76,37 @@ class Generator::Batch {
     }
   }
 
-  // One more token for each slot from `first` on: the prefill of new sequences, or decoding for
-  // all.
-  void step(std::int64_t first) {
+  // In large steps, since growing copies the cache and ends the graph.
+  void make_room_beyond(std::int64_t length) {
+    constexpr std::int64_t kAhead = 512;
+    cache_.reserve(std::min(
+        {length + kAhead, longest_prompt_ + options_.max_tokens, model_.spec().context}));
+  }
+
+  void prefill(std::int64_t first) {
+    draw(first, model_.next_logits(cache_, first, unread_from(first)));
+  }
+
+  void decode() {
+    if (cache_.longest() == cache_.capacity()) make_room_beyond(cache_.longest());
+    draw(0, model_.placement().backend == ops::Backend::kFused
+                ? graph_.next_logits(unread_from(0))
+                : model_.next_logits(cache_, 0, unread_from(0)));
+  }
+
+  [[nodiscard]] std::vector<models::KvCache::Tokens> unread_from(std::int64_t first) const {
     std::vector<models::KvCache::Tokens> rows;
-    std::vector<Draw> draws;
-    for (std::int64_t slot = first; slot < std::ssize(running_); ++slot) {
+    for (std::int64_t slot = first; slot < std::ssize(running_); ++slot)
       rows.push_back(std::span(running_[slot].tokens).subspan(cache_.length(slot)));
+    return rows;
+  }
+
+  // One more token for each slot from `first` on.
+  void draw(std::int64_t first, const at::Tensor& logits) {
+    std::vector<Draw> draws;
+    for (std::int64_t slot = first; slot < std::ssize(running_); ++slot)
       draws.push_back(running_[slot].next);
-    }
-    const Tokens drawn = sample_tokens(
-        model_.next_logits(cache_, first, rows).slice(1, 0, owner_.choices_), options_, draws);
+    const Tokens drawn = sample_tokens(logits.slice(1, 0, owner_.choices_), options_, draws);
     // Backwards, so that a freed slot is filled by a sequence that has had its turn.
     for (std::int64_t slot = std::ssize(running_) - 1; slot >= first; --slot)
       append(slot, drawn[slot - first]);
@@ -112,7 +143,7 @@ class Generator::Batch {
     const std::int64_t last = std::ssize(running_) - 1;
     std::swap(running_[slot], running_[last]);
     if (slot != last) cache_.copy(slot, cache_, last, cache_.length(last));
-    cache_.truncate(last, 0);
+    cache_.set_length(last, 0);
     Sequence released = std::move(running_.back());
     running_.pop_back();
     return released;
@@ -124,7 +155,9 @@ class Generator::Batch {
   const Sink& sink_;
   bool is_lone_;
   std::int64_t slots_;
+  std::int64_t longest_prompt_;
   models::KvCache cache_;
+  DecodeGraph graph_;
   std::deque<Sequence> waiting_;
   std::vector<Sequence> running_;  // by slot
 };
@@ -148,9 +181,8 @@ std::int64_t Generator::slots_for(std::span<const Tokens> prompts, std::int64_t 
   // Larger batches are no faster.
   const std::int64_t most = model_.placement().device.is_cuda() ? 256 : 64;
   const models::ModelSpec& spec = model_.spec();
-  const std::int64_t longest = std::ssize(*std::ranges::max_element(prompts, {}, &Tokens::size));
   const std::int64_t values =
-      2 * spec.layers * spec.kv_width() * std::min(spec.context, longest + max_tokens);
+      2 * spec.layers * spec.kv_width() * std::min(spec.context, longest_of(prompts) + max_tokens);
   const auto bytes = static_cast<double>((values * at::elementSize(model_.placement().precision)) +
                                          (spec.vocabulary * kBytesPerLogit));
   return std::clamp<std::int64_t>(std::llround(kShareOfMemory * free_bytes_ / bytes), 1,
@@ -172,7 +204,7 @@ void Generator::share_start(const Tokens& tokens, const Tokens& next) {
       !model_.has_same_keys(shared, std::ssize(tokens)))
     return;
   prefix_.assign(tokens.begin(), tokens.begin() + shared);
-  prefix_cache_->truncate(0, known);
+  prefix_cache_->set_length(0, known);
   const std::array<models::KvCache::Tokens, 1> row{std::span(prefix_).subspan(known)};
   std::ignore = model_.next_logits(*prefix_cache_, 0, row);
 }

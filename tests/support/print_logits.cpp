@@ -13,7 +13,7 @@ int main(int count, char** arguments) {
       trainyard::models::load_for_inference({arguments[1], {arguments + 2, arguments + count}}, {});
   const auto tokens = nlohmann::json::parse(std::cin).get<std::vector<std::int32_t>>();
   const auto logits_after = [&](std::int64_t length, KvCache& cache) -> nlohmann::json {
-    if (!model->has_same_keys(cache.length(0), length)) cache.truncate(0, 0);
+    if (!model->has_same_keys(cache.length(0), length)) cache.set_length(0, 0);
     const std::array row{std::span(tokens).first(length).subspan(cache.length(0))};
     const at::Tensor logits = model->next_logits(cache, 0, row);
     return std::span(logits.const_data_ptr<float>(), logits.numel());
