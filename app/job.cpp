@@ -79,12 +79,12 @@ void require_same_settings(const Config& config, Group& group) {
   }
 }
 
-Outcome take_part(const Config& config, Group& group, const Lead& lead) {
+Outcome take_part(const Config& config, Group& group, bool is_dry_run, const Lead& lead) {
   const std::jthread watcher =
       watch_for_stop([&](const std::string& reason) { group.end({Kind::kStopped, reason}); });
   try {
     require_same_settings(config, group);
-    const distributed::Machine machine(config, group);
+    const distributed::Machine machine(config, group, is_dry_run);
     if (!group.leads()) return {nullptr, "", static_cast<ExitCode>(serve_calls(config, machine))};
     Outcome outcome = lead(machine);
     distributed::call_workers(group, distributed::Procedure::kEnd, outcome.code);
@@ -110,7 +110,7 @@ Outcome run_as_job(const CommonFlags& common, const Config& config, const Lead& 
       watch_for_stop([&](const std::string& reason) { abandon({Kind::kStopped, reason}); });
   Group group(member, *config.run.timeout, abandon);
   while_joining = {};
-  Outcome outcome = take_part(config, group, lead);
+  Outcome outcome = take_part(config, group, common.dry_run, lead);
   if (member.size == 1) return outcome;
   group.disband();
   std::_Exit(print(outcome, common.json));  // the backends' destructors would wait for peers

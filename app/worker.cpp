@@ -12,13 +12,7 @@
 namespace trainyard::app {
 namespace {
 
-void require_shared(const std::string& folder) {
-  if (folder.empty() || std::filesystem::exists(folder)) return;
-  throw std::invalid_argument(fmt::format(
-      "cannot see {}; all hosts need the run folder and the caches on a shared file system, at "
-      "the same path",
-      folder));
-}
+using distributed::require_shared;
 
 void require_shared(const models::ModelFiles& files) {
   require_shared(files.base.string());
@@ -37,13 +31,15 @@ int serve_calls(const Config& config, const distributed::Machine& machine) {
         require_shared(arguments.at("start").get<models::ModelFiles>());
         execute(arguments.get<TrainingRequest>(), config, machine);
         break;
-      case kScore:
+      case kScore: {
         require_shared(arguments.at("model").get<models::ModelFiles>());
         require_shared(arguments.at("validation").get<std::string>());
-        score_model(
-            {arguments["model"].get<models::ModelFiles>(), machine, config.evaluate.precision},
-            arguments, config, machine.group());
+        const LoadedModel loaded(arguments["model"].get<models::ModelFiles>(), machine,
+                                 config.evaluate.precision);
+        score_model(loaded, arguments, config, machine.group());
+        loaded.join();  // rank 0 draws the sample
         break;
+      }
       case kBench:
         benchmark(config, machine, {.profile = arguments.get<bool>()});
         break;

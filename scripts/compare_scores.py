@@ -1,11 +1,11 @@
-"""Scores a config's tasks with Trainyard and with lm-evaluation-harness in turns, in fp32.
+"""Scores a config's tasks with Trainyard and with lm-evaluation-harness in turns.
 
     compare_scores.py tasks.toml openai-community/gpt2
 
 Each task needs a JSON Lines file, and for multiple_choice its answers as indexes. A line for each
 gives the largest difference between two log-likelihoods or the number of equal outputs, both sides'
 metrics, and the ratio of the times. Ours is that of the whole process; the harness's leaves out
-starting Python and its imports.
+starting Python and its imports, and is that of the fastest --batch-size.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from typing import Any
 from harness import Settings, score_with_harness
 
 ROOT = Path(__file__).resolve().parent.parent
+DTYPES = {"fp32": "float32", "bf16": "bfloat16"}
 
 
 def agreement(items: list[dict[str, Any]], theirs: list[Any]) -> dict[str, float]:
@@ -40,21 +41,25 @@ def compare(arguments: argparse.Namespace, task: Settings, folder: Path) -> dict
     lines = [f"evaluate.tasks.t.{key} = {json.dumps(value)}\n" for key, value in task.items()]
     (folder / "task.toml").write_text("".join(lines))
     command = [arguments.trainyard, "evaluate", folder / "task.toml", "--model", arguments.model]
+    command += [f"--set=evaluate.precision={arguments.precision}"]
     start = time.monotonic()
     output = subprocess.check_output(
         [*command, "--json", "--out", folder / "out", "--device", arguments.device]
     )
-    middle = time.monotonic()
-    theirs, their_items = score_with_harness(
-        arguments.model, task, arguments.device, arguments.batch_size
-    )
-    end = time.monotonic()
+    ours = time.monotonic() - start
+    seconds = {}
+    for size in arguments.batch_size:
+        start = time.monotonic()
+        theirs, their_items = score_with_harness(
+            arguments.model, task, arguments.device, size, DTYPES[arguments.precision]
+        )
+        seconds[size] = time.monotonic() - start
     items = [json.loads(line) for line in (folder / "out/items/t.jsonl").read_text().splitlines()]
     return {
         **agreement(items, their_items),
-        "speed_ratio": (end - middle) / (middle - start),
-        "trainyard": {"seconds": middle - start} | json.loads(output)["metrics"],
-        "harness": {"seconds": end - middle} | theirs,
+        "speed_ratio": min(seconds.values()) / ours,
+        "trainyard": {"seconds": ours} | json.loads(output)["metrics"],
+        "harness": {"seconds_by_batch_size": seconds} | theirs,
     }
 
 
@@ -65,7 +70,8 @@ def main() -> None:
     parser.add_argument("config", type=Path)
     parser.add_argument("model")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
-    parser.add_argument("--batch-size", type=int, default=16, help="the harness's")
+    parser.add_argument("--batch-size", type=int, nargs="+", default=[16], help="the harness's")
+    parser.add_argument("--precision", default="fp32", choices=DTYPES)
     parser.add_argument("--trainyard", default=str(ROOT / "build" / "trainyard"))
     arguments = parser.parse_args()
     for name, task in tomllib.loads(arguments.config.read_text())["evaluate"]["tasks"].items():

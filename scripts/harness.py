@@ -76,7 +76,7 @@ def read_items(path: str) -> datasets.Dataset:
 
 
 def score_with_harness(
-    model: str, task: Settings, device: str, batch_size: int
+    model: str, task: Settings, device: str, batch_size: int, dtype: str = "float32"
 ) -> tuple[dict[str, float], list[Any]]:
     """The metrics by our names, and each item's log-likelihoods or output. Files are JSON Lines."""
     splits = {"test": read_items(task["path"])}
@@ -97,7 +97,7 @@ def score_with_harness(
     adds_begin = False if task["kind"] == "perplexity" else None
     output = lm_eval.simple_evaluate(
         HFLM(
-            model, dtype="float32", device=device, batch_size=batch_size, add_bos_token=adds_begin
+            model, dtype=dtype, device=device, batch_size=batch_size, add_bos_token=adds_begin
         ),
         tasks=[ConfigurableTask(config=settings)],
         task_manager=TaskManager(include_defaults=False),

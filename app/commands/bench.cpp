@@ -94,6 +94,7 @@ Outcome execute_bench(const BenchFlags& flags, const CommonFlags& common) {
                                     "train.micro_batch_size",
                                     "train.recompute",
                                     "train.shard",
+                                    "train.offload",
                                     "train.precision",
                                     "train.kernels",
                                     "train.cuda_graphs",

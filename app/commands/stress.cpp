@@ -54,8 +54,8 @@ Outcome execute_stress(const StressFlags& flags, const CommonFlags& common) {
   warn_of_unused_overrides(
       config, {"run.seed", "run.device", "run.processes", "run.threads", "run.max_gpu_memory",
                "run.deterministic", "run.timeout", "tokenizer.vocab_size", "tokenizer.path",
-               "model.", "train.recompute", "train.shard", "train.precision", "train.kernels",
-               "train.cuda_graphs", "optimizer.name"});
+               "model.", "train.recompute", "train.shard", "train.offload", "train.precision",
+               "train.kernels", "train.cuda_graphs", "optimizer.name"});
   const std::jthread watcher = exit_on_stop_signal(common);
   checkup::Stress stress(config, flags.checkup.worker_words("stress"), burn_in);
   if (common.dry_run) return plain_outcome(stress.describe_plan());

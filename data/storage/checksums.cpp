@@ -14,14 +14,6 @@ namespace {
 
 constexpr StoredFormat kChecksumsFormat{"trainyard-checksums", 1};
 
-nlohmann::json by_name(const std::vector<std::filesystem::path>& files) {
-  const std::vector<std::string> hashes = hash_files(files);
-  nlohmann::json checksums = nlohmann::json::object();
-  for (std::size_t index = 0; index < files.size(); ++index)
-    checksums[files[index].filename()] = hashes[index];
-  return checksums;
-}
-
 bool is_still_ours(const std::filesystem::path& file) {
   if (!std::filesystem::exists(file)) return false;
   if (file.extension() != ".safetensors" ||
@@ -42,12 +34,20 @@ bool is_weights_or_tokenizer(const std::string& name) {
   return name.ends_with("model.safetensors") || name.starts_with("tokenizer.");
 }
 
+nlohmann::json checksums_by_name(const std::vector<std::filesystem::path>& files) {
+  const std::vector<std::string> hashes = hash_files(files);
+  nlohmann::json checksums = nlohmann::json::object();
+  for (std::size_t index = 0; index < files.size(); ++index)
+    checksums[files[index].filename()] = hashes[index];
+  return checksums;
+}
+
 nlohmann::json checksums_of(const std::filesystem::path& folder, NameFilter counts) {
   std::vector<std::filesystem::path> files;
   for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder)) {
     if (counts(file.filename())) files.push_back(file);
   }
-  return by_name(files);
+  return checksums_by_name(files);
 }
 
 void verify_checksums(const std::filesystem::path& folder, const nlohmann::json& checksums,
@@ -58,7 +58,7 @@ void verify_checksums(const std::filesystem::path& folder, const nlohmann::json&
     if (!std::filesystem::is_regular_file(files.emplace_back(folder / name)))
       throw DamagedFile(files.back().string() + ": is missing");
   }
-  const nlohmann::json found = by_name(files);
+  const nlohmann::json found = checksums_by_name(files);
   for (const auto& [name, hash] : found.items()) {
     if (checksums.value(name, nlohmann::json()) != hash)
       throw DamagedFile((folder / name).string() + ": fails its checksum");

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
+#include <vector>
 
 // The checksums of a folder's files, as an object by file name.
 namespace trainyard::data {
@@ -19,6 +20,7 @@ bool is_any_file(const std::string& name);
 // A model's other files are configs and templates, which users may edit.
 bool is_weights_or_tokenizer(const std::string& name);
 
+nlohmann::json checksums_by_name(const std::vector<std::filesystem::path>& files);
 nlohmann::json checksums_of(const std::filesystem::path& folder, NameFilter counts = is_any_file);
 // Throws DamagedFile with the file's name.
 void verify_checksums(const std::filesystem::path& folder, const nlohmann::json& checksums,

@@ -1,17 +1,60 @@
 #include "models/formats/model_folder.h"
 
 #include <ATen/ATen.h>
+#include <fmt/format.h>
 
 #include <array>
 
 #include "data/storage/stored_json.h"
 #include "models/families/specs.h"
 #include "models/formats/model_weights.h"
+#include "models/parameters/initial_values.h"
 
 namespace trainyard::models {
 namespace {
 
 namespace fs = std::filesystem;
+
+void write_index(const fs::path& folder, const ParameterLayout& layout, Storage type, int parts) {
+  nlohmann::json index{
+      {"metadata", {{"total_size", layout.trainable_count() * at::elementSize(type_of(type))}}}};
+  for (FilePart part{0, parts}; part.index < parts; ++part.index) {
+    for (const Parameter& parameter : layout.parameters()) {
+      if (part.holds(parameter)) index["weight_map"][parameter.name] = part.file_name("model");
+    }
+  }
+  data::write_atomically(folder / kWeightsIndexFile, data::to_json_text(index));
+}
+
+// New tokens start at the mean of the old ones, where they change the model's predictions least.
+void read_grown(const ModelWeights& weights, const ModelSpec& spec, const Parameter& parameter,
+                const at::Tensor& rows) {
+  weights.read_into(spec, parameter, rows.slice(0, 0, weights.stored().merged.vocabulary));
+  rows.narrow(0, spec.first_new_token, spec.new_tokens)
+      .copy_(rows.slice(0, 0, spec.first_new_token).mean(0, /*keepdim=*/true, at::kFloat));
+}
+
+void read_into(const ModelWeights& weights, LanguageModel& model, std::uint64_t seed) {
+  const ModelSpec& spec = model.spec();
+  const bool continues = weights.stored().continues_in(spec);
+  model.store().fill([&](const Parameter& parameter, const ops::StoredRows& destination) {
+    if (spec.new_tokens > 0 &&
+        (parameter.name == spec.embedding_name() || parameter.role == ParameterRole::kHead)) {
+      read_grown(weights, spec, parameter, std::get<at::Tensor>(destination));
+    } else if (continues || parameter.role != ParameterRole::kAdapter) {
+      weights.read_into(spec, parameter, destination);
+    } else {
+      initialize(parameter, destination, seed);
+    }
+  });
+}
+
+}  // namespace
+
+std::string FilePart::file_name(std::string_view stem) const {
+  return count == 1 ? fmt::format("{}.safetensors", stem)
+                    : fmt::format("{}-{:05}-of-{:05}.safetensors", stem, index + 1, count);
+}
 
 void write_config(const fs::path& folder, const ModelSpec& spec, const SpecialIds& special,
                   Storage type) {
@@ -25,59 +68,23 @@ void write_config(const fs::path& folder, const ModelSpec& spec, const SpecialId
   data::write_atomically(folder / kConfigFile, data::to_json_text(config));
 }
 
-NamedTensors trainable_tensors(const LanguageModel& model, const at::Tensor& weights,
-                               std::string_view prefix = "") {
-  NamedTensors tensors;
-  for (const Parameter& parameter : model.layout().parameters()) {
-    if (parameter.trainable)
-      tensors.emplace_back(std::string(prefix) + parameter.name, parameter.as_stored(weights));
-  }
-  return tensors;
-}
-
-// New tokens start at the mean of the old ones, where they change the model's predictions least.
-void read_grown(const ModelWeights& weights, const ModelSpec& spec, const Parameter& parameter,
-                const at::Tensor& rows) {
-  weights.read_into(spec, parameter, rows.slice(0, 0, weights.stored().merged.vocabulary));
-  rows.narrow(0, spec.first_new_token, spec.new_tokens)
-      .copy_(rows.slice(0, 0, spec.first_new_token).mean(0, /*keepdim=*/true, at::kFloat));
-}
-
-void read_into(const ModelWeights& weights, LanguageModel& model, std::uint64_t seed) {
-  const at::NoGradGuard no_gradients;
-  ParameterStore& store = model.store();
+std::string write_weights(const fs::path& folder, const LanguageModel& model,
+                          const ValuesOf& values_of, Storage type, FilePart part) {
   const ModelSpec& spec = model.spec();
-  const bool continues = weights.stored().continues_in(spec);
+  const std::string prefix(spec.lora ? kPeftPrefix : "");
+  std::vector<LazyTensor> tensors;
   for (const Parameter& parameter : model.layout().parameters()) {
-    if (spec.new_tokens > 0 &&
-        (parameter.name == spec.embedding_name() || parameter.role == ParameterRole::kHead)) {
-      read_grown(weights, spec, parameter, std::get<at::Tensor>(store.values_of(parameter)));
-    } else if (continues || parameter.role != ParameterRole::kAdapter) {
-      weights.read_into(spec, parameter, store.values_of(parameter));
-    }
+    if (!part.holds(parameter)) continue;
+    const auto values = [&] { return values_of(parameter); };
+    tensors.push_back({prefix + parameter.name, parameter.stored_shape(), values});
+    // With both copies, a peft that does not know ensure_weight_tying gives the same logits.
+    if (spec.lora && spec.tie_embeddings && parameter.name == spec.embedding_name())
+      tensors.push_back({prefix + spec.head_name(), parameter.shape, values});
   }
-  if (!continues) store.initialize_adapters(seed);
-  store.refresh_working_copy();
-}
-
-}  // namespace
-
-void write_model_folder(const fs::path& folder, const LanguageModel& model,
-                        const at::Tensor& weights, const SpecialIds& special, Storage type) {
-  write_config(folder, model.spec(), special, type);
-  write_safetensors(folder / kWeightsFile, trainable_tensors(model, weights), type);
-}
-
-void write_adapter_folder(const fs::path& folder, const LanguageModel& model,
-                          const at::Tensor& weights, const AdapterBase& base, Storage type) {
-  const ModelSpec& spec = model.spec();
-  write_adapter_config(folder, spec, base);
-  NamedTensors tensors = trainable_tensors(model, weights, kPeftPrefix);
-  // With both copies, a peft that does not know ensure_weight_tying gives the same logits.
-  if (const Parameter& embedding = model.layout().parameter(spec.embedding_name());
-      spec.tie_embeddings && embedding.trainable)
-    tensors.emplace_back(std::string(kPeftPrefix) + spec.head_name(), embedding.in(weights));
-  write_safetensors(folder / kAdapterWeightsFile, tensors, type);
+  const std::string name = spec.lora ? kAdapterWeightsFile : part.file_name("model");
+  write_safetensors(folder / name, tensors, type);
+  if (part.count > 1 && part.index == 0) write_index(folder, model.layout(), type, part.count);
+  return name;
 }
 
 void write_merged_folder(const fs::path& folder, const ModelFiles& files, const SpecialIds& special,
@@ -102,10 +109,10 @@ void read_weights(const ModelFiles& files, LanguageModel& model, std::uint64_t s
 }
 
 std::unique_ptr<LanguageModel> load_for_inference(const ModelFiles& files,
-                                                  const Placement& placement) {
+                                                  const Placement& placement, Shard shard) {
   const ModelWeights weights(files);
   auto model = std::make_unique<LanguageModel>(weights.stored().for_inference(), placement,
-                                               Purpose::kInference);
+                                               Purpose::kInference, shard);
   read_into(weights, *model, 0);
   return model;
 }

@@ -70,14 +70,6 @@ void write_safetensors(const std::filesystem::path& file, const std::vector<Lazy
   }
 }
 
-void write_safetensors(const std::filesystem::path& file, const NamedTensors& tensors,
-                       Storage type) {
-  std::vector<LazyTensor> lazy;
-  for (const auto& named : tensors)
-    lazy.push_back({named.first, named.second.sizes().vec(), [&named] { return named.second; }});
-  write_safetensors(file, lazy, type);
-}
-
 SafetensorsReader::SafetensorsReader(std::filesystem::path file)
     : path_(std::move(file)), file_(open_regular(path_)) {
   try {

@@ -27,8 +27,6 @@ struct LazyTensor {
 // memory. A value too large for fp16 throws std::invalid_argument.
 void write_safetensors(const std::filesystem::path& file, const std::vector<LazyTensor>& tensors,
                        Storage type);
-void write_safetensors(const std::filesystem::path& file, const NamedTensors& tensors,
-                       Storage type = Storage::kFloat32);
 
 // A damaged or inconsistent file throws std::invalid_argument.
 class SafetensorsReader {

@@ -42,8 +42,7 @@ void Decoder::reserve_positions(std::int64_t length) const {
 }
 
 at::Tensor Decoder::forward(ops::Backend backend, const Inputs& inputs, KvCache* cache,
-                            const std::optional<Backward>& training) const {
-  const Backward backward = training.value_or(Backward{});
+                            const std::optional<Backward>& training, BucketHooks* hooks) const {
   const bool drops = training && inputs.dropout_keys.defined();
   Pass pass{.backend = backend,
             .segments = inputs.segments,
@@ -55,18 +54,20 @@ at::Tensor Decoder::forward(ops::Backend backend, const Inputs& inputs, KvCache*
   // A bucket's gradients are final once backward has reached its input.
   std::size_t bucket = 0;
   const auto enter_next_bucket = [&](const at::Tensor& x) {
-    if (backward.ready)
-      x.register_hook(
-          [ready = backward.ready, next = ++bucket](const at::Tensor&) { ready(next); });
+    if (hooks == nullptr) return;
+    hooks->before_forward(++bucket);
+    if (training) x.register_hook([=](const at::Tensor&) { hooks->after_backward(bucket); });
   };
 
+  if (hooks != nullptr) hooks->before_forward(bucket);
   at::Tensor x = ops::embedding(backend, inputs.tokens, inputs.positions, embedding_);
-  if (training && !x.requires_grad()) x.requires_grad_();  // the embedding is frozen
+  // The embedding is frozen. A leaf's hook would run before the block's other gradients are done.
+  if (training && !x.requires_grad()) x = x.requires_grad_().alias();
   for (const auto& [block, rope] : stages_) {
     pass.rope = rope ? rope->at(inputs.positions, inputs.segments) : ops::Rope{};
     const auto run = [block, pass](const at::Tensor& input) { return block->forward(input, pass); };
     enter_next_bucket(x);
-    x = backward.recompute_blocks ? ops::recomputed(run, x) : run(x);
+    x = training && training->recompute_blocks ? ops::recomputed(run, x) : run(x);
   }
   enter_next_bucket(x);
   return ops::norm(backend, x, last_norm_->weights());

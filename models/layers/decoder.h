@@ -1,8 +1,7 @@
 #pragma once
 
-#include <functional>
-
 #include "models/layers/block.h"
+#include "models/layers/bucket_hooks.h"
 #include "models/layers/inputs.h"
 #include "models/ops/embedding.h"
 
@@ -10,8 +9,6 @@ namespace trainyard::models {
 
 // How a training pass is differentiated.
 struct Backward {
-  // Called with the index of each bucket whose gradients have become final.
-  std::function<void(std::size_t bucket)> ready;
   // Gradient checkpointing: keeps only each block's input, and runs the block a second time.
   bool recompute_blocks = false;
 };
@@ -21,9 +18,10 @@ class Decoder : public Layer {
  public:
   explicit Decoder(const Scope& scope);
 
-  // The hidden states [tokens, width]. `training` is empty for inference.
+  // The hidden states [tokens, width]. `training` is empty for inference; `hooks` may be null.
   [[nodiscard]] at::Tensor forward(ops::Backend backend, const Inputs& inputs, KvCache* cache,
-                                   const std::optional<Backward>& training) const;
+                                   const std::optional<Backward>& training,
+                                   BucketHooks* hooks) const;
   // So that RoPE's tables need not grow, and move, for sequences of up to this length.
   void reserve_positions(std::int64_t length) const;
 

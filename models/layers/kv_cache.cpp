@@ -28,8 +28,7 @@ at::Tensor& KvCache::storage(std::int64_t layer, const at::Tensor& like) {
   at::Tensor& stored = of_layer_.at(layer);
   if (stored.defined() && stored.size(2) == capacity_) return stored;
   // Zeros, because a mask does not hide a NaN.
-  at::Tensor larger =
-      like.new_zeros({2, slots(), capacity_, like.size(-2), like.size(-1)});
+  at::Tensor larger = like.new_zeros({2, slots(), capacity_, like.size(-2), like.size(-1)});
   if (stored.defined()) larger.narrow(2, 0, stored.size(2)).copy_(stored);
   return stored = std::move(larger);
 }

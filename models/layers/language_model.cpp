@@ -35,7 +35,19 @@ at::Tensor LanguageModel::hidden_states(const Inputs& inputs, KvCache* cache,
                                         const std::optional<Backward>& training) const {
   TORCH_CHECK((cache == nullptr ? inputs.segments.longest : cache->longest()) <= spec_.context,
               "more tokens than the context of ", spec_.context);
-  return decoder_->forward(placement().backend, inputs, cache, training);
+  const auto forward = [&] {
+    return decoder_->forward(placement().backend, inputs, cache, training, hooks_);
+  };
+  if (training || hooks_ == nullptr) return forward();
+  hooks_->begin_inference();
+  try {
+    at::Tensor hidden = forward();
+    hooks_->end_pass();
+    return hidden;
+  } catch (...) {
+    hooks_->end_pass();  // the other ranks count on its collectives
+    throw;
+  }
 }
 
 at::Tensor LanguageModel::accumulate_gradients(const Inputs& inputs, const Targets& targets,
@@ -51,7 +63,7 @@ at::Tensor LanguageModel::accumulate_gradients(const Inputs& inputs, const Targe
   const ops::TokenLosses result =
       run_head(scale, weigh ? weigh(run_head({}, {}).losses) : at::Tensor());
   hidden.backward(targets.scatter(result.hidden_gradient));
-  if (backward.ready) backward.ready(0);
+  if (hooks_ != nullptr) hooks_->after_backward(0);
   return result.losses;
 }
 

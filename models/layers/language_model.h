@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "models/layers/decoder.h"
 #include "models/ops/cross_entropy.h"
 
@@ -21,6 +23,13 @@ class LanguageModel : public Layer {
   LanguageModel(ModelSpec spec, const Placement& placement, Purpose purpose, Shard shard = {});
   // Its parameters, without any memory for them.
   static ParameterLayout layout_of(const ModelSpec& spec);
+
+  // They must outlive the model's use. Around a training pass, the caller begins and ends it.
+  void set_hooks(BucketHooks& hooks) { hooks_ = &hooks; }
+  // See BucketHooks::join.
+  void join() const {
+    if (hooks_ != nullptr) hooks_->join();
+  }
 
   // Adds the gradient of scale x the summed loss to the store's, and returns each target's loss.
   // With `weigh`, the head runs once more, first and without gradients.
@@ -60,6 +69,7 @@ class LanguageModel : public Layer {
   std::unique_ptr<ParameterStore> store_;
   std::shared_ptr<Decoder> decoder_;
   ops::Head head_;
+  BucketHooks* hooks_ = nullptr;
 };
 
 // Of the GEMMs and attention in forward and backward, for sequences as long as the context.

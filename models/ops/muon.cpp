@@ -1,10 +1,6 @@
 #include "models/ops/muon.h"
 
 #include <ATen/ATen.h>
-#include <ATen/core/grad_mode.h>
-
-#include <algorithm>
-#include <cmath>
 
 #include "models/ops/span.h"
 
@@ -35,22 +31,44 @@ at::Tensor orthogonalized(const at::Tensor& matrices, at::ScalarType type) {
   return x;
 }
 
+namespace {
+
+at::Tensor orthogonalized_for(at::ScalarType working, const at::Tensor& directions) {
+  // Where bf16 is not the working type, the device may be slow at it.
+  return orthogonalized(directions, working == at::kBFloat16 ? working : at::kFloat);
+}
+
+void move_along(const at::Tensor& directions, const AdamWTensors& tensors,
+                const MatrixSeries& series, const at::Tensor& rate) {
+  constexpr double kAdamSize = 0.2;  // the usual root mean square of Adam's update
+  const at::Tensor master = series.in(tensors.master);
+  master.addcmul_(directions, rate, -kAdamSize * series.step_scale);
+  if (tensors.working.scalar_type() != at::kFloat) series.in(tensors.working).copy_(master);
+  series.in(tensors.gradient).zero_();
+}
+
+}  // namespace
+
 void muon_step(const AdamWTensors& tensors, const std::vector<MatrixSeries>& all,
                const at::Tensor& rate) {
-  constexpr double kAdamSize = 0.2;  // the usual root mean square of Adam's update
-  const at::NoGradGuard no_gradients;
-  const at::ScalarType working = tensors.working.scalar_type();
   for (const MatrixSeries& series : all) {
     const Span span("muon", Cost{});
-    const at::Tensor direction = series.in(tensors.gradient);
-    const at::Tensor master = series.in(tensors.master);
-    // Where bf16 is not the working type, the device may be slow at it.
-    master.addcmul_(
-        orthogonalized(direction, working == at::kBFloat16 ? working : at::kFloat), rate,
-        -kAdamSize * series.lr_scale * std::sqrt(std::max(series.rows, series.columns)));
-    if (working != at::kFloat) series.in(tensors.working).copy_(master);
-    direction.zero_();
+    move_along(orthogonalized_for(tensors.working.scalar_type(), series.in(tensors.gradient)),
+               tensors, series, rate);
   }
+}
+
+void orthogonalize_in_place(const at::Tensor& gradient, const std::vector<MatrixSeries>& all,
+                            at::ScalarType working) {
+  const Span span("muon", Cost{});
+  for (const MatrixSeries& series : all)
+    series.in(gradient).copy_(orthogonalized_for(working, series.in(gradient)));
+}
+
+void finish_muon_step(const AdamWTensors& tensors, const std::vector<MatrixSeries>& all,
+                      const at::Tensor& rate) {
+  for (const MatrixSeries& series : all)
+    move_along(series.in(tensors.gradient), tensors, series, rate);
 }
 
 }  // namespace trainyard::ops

@@ -13,7 +13,7 @@ struct MatrixSeries {
   std::int64_t columns = 0;
   std::int64_t count = 1;
   std::int64_t stride = 0;
-  double lr_scale = 1;
+  double step_scale = 1;  // the learning-rate scale, times the root of the longer side
 
   // [count, rows, columns]
   [[nodiscard]] at::Tensor in(const at::Tensor& flat) const;
@@ -26,5 +26,12 @@ at::Tensor orthogonalized(const at::Tensor& matrices, at::ScalarType type);
 // it left in the gradient, orthogonalized, and clears those. `rate` is a scalar on the device.
 void muon_step(const AdamWTensors& tensors, const std::vector<MatrixSeries>& all,
                const at::Tensor& rate);
+
+// The same in two halves, for master weights that are not whole on the device. The second also
+// takes parts of matrices.
+void orthogonalize_in_place(const at::Tensor& gradient, const std::vector<MatrixSeries>& all,
+                            at::ScalarType working);
+void finish_muon_step(const AdamWTensors& tensors, const std::vector<MatrixSeries>& all,
+                      const at::Tensor& rate);
 
 }  // namespace trainyard::ops

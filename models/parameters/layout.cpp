@@ -29,8 +29,11 @@ void ParameterLayout::add(std::vector<Parameter> parts, std::int64_t row_multipl
   Parameter stack = parts.front();
   stack.trainable = std::ranges::all_of(parts, &Parameter::trainable);
   stack.offset = stack.trainable ? size_ : 0;
+  if (stacks_.empty() || stacks_.back().layer != stack.layer) buckets_.push_back({.offset = size_});
+  stack.bucket = buckets_.size() - 1;
   stack.shape[0] = 0;
   for (Parameter& part : parts) {
+    part.bucket = stack.bucket;
     part.trainable = stack.trainable;
     part.offset = stack.offset + stack.size();
     stack.shape[0] += part.shape[0];
@@ -39,11 +42,28 @@ void ParameterLayout::add(std::vector<Parameter> parts, std::int64_t row_multipl
     parameters_.push_back(std::move(part));
   }
   stack.shape[0] = round_up(stack.shape[0], row_multiple);
-  if (stacks_.empty() || stacks_.back().layer != stack.layer) buckets_.push_back({.offset = size_});
   if (stack.trainable) size_ += round_up(stack.size(), kernels::kParameterTile);
   buckets_.back().size = size_ - buckets_.back().offset;
   stacks_.push_back(std::move(stack));
   first_parts_.push_back(parameters_.size());
+}
+
+void ParameterLayout::make_buckets_divisible_by(int count) {
+  std::vector<std::int64_t> shifts;
+  size_ = 0;
+  for (Range& bucket : buckets_) {
+    shifts.push_back(size_ - bucket.offset);
+    bucket = {size_, round_up(bucket.size, count * kernels::kParameterTile)};
+    size_ = bucket.end();
+  }
+  for (std::vector<Parameter>* list : {&parameters_, &stacks_}) {
+    for (Parameter& parameter : *list)
+      parameter.offset += parameter.trainable ? shifts[parameter.bucket] : 0;
+  }
+}
+
+std::span<const Parameter> ParameterLayout::parameters_in(std::size_t bucket) const {
+  return std::ranges::equal_range(parameters_, bucket, {}, &Parameter::bucket);
 }
 
 std::span<const Parameter> ParameterLayout::parts_of(std::size_t stack) const {
@@ -84,9 +104,10 @@ std::int64_t ParameterLayout::trainable_count() const {
   return total;
 }
 
-double ParameterLayout::frozen_bytes(at::ScalarType working) const {
+double ParameterLayout::frozen_bytes(at::ScalarType working,
+                                     std::optional<std::size_t> bucket) const {
   double total = 0;
-  for (const Parameter& parameter : parameters_) {
+  for (const Parameter& parameter : bucket ? parameters_in(*bucket) : parameters_) {
     if (parameter.trainable) continue;
     const double absmax_bytes = parameter.storage == Storage::kNf4 ? 1 : 4;
     total += static_cast<double>(parameter.size()) *

@@ -26,6 +26,8 @@ class ParameterLayout {
   // Stacks the parts along their first dimension, as Q, K and V are for one GEMM, and pads the
   // stack's rows with zeros. One frozen part freezes them all.
   void add(std::vector<Parameter> parts, std::int64_t row_multiple = 1);
+  // Pads each bucket, so that it splits into so many equal pieces of whole tiles.
+  void make_buckets_divisible_by(int count);
 
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
   [[nodiscard]] const Parameter& parameter(const std::string& name) const;
@@ -35,13 +37,16 @@ class ParameterLayout {
   // The embeddings, then each block, then the last norm and the head. The gradients of a bucket
   // become final together. A bucket whose parameters are all frozen is empty.
   [[nodiscard]] const std::vector<Range>& buckets() const { return buckets_; }
+  [[nodiscard]] std::span<const Parameter> parameters_in(std::size_t bucket) const;
   // So many ranges of about one size that cover everything and split no stack. Some may be empty.
   [[nodiscard]] std::vector<Range> shards(int count) const;
   [[nodiscard]] std::int64_t size() const { return size_; }  // of the flat buffers
   // Both without padding. The first leaves out adapters, which merging takes away.
   [[nodiscard]] std::int64_t count() const;
   [[nodiscard]] std::int64_t trainable_count() const;
-  [[nodiscard]] double frozen_bytes(at::ScalarType working) const;
+  // Of one bucket, or of all.
+  [[nodiscard]] double frozen_bytes(at::ScalarType working,
+                                    std::optional<std::size_t> bucket = {}) const;
   // The size of the largest frozen stack in a block that is written out for each GEMM, because it
   // is compressed or because an adapter is folded into it.
   [[nodiscard]] std::int64_t largest_expanded_matrix(at::ScalarType working, bool folds) const;

@@ -1,17 +1,21 @@
 #pragma once
 
 #include "models/ops/muon.h"
-#include "models/parameters/layout.h"
+#include "models/parameters/ownership.h"
 
-// The optimizer's parameter groups, from the roles. All count from the start of `owned`.
+// The optimizer's parameter groups, from the roles.
 namespace trainyard::models {
 
-// A kernels::Rule for each tile, on the CPU.
-at::Tensor tile_rules(const ParameterLayout& layout, Range owned, bool muon);
-// Adam's learning-rate scale for each tile, on the CPU.
-at::Tensor tile_lr_scales(const ParameterLayout& layout, Range owned);
+// A kernels::Rule for each tile of the rank's buffers, on the CPU.
+at::Tensor tile_rules(const ParameterLayout& layout, const Ownership& owned, bool muon);
+// Likewise Adam's learning-rate scale.
+at::Tensor tile_lr_scales(const ParameterLayout& layout, const Ownership& owned);
 
-// The blocks' matrices, in series that Muon orthogonalizes as one batch.
-std::vector<ops::MatrixSeries> muon_matrices(const ParameterLayout& layout, Range owned);
+// The blocks' matrices within a range of the layout, counted from its start, in series that Muon
+// orthogonalizes as one batch.
+std::vector<ops::MatrixSeries> muon_matrices(const ParameterLayout& layout, Range range);
+// What a range of the rank's buffers has of those matrices, each as a single row.
+std::vector<ops::MatrixSeries> muon_parts(const ParameterLayout& layout, const Ownership& owned,
+                                          Range range);
 
 }  // namespace trainyard::models

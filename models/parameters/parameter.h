@@ -43,8 +43,9 @@ struct Parameter {
   bool trainable = true;
   Storage storage = Storage::kFloat32;  // of a frozen one
   LrScale lr_scale = {};                // the same for all parts of a stack
-  // The layout sets it: in the flat buffers, or for a frozen one in its stack.
-  std::int64_t offset = 0;
+  // The layout sets these two.
+  std::int64_t offset = 0;  // in the flat buffers, or for a frozen one in its stack
+  std::size_t bucket = 0;
 
   [[nodiscard]] bool decays() const {
     return role != ParameterRole::kNorm && role != ParameterRole::kBias;
@@ -52,6 +53,8 @@ struct Parameter {
   [[nodiscard]] bool is_matrix_in_block() const {
     return role == ParameterRole::kBlockMatrix || role == ParameterRole::kAdapter;
   }
+  // Not the head: in FP8 it has cost a small model over 1% of loss.
+  [[nodiscard]] bool takes_fp8() const { return role == ParameterRole::kBlockMatrix; }
   // The type of its values in memory, unless it is quantized.
   [[nodiscard]] at::ScalarType kept_as(at::ScalarType working) const {
     return working == at::kFloat ? type_of(storage) : working;

@@ -1,149 +1,137 @@
 #include "models/parameters/store.h"
 
 #include <ATen/ATen.h>
-#include <ATen/CPUGeneratorImpl.h>
-#include <ATen/Parallel.h>
-#include <xxhash.h>
+#include <ATen/core/grad_mode.h>
 
 #include <algorithm>
-#include <numbers>
+
+#include "models/parameters/initial_values.h"
 
 namespace trainyard::models {
 namespace {
 
-// Each run of values has a generator of its own, so that all cores can draw.
-at::Tensor draw(const Parameter& parameter, std::uint64_t seed) {
-  constexpr std::int64_t kRun = 1 << 16;
-  if (parameter.initial.deviation == 0)
-    return at::full(parameter.shape, parameter.initial.mean, at::kFloat);
-  const at::Tensor values = at::empty({parameter.size()}, at::kFloat);
-  const auto draw_run = [&](std::int64_t run) {
-    const std::string label = parameter.name + "#" + std::to_string(run);
-    const at::Generator generator =
-        at::detail::createCPUGenerator(XXH3_64bits_withSeed(label.data(), label.size(), seed));
-    const at::Tensor part = values.slice(0, run * kRun, (run + 1) * kRun);
-    const double bound = std::numbers::sqrt3 * parameter.initial.deviation;
-    if (parameter.initial.is_uniform) {
-      part.uniform_(parameter.initial.mean - bound, parameter.initial.mean + bound, generator);
-    } else {
-      part.normal_(parameter.initial.mean, parameter.initial.deviation, generator);
-    }
-  };
-  at::parallel_for(0, (values.numel() + kRun - 1) / kRun, 1,
-                   [&](std::int64_t run, std::int64_t end) {
-                     for (; run < end; ++run) draw_run(run);
-                   });
-  return values.view(parameter.shape);
+ParameterLayout fitted_to(const Shard& shard, ParameterLayout layout) {
+  if (shard.of_weights) layout.make_buckets_divisible_by(shard.count);
+  return layout;
 }
-
-// Not the head: in FP8 it has cost a small model over 1% of loss.
-bool takes_fp8(const Parameter& stack) { return stack.role == ParameterRole::kBlockMatrix; }
 
 }  // namespace
 
 ParameterStore::ParameterStore(ParameterLayout layout, const Placement& placement, Purpose purpose,
                                Shard shard)
-    : layout_(std::move(layout)),
+    : layout_(fitted_to(shard, std::move(layout))),
       placement_(placement),
-      owned_(layout_.shards(shard.count).at(shard.index)) {
+      shard_(shard),
+      owned_(layout_, shard),
+      frozen_(layout_, placement, shard, purpose == Purpose::kTraining && placement.fp8) {
   const bool training = purpose == Purpose::kTraining;
   const at::TensorOptions fp32 = at::dtype(at::kFloat).device(placement.device);
-  working_ = at::zeros({layout_.size()}, fp32.dtype(placement.precision));
-  master_ = training && placement.precision != at::kFloat ? at::zeros({owned_.size}, fp32)
-                                                          : owned_.of(working_);
-  if (training) gradient_ = at::zeros({layout_.size()}, fp32);
-  if (training && placement.fp8)
-    fp8_scales_.emplace(std::ranges::count_if(layout_.stacks(), takes_fp8), placement.device);
+  working_ = at::zeros({shard.of_weights ? owned_.size() : layout_.size()},
+                       fp32.dtype(placement.precision));
+  whole_working_ = whole_buckets_of(working_);
+  master_ = owned_part_of(working_);
+  if (training) {
+    gradient_ = at::zeros(working_.sizes(), fp32);
+    whole_gradient_ = whole_buckets_of(gradient_);
+    // Whoever pins offloaded memory also clears it.
+    if (placement.precision != at::kFloat)
+      master_ = shard.offloaded ? at::empty({owned_.size()}) : at::zeros({owned_.size()}, fp32);
+    if (placement.fp8)
+      fp8_scales_.emplace(std::ranges::count_if(layout_.stacks(), &Parameter::takes_fp8),
+                          placement.device);
+  }
 
   std::int64_t matrix = 0;
-  for (std::size_t index = 0; index < layout_.stacks().size(); ++index) {
-    const Parameter& stack = layout_.stacks()[index];
+  for (const Parameter& stack : layout_.stacks()) {
     ops::Weight& weight = weights_[stack.name];
     if (stack.trainable) {
-      weight.value = stack.in(working_).detach().requires_grad_(training);
-      if (training) weight.gradient = stack.in(gradient_);
+      weight.value = in_bucket(stack, whole_working_).variable_data().requires_grad_(training);
+      if (training) weight.gradient = in_bucket(stack, whole_gradient_);
     } else {
-      weight = allocate_frozen(stack, layout_.parts_of(index));
+      weight = frozen_.stack(stack.name);
     }
     weight.autotuner = &autotuner_;
-    if (!fp8_scales_ || !takes_fp8(stack)) continue;
-    weight.fp8_scales = fp8_scales_->of(matrix++);
-    if (!stack.trainable)
-      weight.in_fp8 = std::make_shared<ops::Operand>(ops::empty_frozen_cast(weight.value));
+    if (fp8_scales_ && stack.takes_fp8()) weight.fp8_scales = fp8_scales_->of(matrix++);
   }
 }
 
-ops::Weight ParameterStore::allocate_frozen(const Parameter& stack,
-                                            std::span<const Parameter> parts) {
-  const at::TensorOptions working = working_.options();
-  const auto is_compressed = [&](const Parameter& part) {
-    return part.is_compressed(placement_.precision);
-  };
-  if (std::ranges::none_of(parts, is_compressed)) {
-    const at::Tensor all = at::zeros(stack.shape, working);
-    for (const Parameter& part : parts) frozen_[part.name] = part.in(all.flatten());
-    return {all, {}};
-  }
-  ops::Weight weight{at::zeros({}, working).expand(stack.shape), {}};
-  weight.splits_inputs =
-      placement_.has_bf16_gemm && std::ranges::all_of(parts, [](const Parameter& part) {
-        return part.storage == Storage::kBFloat16;
-      });
-  for (const Parameter& part : parts) {
-    if (is_quantized(part.storage)) {
-      frozen_[part.name] = weight.compressed.emplace_back(
-          ops::Nf4::zeros(part.shape, part.storage == Storage::kNf4, placement_.device));
-      continue;
-    }
-    const at::Tensor padded = at::zeros(parts.size() == 1 ? stack.shape : part.shape,
-                                        working.dtype(part.kept_as(placement_.precision)));
-    weight.compressed.emplace_back(padded);
-    frozen_[part.name] = padded.narrow(0, 0, part.shape[0]);
-  }
-  return weight;
+std::vector<at::Tensor> ParameterStore::whole_buckets_of(const at::Tensor& flat) const {
+  Slots slots(layout_.buckets().size(), flat.options());
+  std::vector<at::Tensor> all;
+  for (const Range bucket : layout_.buckets())
+    all.push_back(shard_.of_weights ? slots.extend(all.size(), bucket.size) : bucket.of(flat));
+  return all;
 }
 
-ops::StoredRows ParameterStore::values_of(const Parameter& parameter) const {
-  if (!parameter.trainable) return frozen_.at(parameter.name);
-  return owned_.holds(parameter) ? parameter.in(master_, owned_.offset) : parameter.in(working_);
+at::Tensor ParameterStore::in_bucket(const Parameter& parameter,
+                                     const std::vector<at::Tensor>& buckets) const {
+  return parameter.in(buckets[parameter.bucket], layout_.buckets()[parameter.bucket].offset);
+}
+
+at::Tensor ParameterStore::owned_part_of(const at::Tensor& flat) const {
+  return shard_.of_weights ? flat : layout_.shards(shard_.count).at(shard_.index).of(flat);
 }
 
 at::Tensor ParameterStore::as_module_parameter(const std::string& name) const {
   const Parameter& parameter = layout_.parameter(name);
-  const ops::StoredRows stored = values_of(parameter);
-  if (const auto* quantized = std::get_if<ops::Nf4>(&stored)) return quantized->packed;
-  const auto& values = std::get<at::Tensor>(stored);
-  at::Tensor view = (parameter.stored_transposed ? values.t() : values).detach();
-  if (gradient_.defined() && owned_.holds(parameter))
-    view.requires_grad_().mutable_grad() = parameter.as_stored(gradient_);
+  const auto as_stored = [&](const at::Tensor& values) {
+    return (parameter.stored_transposed ? values.t() : values).detach();
+  };
+  if (!parameter.trainable) {
+    const ops::StoredRows& stored = frozen_.values_of(parameter);
+    const auto* quantized = std::get_if<ops::Nf4>(&stored);
+    return quantized == nullptr ? as_stored(std::get<at::Tensor>(stored)) : quantized->packed;
+  }
+  const Range own = owned_.part_of(parameter);
+  if (own.size == 0 || shard_.of_weights || shard_.offloaded)
+    return as_stored(in_bucket(parameter, whole_working_));
+  at::Tensor view = as_stored(own.of(master_).view(parameter.shape));
+  if (gradient_.defined()) view.requires_grad_().mutable_grad() = parameter.as_stored(gradient_);
   return view;
 }
 
-void ParameterStore::initialize(const Parameter& parameter, std::uint64_t seed) {
-  const ops::StoredRows stored = values_of(parameter);
-  if (const auto* quantized = std::get_if<ops::Nf4>(&stored)) {
-    quantized->quantize(draw(parameter, seed).to(placement_.device));
-  } else {
-    std::get<at::Tensor>(stored).copy_(draw(parameter, seed));
+// In training the values pass through the gradient, which is idle, in fp32 and on the device.
+void ParameterStore::fill(const Fill& write) {
+  const at::NoGradGuard no_gradients;
+  const std::vector<at::Tensor>& staged = gradient_.defined() ? whole_gradient_ : whole_working_;
+  for (std::size_t bucket = 0; bucket < staged.size(); ++bucket) {
+    for (const Parameter& parameter : layout_.parameters_in(bucket)) {
+      if (!parameter.trainable) {
+        write(parameter, frozen_.values_of(parameter));
+      } else if (!shard_.of_weights || owned_.part_of(parameter).size > 0) {
+        write(parameter, in_bucket(parameter, staged));
+      }
+    }
+    frozen_.keep(bucket);
+    if (shard_.of_weights) owned_.keep(bucket, staged[bucket], working_);
+    if (!gradient_.defined()) continue;
+    if (!shard_.of_weights) whole_working_[bucket].copy_(staged[bucket]);
+    if (placement_.precision != at::kFloat) owned_.keep(bucket, staged[bucket], master_);
+    staged[bucket].zero_();
   }
 }
 
 void ParameterStore::initialize(std::uint64_t seed) {
-  for (const Parameter& parameter : layout_.parameters()) initialize(parameter, seed);
-  refresh_working_copy();
+  fill([&](const Parameter& parameter, const ops::StoredRows& destination) {
+    models::initialize(parameter, destination, seed);
+  });
 }
 
-void ParameterStore::initialize_adapters(std::uint64_t seed) {
-  for (const Parameter& parameter : layout_.parameters()) {
-    if (parameter.role == ParameterRole::kAdapter) initialize(parameter, seed);
+void ParameterStore::fill_state(const at::Tensor& owned, const Fill& write) const {
+  for (std::size_t bucket = 0; bucket < whole_gradient_.size(); ++bucket) {
+    for (const Parameter& parameter : layout_.parameters_in(bucket)) {
+      if (owned_.part_of(parameter).size > 0)
+        write(parameter, in_bucket(parameter, whole_gradient_));
+    }
+    owned_.keep(bucket, whole_gradient_[bucket], owned);
+    whole_gradient_[bucket].zero_();
   }
 }
 
-void ParameterStore::refresh_working_copy() {
-  if (working_.dtype() != master_.dtype()) owned_.of(working_).copy_(master_);
-  for (const auto& [name, weight] : weights_) {
-    if (weight.in_fp8) ops::cast_frozen(weight.value, *weight.in_fp8);
-  }
+void ParameterStore::clear_gradient() const {
+  gradient_.zero_();
+  if (!shard_.of_weights) return;
+  for (const at::Tensor& bucket : whole_gradient_) bucket.zero_();
 }
 
 }  // namespace trainyard::models

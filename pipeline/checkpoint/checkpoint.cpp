@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "data/storage/checksums.h"
 #include "data/storage/files.h"
 #include "data/storage/stored_json.h"
 #include "models/formats/model_folder.h"
@@ -14,26 +15,45 @@ namespace {
 constexpr const char* kReferenceFile = "dpo_reference.json";
 constexpr data::StoredFormat kReferenceFormat{"trainyard-dpo-reference", 1};
 
-}  // namespace
-
-void write_model(const std::filesystem::path& folder, const models::LanguageModel& model,
-                 const at::Tensor& weights, const Companions& companions, models::Storage type) {
+void write_all_but_weights(const std::filesystem::path& folder, const models::ModelSpec& spec,
+                           const Companions& companions, models::Storage type) {
   const data::Conventions& conventions = companions.tokenizer.conventions();
   if (companions.base) {
-    models::write_adapter_folder(folder, model, weights, *companions.base, type);
+    models::write_adapter_config(folder, spec, *companions.base);
   } else {
-    models::write_model_folder(folder, model, weights, {conventions.begin, conventions.stops},
-                               type);
+    models::write_config(folder, spec, {conventions.begin, conventions.stops}, type);
   }
   companions.tokenizer.save(folder);
 }
 
-void save_checkpoint(const std::filesystem::path& folder, const models::LanguageModel& model,
-                     const TrainingState& state, const Companions& companions,
+}  // namespace
+
+void write_model(const std::filesystem::path& folder, const models::LanguageModel& model,
+                 const models::ValuesOf& weights, const Companions& companions,
+                 models::Storage type) {
+  models::write_weights(folder, model, weights, type);
+  write_all_but_weights(folder, model.spec(), companions, type);
+}
+
+nlohmann::json write_tensors(const std::filesystem::path& folder,
+                             const models::LanguageModel& model, const TrainingState& state,
+                             const StateValues& values, models::FilePart part) {
+  const std::filesystem::path weights =
+      folder / models::write_weights(folder, model,
+                                     std::bind_front(values, TrainingState::kWeights),
+                                     models::Storage::kFloat32, part);
+  const std::filesystem::path moments =
+      folder / write_optimizer_state(folder, model.layout(), state, values, part);
+  for (const std::filesystem::path& file : {weights, moments}) data::File::for_reading(file).sync();
+  return data::checksums_by_name({weights, moments});
+}
+
+void save_checkpoint(const std::filesystem::path& folder, const models::ModelSpec& spec,
+                     const WriteTensors& write, const Companions& companions,
                      CheckpointRecord record) {
   data::StagedFolder staged(folder);
-  write_model(staged.path(), model, state.weights, companions, models::Storage::kFloat32);
-  write_optimizer_state(staged.path(), model.layout(), state);
+  record.checksums = write(staged.path());
+  write_all_but_weights(staged.path(), spec, companions, models::Storage::kFloat32);
   if (!companions.reference.is_null())
     data::write_stored_json(staged.path() / kReferenceFile, kReferenceFormat,
                             {{"log_odds", companions.reference}});
@@ -51,7 +71,7 @@ nlohmann::json read_reference(const std::filesystem::path& checkpoint) {
 void load_checkpoint(const models::ModelFiles& files, models::LanguageModel& model,
                      const TrainingState& state) {
   models::read_weights(files, model);
-  read_optimizer_state(files.top(), model.layout(), state, model.store().owned());
+  read_optimizer_state(files.top(), model.store(), state);
 }
 
 }  // namespace trainyard

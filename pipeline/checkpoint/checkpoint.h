@@ -18,11 +18,20 @@ struct Companions {
 
 // Fills a Hugging Face or PEFT folder, with the tokenizer.
 void write_model(const std::filesystem::path& folder, const models::LanguageModel& model,
-                 const at::Tensor& weights, const Companions& companions, models::Storage type);
+                 const models::ValuesOf& weights, const Companions& companions,
+                 models::Storage type);
 
-// The same in fp32, plus the optimizer's state and the record. It appears whole or not at all.
-void save_checkpoint(const std::filesystem::path& folder, const models::LanguageModel& model,
-                     const TrainingState& state, const Companions& companions,
+// One part of a checkpoint's weights and optimizer state, in fp32 and synced to the disk. Returns
+// the checksums of its files.
+nlohmann::json write_tensors(const std::filesystem::path& folder,
+                             const models::LanguageModel& model, const TrainingState& state,
+                             const StateValues& values, models::FilePart part = {});
+// Sees to it that all parts are written into a folder, and returns all their checksums.
+using WriteTensors = std::function<nlohmann::json(const std::filesystem::path&)>;
+
+// Those, the rest of the model's folder and the record. It appears whole or not at all.
+void save_checkpoint(const std::filesystem::path& folder, const models::ModelSpec& spec,
+                     const WriteTensors& write, const Companions& companions,
                      CheckpointRecord record);
 
 nlohmann::json read_reference(const std::filesystem::path& checkpoint);

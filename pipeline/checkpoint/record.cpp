@@ -3,6 +3,7 @@
 #include "data/storage/checksums.h"
 #include "data/storage/content_hash.h"
 #include "data/storage/stored_json.h"
+#include "models/formats/model_config.h"
 
 namespace trainyard {
 
@@ -15,15 +16,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr data::StoredFormat kCheckpointFormat{"trainyard-checkpoint", 1};
+// Version 2 may have its tensors in several parts. One that has not is still written as version 1.
+constexpr data::StoredFormat kCheckpointFormat{"trainyard-checkpoint", 2};
 
 }  // namespace
 
 void CheckpointRecord::write(const fs::path& folder) {
-  checksums = data::checksums_of(folder);
+  checksums.update(data::checksums_of(
+      folder, [](const std::string& name) { return !name.ends_with(".safetensors"); }));
   nlohmann::json fields = *this;
   fields["progress_checksum"] = data::hash_text(fields["progress"].dump());
-  data::write_stored_json(folder / kRecordFile, kCheckpointFormat, fields);
+  const bool has_parts = checksums.contains(models::kWeightsIndexFile);
+  data::write_stored_json(folder / kRecordFile, {kCheckpointFormat.name, has_parts ? 2 : 1},
+                          fields);
 }
 
 CheckpointRecord CheckpointRecord::read(const fs::path& folder) {
@@ -40,6 +45,15 @@ CheckpointRecord CheckpointRecord::read(const fs::path& folder) {
 
 void CheckpointRecord::verify(const fs::path& folder) const {
   data::verify_checksums(folder, checksums);
+}
+
+nlohmann::json CheckpointRecord::weights_checksum() const {
+  std::string joined;
+  for (const auto& [name, checksum] : checksums.items()) {
+    if (name.ends_with(".safetensors") && !name.starts_with("optimizer"))
+      joined += checksum.get<std::string>();
+  }
+  return joined;
 }
 
 bool is_checkpoint(const fs::path& folder) { return fs::exists(folder / kRecordFile); }

@@ -1,6 +1,7 @@
 #include "pipeline/checkpoint/training_state.h"
 
 #include <cstddef>
+#include <deque>
 
 #include "models/formats/safetensors.h"
 #include "models/ops/adamw.h"
@@ -8,44 +9,61 @@
 namespace trainyard {
 namespace {
 
-constexpr const char* kOptimizerFile = "optimizer.safetensors";
+constexpr const char* kOptimizerStem = "optimizer";
 constexpr const char* kFp8Amax = "fp8_peaks";
+constexpr std::array kMoments{std::pair{TrainingState::kFirstMoment, ".exp_avg"},
+                              std::pair{TrainingState::kSecondMoment, ".exp_avg_sq"}};
 
-// Of the parameters in `range`, which is what the state's buffers cover.
-models::NamedTensors stored_state(const models::ParameterLayout& layout, const TrainingState& state,
-                                  models::Range range) {
+models::NamedTensors stored_counters(const TrainingState& state) {
   using ops::field_at;
   using ops::StepState;
-  models::NamedTensors named{
-      {"updates", field_at(state.counters, offsetof(StepState, updates))},
-      {"loss_scale", field_at(state.counters, offsetof(StepState, loss_scale))},
-      {"steps_at_scale", field_at(state.counters, offsetof(StepState, steps_at_scale))}};
-  for (const models::Parameter& parameter : layout.parameters()) {
-    if (!range.holds(parameter)) continue;
-    named.emplace_back(parameter.name + ".exp_avg",
-                       parameter.as_stored(state.first_moment, range.offset));
-    named.emplace_back(parameter.name + ".exp_avg_sq",
-                       parameter.as_stored(state.second_moment, range.offset));
-  }
-  return named;
+  return {{"updates", field_at(state.counters, offsetof(StepState, updates))},
+          {"loss_scale", field_at(state.counters, offsetof(StepState, loss_scale))},
+          {"steps_at_scale", field_at(state.counters, offsetof(StepState, steps_at_scale))}};
 }
 
 }  // namespace
 
-void write_optimizer_state(const std::filesystem::path& folder,
-                           const models::ParameterLayout& layout, const TrainingState& state) {
-  models::NamedTensors named = stored_state(layout, state, {0, layout.size()});
-  if (state.fp8_amax.defined()) named.emplace_back(kFp8Amax, state.fp8_amax);
-  models::write_safetensors(folder / kOptimizerFile, named);
+std::string write_optimizer_state(const std::filesystem::path& folder,
+                                  const models::ParameterLayout& layout, const TrainingState& state,
+                                  const StateValues& values, models::FilePart part) {
+  std::vector<models::LazyTensor> tensors;
+  if (part.index == 0) {
+    models::NamedTensors scalars = stored_counters(state);
+    if (state.fp8_amax.defined()) scalars.emplace_back(kFp8Amax, state.fp8_amax);
+    for (const auto& named : scalars)
+      tensors.push_back({named.first, named.second.sizes().vec(), [=] { return named.second; }});
+  }
+  for (const auto& moment : kMoments) {
+    for (const models::Parameter& parameter : layout.parameters()) {
+      if (!part.holds(parameter)) continue;
+      tensors.push_back({parameter.name + moment.second, parameter.stored_shape(),
+                         [&] { return values(moment.first, parameter); }});
+    }
+  }
+  const std::string name = part.file_name(kOptimizerStem);
+  models::write_safetensors(folder / name, tensors, models::Storage::kFloat32);
+  return name;
 }
 
-void read_optimizer_state(const std::filesystem::path& folder,
-                          const models::ParameterLayout& layout, const TrainingState& state,
-                          models::Range owned) {
-  const models::SafetensorsReader file(folder / kOptimizerFile);
-  for (const auto& [name, tensor] : stored_state(layout, state, owned))
-    file.read_into(name, tensor);
-  if (state.fp8_amax.defined() && file.has(kFp8Amax)) file.read_into(kFp8Amax, state.fp8_amax);
+void read_optimizer_state(const std::filesystem::path& folder, const models::ParameterStore& store,
+                          const TrainingState& state) {
+  const auto count = static_cast<int>(models::weight_files(folder).size());
+  std::deque<models::SafetensorsReader> files;
+  for (models::FilePart part{0, count}; part.index < count; ++part.index)
+    files.emplace_back(folder / part.file_name(kOptimizerStem));
+
+  for (const auto& [name, tensor] : stored_counters(state)) files[0].read_into(name, tensor);
+  if (state.fp8_amax.defined() && files[0].has(kFp8Amax))
+    files[0].read_into(kFp8Amax, state.fp8_amax);
+  for (const auto& moment : kMoments) {
+    store.fill_state(state.buffers.at(moment.first), [&](const models::Parameter& parameter,
+                                                         const ops::StoredRows& destination) {
+      const auto& values = std::get<at::Tensor>(destination);
+      files[parameter.bucket % count].read_into(parameter.name + moment.second,
+                                                parameter.stored_transposed ? values.t() : values);
+    });
+  }
 }
 
 }  // namespace trainyard

@@ -98,6 +98,7 @@ Json Stress::load(const Stand& stand, std::int64_t rows, Seconds burn_in) const 
   // The planner would otherwise make room by these.
   if (*config_.train.recompute == "auto") words.emplace_back("--set=train.recompute=none");
   if (*config_.train.shard == "auto") words.emplace_back("--set=train.shard=none");
+  if (*config_.train.offload == "auto") words.emplace_back("--set=train.offload=none");
   ChildProcess::Variables variables = without_launcher();
   if (stand.gpu) variables["CUDA_VISIBLE_DEVICES"] = *stand.gpu;
   SubcommandResult result =

@@ -177,8 +177,10 @@ struct TrainSettings {
       "The most sequences that a process runs at once; the batch is reached by gradient accumulation. auto is the fastest that fits."};
   Text recompute{all, "train.recompute", kPlacement, types::one_of({"auto", "none", "blocks"}),
       "auto", "Gradient (activation) checkpointing: blocks saves memory by running each block again in backward. auto does so only if needed."};
-  Text shard{all, "train.shard", kPlacement, types::one_of({"auto", "none", "optimizer"}), "auto",
-      "optimizer shards the optimizer's state over the processes (ZeRO stage 1). auto does so only if needed."};
+  Text shard{all, "train.shard", kPlacement, types::one_of({"auto", "none", "optimizer", "weights"}), "auto",
+      "optimizer shards the optimizer's state over the processes (ZeRO stage 1), and weights shards the whole model (stage 3). auto does so only if needed."};
+  Text offload{all, "train.offload", kPlacement, types::one_of({"auto", "none", "optimizer"}), "auto",
+      "optimizer keeps the master weights and the optimizer's moments in host memory. auto does so only if needed."};
   Number pause_at{all, "train.pause_at", kPlacement, types::open_fraction(), nullptr,
       "After this fraction of the run's steps, training validates, saves a checkpoint and exits with 75."};
   Text precision{all, "train.precision", kResult,

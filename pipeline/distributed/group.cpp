@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
@@ -27,6 +28,8 @@ struct Group::Backends {
   Store store;
   BackendPointer host;
   BackendPointer device;
+  std::function<BackendPointer(const StorePointer&, const Membership&)> connect = connect_gloo;
+  std::map<std::string, BackendPointer> of_subgroups;
 };
 
 namespace {
@@ -118,7 +121,10 @@ nlohmann::json Group::broadcast(const nlohmann::json& own) {
 
 void Group::use_gpus(bool some_are_shared) {
   if (size() == 1) return;
-  backends_->device = connect_nccl(backends_->store_for("nccl"), member_, some_are_shared);
+  backends_->connect = [=](const StorePointer& store, const Membership& member) {
+    return connect_nccl(store, member, some_are_shared);
+  };
+  backends_->device = backends_->connect(backends_->store_for("nccl"), member_);
   std::vector<at::Tensor> first{at::zeros({1}, at::kCUDA)};
   await([&] {
     backend().allreduce(first)->wait();
@@ -127,6 +133,17 @@ void Group::use_gpus(bool some_are_shared) {
 }
 
 c10d::Backend& Group::backend() const { return *backends_->device; }
+
+c10d::Backend& Group::backend_among(int first, int stride, int count) {
+  if (count == size()) return backend();
+  const std::string name = fmt::format("ranks-{}-{}-{}", first, stride, count);
+  BackendPointer& backend = backends_->of_subgroups[name];
+  Membership within = member_;
+  within.rank = (rank() - first) / stride;
+  within.size = count;
+  if (!backend) await([&] { backend = backends_->connect(backends_->store_for(name), within); });
+  return *backend;
+}
 
 Scope Group::during(Activity activity) {
   if (!watchdog_) return {};

@@ -57,6 +57,9 @@ class Group {
   void use_gpus(bool some_are_shared);
   // For tensors on the device; not in a trivial group.
   [[nodiscard]] c10d::Backend& backend() const;
+  // The same among the ranks first, first + stride, and so on, `count` in all. All of them ask for
+  // it together.
+  [[nodiscard]] c10d::Backend& backend_among(int first, int stride, int count);
 
   // Tells the watchdog what this rank is doing.
   [[nodiscard]] Scope during(Activity activity);

@@ -19,6 +19,27 @@ int count_equal(const std::vector<Json>& ranks, const char* field, const Json& v
       std::ranges::count_if(ranks, [&](const Json& rank) { return rank[field] == value; }));
 }
 
+// 0 unless there are several hosts, each with the same number of neighbouring ranks.
+int ranks_per_host(const std::vector<Json>& ranks) {
+  const int each = count_equal(ranks, "host", ranks[0]["host"]);
+  for (int rank = 0; rank < std::ssize(ranks); ++rank) {
+    const Json& host = ranks[rank]["host"];
+    if (count_equal(ranks, "host", host) != each || host != ranks[rank - (rank % each)]["host"])
+      return 0;
+  }
+  return each == std::ssize(ranks) ? 0 : each;
+}
+
+bool describes_absent_gpus(const RunSettings& run, int processes) {
+  const double cap = run.max_gpu_memory.value_or({}).bytes;
+  if (*run.device == "cpu" || !*run.processes || cap == 0) return false;
+  const std::vector<hardware::Gpu> gpus = hardware::visible_gpus();
+  const auto count = static_cast<int>(gpus.size());
+  if (count == 0) return true;
+  const int sharers = (processes + count - 1) / count;
+  return cap * sharers > static_cast<double>(gpus[0].memory_bytes);
+}
+
 }  // namespace
 
 int process_count(const Config& config, const Membership& member) {
@@ -37,8 +58,14 @@ int process_count(const Config& config, const Membership& member) {
   return member.size;
 }
 
-Machine::Machine(const Config& config, Group& group)
-    : group_(group), processes_(process_count(config, group.member())) {
+Machine::Machine(const Config& config, Group& group, bool is_dry_run)
+    : group_(group),
+      processes_(process_count(config, group.member())),
+      shards_weights_(*config.train.shard == "weights") {
+  if (is_dry_run && group.size() == 1 && describes_absent_gpus(config.run, processes_)) {
+    assume_gpus(config);
+    return;
+  }
   const Scope computing = group.during(Activity::kComputing);
   gpu_ = hardware::choose_gpu(config.run.device, group.member().local_rank);
   fused_ = gpu_ && *config.train.kernels != "reference";
@@ -48,6 +75,20 @@ Machine::Machine(const Config& config, Group& group)
   share_with_other_ranks(config);
   at::set_num_threads(threads_);
   if (gpu_ && *config.run.deterministic) hardware::make_gpu_deterministic();
+}
+
+// They have bf16 and fp8, but not Hopper's GEMMs, which would save a little memory.
+void Machine::assume_gpus(const Config& config) {
+  const double bytes = (*config.run.max_gpu_memory).bytes;
+  gpu_ = {.name = fmt::format("a GPU of {:.1f} GiB on another machine", bytes / hardware::kGiB),
+          .capability = kernels::kFirstWithFp8,
+          .memory_bytes = std::llround(bytes),
+          .kernel_capability = kernels::kFirstWithFp8};
+  fused_ = *config.train.kernels != "reference";
+  memory_ = hardware::absent_gpu_budget(bytes, processes_ > 1);
+  spdlog::info(
+      "planning for another machine, as this one lacks the GPUs of run.processes and "
+      "run.max_gpu_memory");
 }
 
 void Machine::share_with_other_ranks(const Config& config) {
@@ -83,6 +124,11 @@ void Machine::share_with_other_ranks(const Config& config) {
     memory_ = hardware::host_budget(on_host);
   }
   memory_.tensor_bytes = group_.min(memory_.tensor_bytes);
+  // As with a GPU's memory, a deterministic run's plan must not depend on what happens to be free.
+  memory_.host_bytes = group_.min((*config.run.deterministic ? hardware::host_memory_bytes()
+                                                             : hardware::available_host_bytes()) /
+                                  on_host);
+  memory_.ranks_per_host = ranks_per_host(ranks);
 }
 
 std::string Machine::device_name() const {

@@ -18,8 +18,9 @@ namespace trainyard::distributed {
 // throws std::invalid_argument: a GPU that is there but unusable never means the CPU.
 class Machine {
  public:
-  // All ranks of the group make theirs together.
-  explicit Machine(const Config& config, Group& group = Group::alone());
+  // All ranks of the group make theirs together. In a dry run, run.processes and
+  // run.max_gpu_memory may describe GPUs that are not here; such a machine can only plan.
+  explicit Machine(const Config& config, Group& group = Group::alone(), bool is_dry_run = false);
 
   [[nodiscard]] Group& group() const { return group_; }
   // The group's size; in a dry run, what it would be.
@@ -31,6 +32,8 @@ class Machine {
   [[nodiscard]] int processes_on_gpu() const { return processes_on_gpu_; }
   [[nodiscard]] std::string device_name() const;
   [[nodiscard]] bool fused() const { return fused_; }
+  // Whether train.shard asks for that, needed or not.
+  [[nodiscard]] bool shards_weights() const { return shards_weights_; }
 
   // Resolves "auto" to the run's `earlier` precision where that runs well here, else to the
   // device's best. A run under way also gives up a precision that the GPU lacks.
@@ -40,12 +43,14 @@ class Machine {
   [[nodiscard]] Json describe() const;
 
  private:
+  void assume_gpus(const Config& config);
   void share_with_other_ranks(const Config& config);
   // The cause and its fix; empty if there is none.
   [[nodiscard]] std::string obstacle_to(const std::string& precision) const;
 
   Group& group_;
   int processes_;
+  bool shards_weights_;
   std::optional<hardware::Gpu> gpu_;
   int processes_on_gpu_ = 1;
   bool fused_ = false;

@@ -20,5 +20,7 @@ struct Call {
 void call_workers(Group& group, Procedure procedure, const nlohmann::json& arguments = {});
 // On a worker.
 Call receive_call(Group& group);
+// Refuses a folder of rank 0's that this host does not have. An empty name passes.
+void require_shared(const std::string& folder);
 
 }  // namespace trainyard::distributed

@@ -114,6 +114,7 @@ std::vector<tasks::Likelihood> score_requests(const models::LanguageModel& model
     for (const Row& row : batch) done += static_cast<double>(row.first.size());
     bar.update(done, short_count(done) + " tokens");
   }
+  model.join();
   sums = group.sum(std::move(sums));
   if (!std::ranges::all_of(sums, [](double sum) { return std::isfinite(sum); }))
     throw std::runtime_error(label +

@@ -55,6 +55,7 @@ std::vector<Generated> generate_outputs(const LoadedModel& loaded, const tasks::
           .generate(std::span(prompts).subspan(share.first, share.count),
                     {{.max_tokens = *settings.max_tokens, .temperature = 0}, *settings.stop},
                     listener);
+  loaded.join();
   computing.reset();
 
   std::vector<Generated> all;

@@ -33,6 +33,7 @@ PairScores score_pairs(const models::LanguageModel& model, const data::Dataset& 
     if (on_scored) on_scored(data::footprint_of(batch).targets);
   };
   score_own_batches(pairs, rows, at_once, group, score);
+  model.join();
 
   std::ranges::sort(rows);
   const auto gathered = [&](const std::vector<double>& own) {

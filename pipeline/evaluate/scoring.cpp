@@ -101,6 +101,7 @@ Score score_dataset(const models::LanguageModel& model, const data::Dataset& row
                       score.nats += summed_loss(model, batch);
                       score.tokens += data::footprint_of(batch).targets;
                     });
+  model.join();
   return score.summed_over(group, rows);
 }
 

@@ -7,7 +7,8 @@
 namespace trainyard {
 
 at::Tensor DecodeGraph::next_logits(std::span<const models::KvCache::Tokens> rows) {
-  const auto padded = std::min(static_cast<std::int64_t>(std::bit_ceil(rows.size())), cache_.slots());
+  const auto padded =
+      std::min(static_cast<std::int64_t>(std::bit_ceil(rows.size())), cache_.slots());
   // An empty slot reads token 0 at position 0, and stays empty.
   std::vector<std::int32_t> numbers(2 * padded);
   for (std::int64_t slot = 0; slot < std::ssize(rows); ++slot) {

@@ -79,8 +79,8 @@ class Generator::Batch {
   // In large steps, since growing copies the cache and ends the graph.
   void make_room_beyond(std::int64_t length) {
     constexpr std::int64_t kAhead = 512;
-    cache_.reserve(std::min(
-        {length + kAhead, longest_prompt_ + options_.max_tokens, model_.spec().context}));
+    cache_.reserve(
+        std::min({length + kAhead, longest_prompt_ + options_.max_tokens, model_.spec().context}));
   }
 
   void prefill(std::int64_t first) {
@@ -89,7 +89,8 @@ class Generator::Batch {
 
   void decode() {
     if (cache_.longest() == cache_.capacity()) make_room_beyond(cache_.longest());
-    draw(0, model_.placement().backend == ops::Backend::kFused
+    // With sharded weights, the ranks agree on each pass on the host.
+    draw(0, model_.placement().backend == ops::Backend::kFused && !model_.store().shard().of_weights
                 ? graph_.next_logits(unread_from(0))
                 : model_.next_logits(cache_, 0, unread_from(0)));
   }

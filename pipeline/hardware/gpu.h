@@ -50,7 +50,7 @@ std::int64_t peak_tensor_bytes();
 // All that the process holds, as nvidia-smi shows it; empty if the driver does not tell.
 std::optional<std::int64_t> process_gpu_bytes();
 
-// While the result lives, copies from the GPU to this memory run at full speed. It works on any
+// While the result lives, copies between the GPU and this memory run at full speed. It works on any
 // thread, and is null if the system refuses.
 std::shared_ptr<void> pin_host_memory(void* memory, std::size_t bytes, int gpu_index);
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "pipeline/hardware/host.h"
 
@@ -20,6 +21,11 @@ constexpr double kNcclBytes = 0.5 * kGiB;
 MemoryBudget host_budget(int sharers) {
   return {host_memory_bytes() / sharers, 0,
           sharers == 1 ? "this machine has" : "its share of this machine is"};
+}
+
+MemoryBudget absent_gpu_budget(double bytes, bool uses_nccl) {
+  const double other = kContextBytes + kLibraryBytes + (uses_nccl ? kNcclBytes : 0);
+  return {bytes - other, other, "run.max_gpu_memory is", INFINITY};
 }
 
 MemoryBudget claim_gpu_budget(const RunSettings& settings, const Gpu& gpu, int sharers,

@@ -17,7 +17,8 @@ bool is_part_of_run(const std::string& name) {
 std::optional<fs::path> foreign_file_in(const fs::path& folder) {
   static const data::Regex own(
       R"((manifest|summary|checkpoint|checksums|index|config|generation_config|tokenizer|tokenizer_config|adapter_config|adapter_base)\.json)"
-      R"(|(model|adapter_model|optimizer)\.safetensors|tokenizer\.model|shard-\d+\.h5)"
+      R"(|model\.safetensors\.index\.json|dpo_reference\.json)"
+      R"(|(model|adapter_model|optimizer)(-\d+-of-\d+)?\.safetensors|tokenizer\.model|shard-\d+\.h5)"
       R"(|config\.toml|metrics\.jsonl|metrics\.txt|report\.html|train\.log|\.lock|events\.out\.tfevents\..*)");
   if (!fs::is_directory(folder)) return std::nullopt;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {

@@ -66,7 +66,8 @@ void write_stored_config(const RunFolder& run, const Config& config, const std::
   for (const AnySetting* setting : std::initializer_list<const AnySetting*>{
            &config.run.device, &config.run.processes, &config.run.threads,
            &config.run.max_gpu_memory, &config.train.micro_batch_size, &config.train.recompute,
-           &config.train.shard, &config.train.kernels, &config.train.cuda_graphs}) {
+           &config.train.shard, &config.train.offload, &config.train.kernels,
+           &config.train.cuda_graphs}) {
     if (setting->from_command_line()) values[setting->key] = setting->default_value;
   }
   data::write_atomically(run.config_file(),

@@ -53,6 +53,7 @@ void add_evaluation(Summary& summary, const fs::path& folder, const Config& conf
       scores.metrics.emplace(name, value);  // unless it has been scored again
   }
   summary.samples = samples_of(config, loaded, request.validation);
+  loaded.join();
   fs::remove_all(folder / "items");
   for (tasks::TaskResult& task : scores.tasks) scores.metrics.update(task.conclude(folder));
   summary.metrics = scores.metrics;

@@ -143,9 +143,7 @@ Json Experiment::source_fingerprint() const {
   if (manifest_ && is_earlier_source(*from, manifest_->from)) {
     return manifest_->identity.value(from.key, Json());
   }
-  const Json checksums = CheckpointRecord::read(source_checkpoint()).checksums;
-  return checksums.value(models::kWeightsFile,
-                         checksums.value(models::kAdapterWeightsFile, Json()));
+  return CheckpointRecord::read(source_checkpoint()).weights_checksum();
 }
 
 fs::path Experiment::source_checkpoint() const {

@@ -68,7 +68,7 @@ bool has_whole_model(const Experiment& experiment) {
   const char* name = *config.lora.rank > 0 ? models::kAdapterWeightsFile : models::kWeightsFile;
   if (!fs::exists(experiment.folder().model() / name)) return false;
   const std::optional<fs::path> last = own_checkpoint(experiment);
-  if (!last || !fs::exists(*last / name)) {
+  if (!last || !(fs::exists(*last / name) || fs::exists(*last / models::kWeightsIndexFile))) {
     data::verify_folder(experiment.folder().model());
     return true;
   }

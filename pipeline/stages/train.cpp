@@ -7,6 +7,7 @@
 #include "pipeline/model_source/base_lookup.h"
 #include "pipeline/run/console.h"
 #include "pipeline/stages/plan.h"
+#include "pipeline/train/disk_space.h"
 #include "pipeline/train/learner.h"
 #include "pipeline/train/overfitting.h"
 #include "pipeline/train/recorder.h"
@@ -179,6 +180,8 @@ Summary lead_training(Experiment& experiment, const PreparedData& data,
                                     settle_base(config, request, learner.model.spec())};
         experiment.release_source();
         announce(experiment, machine, request.precision, learner, total_steps);
+        warn_of_little_disk(config.checkpoint, folder, learner.model.layout(),
+                            total_steps - progress.step);
         Summary{.status = Status::kRunning, .step = progress.step}.write(folder.path());
         recorder.emplace(config, folder, experiment.identity(), companions, progress.step);
         experiment.on_writing();

@@ -74,6 +74,7 @@ Demand demand_of(const Trials& trials, const std::vector<const Trial*>& chosen,
       budget = {static_cast<double>(resources.smallest.memory_bytes) - kProcessBytes, kProcessBytes,
                 "the GPU has"};
     }
+    budget.host_bytes = hardware::host_budget(processes).tensor_bytes;
     demand.threads = std::max(demand.threads, static_cast<int>((*config.run.threads).value_or(1)));
     if (!resources.gpus.empty() && config.run.max_gpu_memory.has_value()) {
       demand.bytes =

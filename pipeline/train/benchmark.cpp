@@ -19,20 +19,26 @@ using Clock = std::chrono::steady_clock;
 
 constexpr int kWarmUpRounds = 3;  // they bring a GPU to its sustained clock
 constexpr int kTimedRounds = 5;
+constexpr double kLongStepSeconds = 3;
+
+double median_of_rounds(Stepper& stepper, const data::Batch& batch, int count, std::int64_t steps) {
+  std::vector<double> rounds(count);
+  for (double& seconds : rounds) seconds = time_steps(stepper, batch, steps).seconds_each;
+  std::ranges::sort(rounds);
+  return rounds[count / 2];
+}
 
 double median_seconds_per_step(Stepper& stepper, const data::Batch& batch,
                                distributed::Group& group) {
-  time_steps(stepper, batch, 3);
+  // One long step is all the warm-up that it takes, and a round by itself.
+  if (group.min(time_steps(stepper, batch, 1).seconds_each) > kLongStepSeconds)
+    return median_of_rounds(stepper, batch, 3, 1);
+  time_steps(stepper, batch, 2);
   const std::int64_t steps =  // about a second a round
       std::max<std::int64_t>(
           3, std::llround(group.min(1 / time_steps(stepper, batch, 3).seconds_each)));
-  std::vector<double> rounds;
-  for (int round = 0; round < kWarmUpRounds + kTimedRounds; ++round) {
-    const double seconds = time_steps(stepper, batch, steps).seconds_each;
-    if (round >= kWarmUpRounds) rounds.push_back(seconds);
-  }
-  std::ranges::sort(rounds);
-  return rounds[kTimedRounds / 2];
+  time_steps(stepper, batch, kWarmUpRounds * steps);
+  return median_of_rounds(stepper, batch, kTimedRounds, steps);
 }
 
 // Graphs hide which call has started a kernel, so these steps go without.
@@ -116,14 +122,16 @@ Json benchmark(const Config& config, const distributed::Machine& machine,
   const MemoryPlan& plan = learner->stepper.plan();
   result.update(plan.json());
   result.update({{"processes", group.size()},
-                 {"sent_bytes_per_step", std::llround(distributed::bytes_sent_per_step(
-                                             learner->model.layout().trainable_count(),
-                                             placement.precision, group.size(), plan.shard))},
+                 {"sent_bytes_per_step",
+                  std::llround(learner->parallel->bytes_sent(
+                      (std::ssize(batch) + plan.micro_batch_size - 1) / plan.micro_batch_size))},
                  {"ms_per_step", seconds * 1e3},
                  {"tokens_per_s", std::llround(tokens_per_s)},
                  {"tflops", models::training_flops_per_token(spec) * tokens_per_s / 1e12},
                  {"peak_gib", machine.gpu() ? in_gib(hardware::peak_tensor_bytes()) : Json()},
                  {"process_gib", machine.gpu() ? in_gib(hardware::process_gpu_bytes()) : Json()}});
+  if (machine.gpu() && group.size() > 1)
+    result["peak_gib_by_rank"] = group.gather(result["peak_gib"]);
   if (options.profile) {
     result["profile"] = profile_steps(learner->stepper, batch, machine, options.trace);
     result["trace"] = options.trace.string();

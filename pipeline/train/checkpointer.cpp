@@ -5,6 +5,8 @@
 #include <chrono>
 #include <cmath>
 
+#include "pipeline/checkpoint/state_gatherer.h"
+#include "pipeline/distributed/rpc.h"
 #include "pipeline/train/divergence.h"
 
 namespace trainyard {
@@ -15,12 +17,23 @@ Checkpointer::Checkpointer(const TrainingJob& job, Learner& learner,
       learner_(learner),
       pinned_step_(pinned_step),
       best_loss_(stored_best_loss()),
-      writer_(learner.parallel, /*prepare=*/*job.config.checkpoint.keep > 0 ||
-                                    job.config.checkpoint.best.has_value()) {}
+      writer_(*learner.parallel, learner.model, /*prepare=*/*job.config.checkpoint.keep > 0 ||
+                                                    job.config.checkpoint.best.has_value()) {
+  require_shared_folder();
+}
+
+// Now, and not at the first checkpoint.
+void Checkpointer::require_shared_folder() const {
+  if (writer_.writers() == 1) return;
+  distributed::Group& group = learner_.parallel->group();
+  const std::string folder =
+      group.broadcast(job_.recorder == nullptr ? "" : job_.recorder->folder().string());
+  if (group.rank() < writer_.writers()) distributed::require_shared(folder);
+}
 
 double Checkpointer::stored_best_loss() const {
-  return learner_.parallel.group().min(job_.recorder == nullptr ? INFINITY
-                                                                : job_.recorder->best_loss());
+  return learner_.parallel->group().min(job_.recorder == nullptr ? INFINITY
+                                                                 : job_.recorder->best_loss());
 }
 
 // The three metrics that checkpoint.best takes rise and fall together.
@@ -28,7 +41,7 @@ bool Checkpointer::is_new_best(const Json& validation_loss) {
   if (!job_.config.checkpoint.best.has_value() || !validation_loss.is_number()) return false;
   if (validation_loss > best_loss_ && std::exchange(is_best_unconfirmed_, false)) {
     const distributed::Scope unhurried =
-        learner_.parallel.group().during(distributed::Activity::kUnhurried);
+        learner_.parallel->group().during(distributed::Activity::kUnhurried);
     writer_.wait();
     best_loss_ = stored_best_loss();
   }
@@ -52,9 +65,10 @@ bool Checkpointer::save(const CheckpointRecord& record, bool numbered) {
                                   .numbered = numbered && *job_.config.checkpoint.keep > 0,
                                   .pinned_step = pinned_step_};
   if (!destinations.best && !destinations.numbered) return true;
-  writer_.start(learner_.state(), [this, record, destinations](const TrainingState& state) {
-    job_.recorder->save(learner_.model, state, record, destinations);
-  });
+  writer_.start(learner_.state(), destinations.best && destinations.numbered ? 2 : 1,
+                [this, record, destinations](const WriteTensors& write) {
+                  job_.recorder->save(learner_.model.spec(), write, record, destinations);
+                });
   if (destinations.best) {
     best_loss_ = record.validation_loss;
     is_best_unconfirmed_ = true;
@@ -62,6 +76,20 @@ bool Checkpointer::save(const CheckpointRecord& record, bool numbered) {
   spdlog::debug("step {}: the checkpoint held training up for {:.3f} s", progress.step,
                 Seconds(std::chrono::steady_clock::now() - start).count());
   return true;
+}
+
+void Checkpointer::save_model() {
+  const distributed::Scope unhurried =
+      learner_.parallel->group().during(distributed::Activity::kUnhurried);
+  const TrainingState state = learner_.state();
+  StateGatherer gatherer(*learner_.parallel, state, /*buffers=*/1, /*writers=*/1);
+  if (job_.recorder != nullptr) {
+    job_.recorder->save_model(
+        learner_.model,
+        std::bind_front(&StateGatherer::values_of, &gatherer, TrainingState::kWeights),
+        [&] { wait(); });
+  }
+  gatherer.finish();
 }
 
 }  // namespace trainyard

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/checkpoint/background_writer.h"
+#include "pipeline/checkpoint/state_writer.h"
 #include "pipeline/train/job.h"
 #include "pipeline/train/learner.h"
 
@@ -18,11 +18,15 @@ class Checkpointer {
   // writes nothing, if the latest update has ruined the weights.
   [[nodiscard]] bool save(const CheckpointRecord& record, bool numbered);
 
+  // The final weights, into model/.
+  void save_model();
+
   // Both throw the error of a write that has failed.
   void check();
   void wait() { writer_.wait(); }
 
  private:
+  void require_shared_folder() const;
   [[nodiscard]] double stored_best_loss() const;
 
   const TrainingJob& job_;
@@ -30,7 +34,7 @@ class Checkpointer {
   std::optional<std::int64_t> pinned_step_;
   double best_loss_;
   bool is_best_unconfirmed_ = false;  // a reader of best/ may have kept it from being written
-  BackgroundWriter writer_;
+  StateWriter writer_;
 };
 
 }  // namespace trainyard

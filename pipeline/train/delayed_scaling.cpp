@@ -4,14 +4,14 @@ namespace trainyard {
 namespace {
 
 // All ranks keep the same scales, so that one checkpoint serves any number of them.
-void update_together(const ops::Fp8Scales& scales, distributed::DistributedDataParallel& parallel) {
+void update_together(const ops::Fp8Scales& scales, distributed::DataParallel& parallel) {
   parallel.maximum(scales.all());
   scales.update();
 }
 
 }  // namespace
 
-DelayedScaling::DelayedScaling(distributed::DistributedDataParallel& parallel)
+DelayedScaling::DelayedScaling(distributed::DataParallel& parallel)
     : parallel_(parallel),
       scales_(parallel.store().fp8_scales()),
       needs_calibration_(scales_.has_value()) {}

@@ -8,7 +8,7 @@ namespace trainyard {
 // step needs a calibration pass. In other precisions this does nothing.
 class DelayedScaling {
  public:
-  explicit DelayedScaling(distributed::DistributedDataParallel& parallel);
+  explicit DelayedScaling(distributed::DataParallel& parallel);
 
   // As before the first step.
   void reset();
@@ -24,7 +24,7 @@ class DelayedScaling {
   [[nodiscard]] at::Tensor amax() const { return scales_ ? scales_->amax() : at::Tensor(); }
 
  private:
-  distributed::DistributedDataParallel& parallel_;
+  distributed::DataParallel& parallel_;
   const std::optional<ops::Fp8Scales>& scales_;
   bool needs_calibration_;
 };

@@ -34,7 +34,7 @@ bool weights_are_sound(const TrainingJob& job, const Learner& learner, std::int6
     nats += summed_loss(learner.model, trial);
     targets += data::footprint_of(trial).targets;
   }
-  return learner.parallel.group().all(
+  return learner.parallel->group().all(
       most.maximum(-least).item<double>() <= kLargestInFp16 &&
       is_plausible(nats / static_cast<double>(targets), learner.model.spec().vocabulary));
 }

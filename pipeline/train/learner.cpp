@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "pipeline/checkpoint/checkpoint.h"
+#include "pipeline/distributed/fully_sharded.h"
 #include "pipeline/hardware/errors.h"
 #include "pipeline/hardware/host.h"
 
@@ -24,21 +25,21 @@ void warn_if_lowered(const TrainSettings& train, const MemoryPlan& plan, int pro
 Learner::Learner(const Config& config, const models::ModelSpec& spec,
                  const models::Placement& placement, distributed::Group& group,
                  const MemoryPlanner& planner, const MemoryPlan& plan)
-    : model(spec, placement, models::Purpose::kTraining,
-            plan.shard ? models::Shard{group.rank(), group.size()} : models::Shard{}),
-      parallel(group, model.store(), plan.shard),
+    : model(spec, placement, models::Purpose::kTraining, plan.shard_of(group.rank())),
+      parallel(distributed::DataParallel::attach(group, model)),
       scalars(placement.device,
               /*scales_loss=*/placement.precision == at::kHalf),
-      fp8(parallel),
-      optimizer(parallel, scalars, config.optimizer),
+      fp8(*parallel),
+      optimizer(*parallel, scalars, config.optimizer),
       objective(planner.workload().holds_pairs()
                     ? dpo_objective(*config.dpo.beta, *config.train.batch_size, placement.device)
                     : next_token_objective()),
-      stepper({model, parallel, scalars, fp8, optimizer, *objective}, planner, plan) {}
+      stepper({model, *parallel, scalars, fp8, optimizer, *objective}, planner, plan) {}
 
 TrainingState Learner::state() const {
-  return {model.store().master(), optimizer.first_moment(), optimizer.second_moment(),
-          scalars.state(), fp8.amax()};
+  return {{model.store().master(), optimizer.first_moment(), optimizer.second_moment()},
+          scalars.state(),
+          fp8.amax()};
 }
 
 void Learner::load(const models::ModelFiles& checkpoint) {
@@ -48,7 +49,7 @@ void Learner::load(const models::ModelFiles& checkpoint) {
 }
 
 Json Learner::validate(const data::Dataset& rows, std::int64_t about_tokens) const {
-  return objective->validate(model, parallel.group(), {rows, scoring_tokens(), about_tokens});
+  return objective->validate(model, parallel->group(), {rows, scoring_tokens(), about_tokens});
 }
 
 std::int64_t Learner::scoring_tokens() const {
@@ -62,6 +63,7 @@ std::unique_ptr<Learner> try_learner(const Config& config, const models::ModelSp
   const bool on_gpu = placement.device.is_cuda();
   const bool use_graphs = placement.backend == ops::Backend::kFused && *config.train.cuda_graphs;
   if (on_gpu) hardware::release_gpu_cache();
+  distributed::FullyShardedDataParallel::connect(group, plan.shard_of(group.rank()));
   std::unique_ptr<Learner> learner;
   const bool has_state = hardware::within_memory(
       [&] { learner = std::make_unique<Learner>(config, spec, placement, group, planner, plan); });

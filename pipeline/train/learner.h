@@ -26,7 +26,7 @@ struct Learner {
   [[nodiscard]] std::int64_t scoring_tokens() const;
 
   models::LanguageModel model;
-  distributed::DistributedDataParallel parallel;
+  std::unique_ptr<distributed::DataParallel> parallel;
   StepScalars scalars;
   DelayedScaling fp8;
   Optimizer optimizer;

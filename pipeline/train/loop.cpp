@@ -30,7 +30,7 @@ std::string describe_validation(const Json& metrics) {
 TrainingLoop::TrainingLoop(const TrainingJob& job, Learner& learner, const Progress& start)
     : job_(job),
       learner_(learner),
-      group_(learner.parallel.group()),
+      group_(learner.parallel->group()),
       submitted_(start.position()),
       schedule_(job.config, {job.train.count(), job.train.length()}, submitted_),
       last_step_(last_step_of(job.config.train, start.source_step, schedule_.total_steps())),
@@ -51,18 +51,11 @@ Summary TrainingLoop::run() {
     if (is_due && !divergence_) finish_steps(0);
     if ((is_due || checkpointer_.is_new_best(validation_loss_)) && !divergence_) save(is_due);
   }
-  if (!divergence_ && tracker_.progress().step >= schedule_.total_steps()) save_model();
+  if (!divergence_ && tracker_.progress().step >= schedule_.total_steps())
+    checkpointer_.save_model();
   checkpointer_.wait();
   group_.barrier();
   return conclude(stop_cause);
-}
-
-void TrainingLoop::save_model() {
-  const distributed::Scope unhurried = group_.during(distributed::Activity::kUnhurried);
-  learner_.parallel.with_gathered(learner_.model.store().master(), [&](const at::Tensor& weights) {
-    if (job_.recorder != nullptr)
-      job_.recorder->save_model(learner_.model, weights, [&] { checkpointer_.wait(); });
-  });
 }
 
 void TrainingLoop::submit_next_step() {

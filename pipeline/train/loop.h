@@ -32,7 +32,6 @@ class TrainingLoop {
   void finish_steps(std::size_t in_flight);
   void log(const StepResult& result);
   void save(bool numbered);
-  void save_model();
   [[nodiscard]] Vote vote() const;
   [[nodiscard]] Json validate() const;
   [[nodiscard]] bool validates_at(std::int64_t step) const;

@@ -1,6 +1,9 @@
 #include "pipeline/train/memory_estimate.h"
 
 #include <algorithm>
+#include <numeric>
+
+#include "pipeline/train/offloading.h"
 
 namespace trainyard {
 
@@ -8,10 +11,16 @@ MemoryEstimate::MemoryEstimate(models::ModelSpec spec, const models::Placement& 
                                int processes, bool muon)
     : spec_(std::move(spec)),
       placement_(placement),
-      element_bytes_(static_cast<double>(at::elementSize(placement.precision))) {
+      element_bytes_(static_cast<double>(at::elementSize(placement.precision))),
+      optimizer_bytes_each_(placement.precision == at::kFloat ? 8 : 12) {
   const models::ParameterLayout layout = models::LanguageModel::layout_of(spec_);
   parameters_ = static_cast<double>(layout.size());
-  frozen_bytes_ = layout.frozen_bytes(placement.precision);
+  all_parameters_ = static_cast<double>(layout.count());
+  std::vector<double> by_bucket;
+  for (const models::Range bucket : layout.buckets()) {
+    by_bucket.push_back(layout.frozen_bytes(placement.precision, by_bucket.size()) +
+                        (static_cast<double>(bucket.size) * (element_bytes_ + 4)));
+  }
   expanded_bytes_ = element_bytes_ * static_cast<double>(layout.largest_expanded_matrix(
                                          placement.precision, folds_adapters()));
   for (const models::BlockSpec& block : spec_.blocks) {
@@ -25,15 +34,16 @@ MemoryEstimate::MemoryEstimate(models::ModelSpec spec, const models::Placement& 
     if (!parameter.is_matrix_in_block()) continue;
     const auto size = static_cast<double>(parameter.size());
     if (!parameter.trainable) {
-      if (placement.fp8) frozen_bytes_ += 2 * size;  // the cast, and its transpose
+      if (placement.fp8) by_bucket[parameter.bucket] += 2 * size;  // the cast, and its transpose
       continue;
     }
     if (parameter.role == models::ParameterRole::kBlockMatrix) in_block_matrices_ += size;
-    // Muon holds about four versions of one parameter of all blocks.
+    // Muon holds about four versions of one parameter.
     const double bytes = placement.precision == at::kBFloat16 ? 2 : 4;
-    if (muon)
-      update_bytes_ = std::max(update_bytes_, 4 * bytes * size * static_cast<double>(spec_.layers));
+    if (muon) muon_bytes_per_block_ = std::max(muon_bytes_per_block_, 4 * bytes * size);
   }
+  model_bytes_ = std::reduce(by_bucket.begin(), by_bucket.end());
+  slot_bytes_ = models::Slots::bytes_for(by_bucket);
 }
 
 bool MemoryEstimate::folds_adapters() const {
@@ -42,23 +52,35 @@ bool MemoryEstimate::folds_adapters() const {
          kernels::is_foldable_rank(spec_.lora->rank);
 }
 
-double MemoryEstimate::state_bytes(bool sharded) const {
-  const double master_and_moments = placement_.precision == at::kFloat ? 8 : 12;
-  return frozen_bytes_ + (parameters_ * (element_bytes_ + 4)) +
-         ((sharded ? largest_shard_ : parameters_) * master_and_moments);
+double MemoryEstimate::owned_parameters(const models::Shard& shard) const {
+  return shard.of_weights || shard.count == 1 ? parameters_ / shard.count : largest_shard_;
 }
 
-double MemoryEstimate::pass_bytes(std::int64_t at_once, bool recompute) const {
+double MemoryEstimate::optimizer_bytes(const models::Shard& shard) const {
+  return owned_parameters(shard) * optimizer_bytes_each_;
+}
+
+double MemoryEstimate::state_bytes(const models::Shard& shard) const {
+  return (shard.of_weights ? (model_bytes_ / shard.count) + slot_bytes_ : model_bytes_) +
+         (shard.offloaded
+              ? OffloadedState::device_bytes(owned_parameters(shard), optimizer_bytes_each_)
+              : optimizer_bytes(shard));
+}
+
+double MemoryEstimate::pass_bytes(std::int64_t at_once, bool recompute,
+                                  const models::Shard& shard) const {
   const auto tokens = static_cast<double>(at_once);
   const auto layers = static_cast<double>(spec_.layers);
   const auto width = static_cast<double>(spec_.width);
   const double in_blocks = recompute ? (layers * width) + in_largest_block_ : in_all_blocks_;
   const double around_head = 3 * width;
   const double in_backward = (3 * static_cast<double>(spec_.ffn_width)) + (4 * width);
-  return std::max(
-      update_bytes_,
+  const double in_pass =
       activation_bytes(tokens * (in_blocks + around_head)) + fp8_weight_bytes(recompute) +
-          std::max(logit_bytes(at_once), activation_bytes(tokens * in_backward) + expanded_bytes_));
+      std::max(logit_bytes(at_once), activation_bytes(tokens * in_backward) + expanded_bytes_);
+  const double in_update = muon_bytes_per_block_ * (shard.of_weights ? 1 : layers);
+  // Only an update that is a CUDA graph too can use the memory of the passes.
+  return shard.offloaded ? in_pass + in_update : std::max(in_pass, in_update);
 }
 
 // Backward keeps their transposes.

@@ -10,14 +10,20 @@ class MemoryEstimate {
   MemoryEstimate(models::ModelSpec spec, const models::Placement& placement, int processes,
                  bool muon);
 
-  // Weights, gradients and the optimizer's moments.
-  [[nodiscard]] double state_bytes(bool sharded) const;
-  // The most that forward and backward add to those, for so many tokens.
-  [[nodiscard]] double pass_bytes(std::int64_t at_once, bool recompute) const;
+  // Weights, gradients and the optimizer's moments, as far as they are on the device.
+  [[nodiscard]] double state_bytes(const models::Shard& shard) const;
+  // The optimizer's part of those, which offloading moves to the host.
+  [[nodiscard]] double optimizer_bytes(const models::Shard& shard) const;
+  // The most that forward, backward and the update add to the state, for so many tokens.
+  [[nodiscard]] double pass_bytes(std::int64_t at_once, bool recompute,
+                                  const models::Shard& shard) const;
+  // Of all parameters, frozen or not.
+  [[nodiscard]] double parameters() const { return all_parameters_; }
   // What validation needs at least.
   [[nodiscard]] double scoring_bytes() const;
 
  private:
+  [[nodiscard]] double owned_parameters(const models::Shard& shard) const;
   [[nodiscard]] bool folds_adapters() const;
   [[nodiscard]] double values_per_token(const models::BlockSpec& block) const;
   [[nodiscard]] double activation_bytes(double values) const;
@@ -27,14 +33,17 @@ class MemoryEstimate {
   models::ModelSpec spec_;
   models::Placement placement_;
   double element_bytes_;
+  double optimizer_bytes_each_;
+  double all_parameters_ = 0;
   double parameters_ = 0;  // that are trained
   double largest_shard_ = 0;
-  double frozen_bytes_ = 0;
+  double model_bytes_ = 0;  // weights and gradients
+  double slot_bytes_ = 0;
   double expanded_bytes_ = 0;     // of a frozen matrix, while a GEMM reads it
   double in_block_matrices_ = 0;  // that are trained
   double in_all_blocks_ = 0;      // activations for each token, as is the next
   double in_largest_block_ = 0;
-  double update_bytes_ = 0;  // the update uses the memory of the passes
+  double muon_bytes_per_block_ = 0;
 };
 
 }  // namespace trainyard

@@ -13,40 +13,38 @@ namespace {
 
 using hardware::kGiB;
 
-// In the time of one token. A GPU pads the last micro-batch, and each reads all gradients.
-double cost_of(const MemoryPlan& plan, const Workload& work, bool on_gpu) {
-  const std::int64_t size = plan.micro_batch_size;
-  const std::int64_t parts = (work.rows() + size - 1) / size;
-  const std::int64_t tokens = on_gpu ? parts * (work.capacity(size).tokens + 512)
-                                     : work.capacity(work.rows()).tokens + parts;
-  return static_cast<double>(tokens) * (plan.recompute ? 4.0 / 3 : 1) * (plan.shard ? 1.02 : 1);
-}
-
 std::vector<bool> choices(const Text& setting) {
   if (*setting == "auto") return {false, true};
   return {*setting != "none"};
 }
 
-std::vector<MemoryPlan> plans_by_speed(const TrainSettings& train, const Workload& work,
-                                       int processes, bool on_gpu) {
+// Each has only its shards set.
+std::vector<MemoryPlan> ways_to_shard(const Text& setting, int processes, int ranks_per_host) {
+  const auto allows = [&](const char* way) { return *setting == way || *setting == "auto"; };
+  if (processes == 1) return {{}};
+  std::vector<MemoryPlan> ways;
+  if (allows("none")) ways.emplace_back();
+  if (allows("optimizer")) ways.push_back({.shards = processes});
+  for (const int shards : {ranks_per_host, processes}) {
+    if (allows("weights") && shards > 1) ways.push_back({.shards = shards, .shards_weights = true});
+  }
+  return ways;
+}
+
+std::vector<MemoryPlan> allowed_plans(const TrainSettings& train, const Workload& work,
+                                      const std::vector<MemoryPlan>& shardings, bool on_gpu) {
   // More is no faster on a GPU, and pushes a CPU's activations out of its caches.
   const std::int64_t useful_tokens = on_gpu ? 65536 : 2048;
-  const std::optional<std::int64_t> given = *train.micro_batch_size;
+  const bool gains_nothing = !on_gpu && *train.offload == "auto";
   std::vector<MemoryPlan> plans;
   for (const std::int64_t size : work.micro_batch_sizes(useful_tokens)) {
     for (const bool recompute : choices(train.recompute)) {
-      for (const bool shard : processes == 1 ? std::vector{false} : choices(train.shard)) {
-        plans.push_back({size, recompute, shard});
+      for (const MemoryPlan& way : shardings) {
+        for (const bool offload : gains_nothing ? std::vector{false} : choices(train.offload))
+          plans.push_back({size, recompute, way.shards, way.shards_weights, offload});
       }
     }
   }
-  const auto is_as_given = [&](const MemoryPlan& plan) {
-    return given && plan.micro_batch_size == std::min(*given, work.rows()) &&
-           plan.recompute == (*train.recompute == "blocks");
-  };
-  std::ranges::stable_sort(plans, {}, [&](const MemoryPlan& plan) {
-    return std::pair(!is_as_given(plan), cost_of(plan, work, on_gpu));
-  });
   return plans;
 }
 
@@ -75,10 +73,11 @@ std::string ways_to_fit(const Config& config, bool on_gpu) {
                          ? "choose a smaller model or model.context"
                          : "lower model.size, model.layers, model.width or model.context";
   if (*config.train.recompute == "none") ways += ", or set train.recompute = \"auto\"";
-  if (*config.train.shard == "none") ways += ", or set train.shard = \"auto\"";
+  if (*config.train.shard == "none" || *config.train.shard == "optimizer")
+    ways += ", or set train.shard = \"auto\"";
+  if (on_gpu && *config.train.offload == "none") ways += ", or set train.offload = \"auto\"";
   if (on_gpu && config.run.max_gpu_memory.has_value()) ways += ", or raise run.max_gpu_memory";
-  if (on_gpu && *config.lora.rank == 0)
-    ways += ", or use more GPUs, which divide the optimizer's state";
+  if (on_gpu) ways += ", or use more GPUs, which divide the model among them";
   return ways;
 }
 
@@ -87,13 +86,23 @@ std::string ways_to_fit(const Config& config, bool on_gpu) {
 Json MemoryPlan::json() const {
   return {{"micro_batch_size", micro_batch_size},
           {"recompute", recompute ? "blocks" : "none"},
-          {"shard", shard ? "optimizer" : "none"}};
+          {"shard", shards_weights ? "weights"
+                    : shards > 1   ? "optimizer"
+                                   : "none"},
+          {"shards", shards},
+          {"offload", offload ? "optimizer" : "none"}};
 }
 
 std::string MemoryPlan::describe() const {
-  return fmt::format("{} sequence{} at a time{}{}", micro_batch_size,
-                     micro_batch_size == 1 ? "" : "s", recompute ? ", with recomputation" : "",
-                     shard ? ", with a sharded optimizer" : "");
+  std::string text =
+      fmt::format("{} sequence{} at a time", micro_batch_size, micro_batch_size == 1 ? "" : "s");
+  if (recompute) text += ", with recomputation";
+  if (shards_weights) {
+    text += fmt::format(", with the weights sharded over {} processes", shards);
+  } else if (shards > 1) {
+    text += ", with a sharded optimizer";
+  }
+  return offload ? text + ", with the optimizer offloaded" : text;
 }
 
 MemoryPlanner::MemoryPlanner(const Config& config, const models::ModelSpec& spec,
@@ -107,9 +116,55 @@ MemoryPlanner::MemoryPlanner(const Config& config, const models::ModelSpec& spec
       budget_(std::move(budget)),
       workload_({*config.train.batch_size, processes, spec.context, *config.train.micro_batch_size},
                 rows),
-      plans_(plans_by_speed(config.train, workload_, processes, on_gpu_)) {
+      plans_(allowed_plans(config.train, workload_,
+                           ways_to_shard(config.train.shard, processes, budget_.ranks_per_host),
+                           on_gpu_)) {
+  rank_plans(config.train);
   if (placement.fp8) check_fits_fp8(config.train.precision, spec);
   if (config.model.pretrained.has_value()) to_suggest_for_ = {spec, placement};
+}
+
+void MemoryPlanner::rank_plans(const TrainSettings& train) {
+  const auto lacks_host_memory = [&](const MemoryPlan& plan) {
+    return host_bytes(plan) > budget_.host_bytes;
+  };
+  // The plan that shards the most comes last.
+  if (lacks_host_memory(plans_.back())) {
+    offloading_needs_ = fmt::format(
+        "offloading needs {:.1f} GiB of host memory for each process, but each has {:.1f} GiB",
+        host_bytes(plans_.back()) / kGiB, budget_.host_bytes / kGiB);
+  }
+  std::erase_if(plans_, lacks_host_memory);
+  if (plans_.empty())
+    train.offload.refuse(offloading_needs_ + "; give the job more, or use \"auto\"");
+
+  const std::optional<std::int64_t> given = *train.micro_batch_size;
+  const auto is_as_given = [&](const MemoryPlan& plan) {
+    return given && plan.micro_batch_size == std::min(*given, workload_.rows()) &&
+           plan.recompute == (*train.recompute == "blocks");
+  };
+  // Sharded weights are the last resort, as they change the names of a checkpoint's files.
+  std::ranges::stable_sort(plans_, {}, [&](const MemoryPlan& plan) {
+    return std::tuple(plan.shards_weights, !is_as_given(plan), cost_of(plan));
+  });
+}
+
+// In the time of one token. A GPU pads the last micro-batch, and each reads all gradients.
+double MemoryPlanner::cost_of(const MemoryPlan& plan) const {
+  // A byte's way to the host and back, in the time that a token spends on one parameter.
+  constexpr double kPerOffloadedByte = 1400;
+  const std::int64_t size = plan.micro_batch_size;
+  const std::int64_t parts = (workload_.rows() + size - 1) / size;
+  const std::int64_t per_part = !plan.shards_weights                    ? 512
+                                : plan.shards == budget_.ranks_per_host ? 2048
+                                                                        : 8192;
+  const std::int64_t tokens = on_gpu_ ? parts * (workload_.capacity(size).tokens + per_part)
+                                      : workload_.capacity(workload_.rows()).tokens + parts;
+  return (static_cast<double>(tokens) * (plan.recompute ? 4.0 / 3 : 1) *
+          (plan.shards > 1 ? 1.02 : 1) * (plan.offload ? 1.05 : 1)) +
+         (plan.offload ? kPerOffloadedByte * estimate_.optimizer_bytes(plan.shard_of(0)) /
+                             estimate_.parameters()
+                       : 0);
 }
 
 MemoryPlan MemoryPlanner::first() const {
@@ -126,7 +181,7 @@ MemoryPlan MemoryPlanner::after(const MemoryPlan& failed, bool under_way) const 
   const double most = peak_bytes(failed) - (0.2 * pass_bytes(failed));
   std::optional<MemoryPlan> last_resort;
   for (const MemoryPlan& plan : plans_) {
-    const bool is_possible = !under_way || (plan.shard == failed.shard &&
+    const bool is_possible = !under_way || (plan.shard_of(0) == failed.shard_of(0) &&
                                             plan.micro_batch_size <= failed.micro_batch_size);
     if (is_possible && peak_bytes(plan) <= most) return plan;
     if (is_possible && peak_bytes(plan) < peak_bytes(last_resort.value_or(failed))) {
@@ -147,24 +202,33 @@ Json MemoryPlanner::forecast() const {
   Json fields = plan.json();
   fields.update({{"processes", processes_},
                  {"peak_gib", peak_bytes(plan) / kGiB},
+                 {"host_gib", host_bytes(plan) / kGiB},
                  {"process_gib",
                   on_gpu_ ? Json((peak_bytes(plan) + budget_.other_bytes - kUsuallyUnused) / kGiB)
                           : Json()}});
   return fields;
 }
 
+// The program itself needs some too.
+double MemoryPlanner::host_bytes(const MemoryPlan& plan) const {
+  return plan.offload ? estimate_.optimizer_bytes(plan.shard_of(0)) + (on_gpu_ ? 2 * kGiB : 0) : 0;
+}
+
 double MemoryPlanner::pass_bytes(const MemoryPlan& plan) const {
-  return estimate_.pass_bytes(workload_.capacity(plan.micro_batch_size).tokens, plan.recompute);
+  return estimate_.pass_bytes(workload_.capacity(plan.micro_batch_size).tokens, plan.recompute,
+                              plan.shard_of(0));
 }
 
 double MemoryPlanner::peak_bytes(const MemoryPlan& plan) const {
-  return estimate_.state_bytes(plan.shard) + pass_bytes(plan);
+  return estimate_.state_bytes(plan.shard_of(0)) + pass_bytes(plan);
 }
 
 // Validation cannot use the memory of the step's graphs.
 double MemoryPlanner::needed_bytes(const MemoryPlan& plan) const {
   constexpr double kWithGaps = 1.02;
-  return (kWithGaps * peak_bytes(plan)) + estimate_.scoring_bytes();
+  // NCCL has further buffers for the ranks of a host, and for those across hosts.
+  const bool is_hybrid = on_gpu_ && plan.shards_weights && plan.shards < processes_;
+  return (kWithGaps * peak_bytes(plan)) + estimate_.scoring_bytes() + (is_hybrid ? kGiB : 0);
 }
 
 MemoryPlan MemoryPlanner::smallest() const {
@@ -200,9 +264,11 @@ std::string MemoryPlanner::suggest_adapters() const {
 std::string MemoryPlanner::explain_need() const {
   return fmt::format(
       "each process needs at least {:.1f} GiB, of which {:.1f} GiB are weights, gradients and "
-      "optimizer state, but {} {:.1f} GiB; {}{}",
-      least_gib(), estimate_.state_bytes(smallest().shard) / kGiB, budget_.limit,
-      (budget_.tensor_bytes + budget_.other_bytes) / kGiB, ways_to_fit_, suggest_adapters());
+      "optimizer state, but {} {:.1f} GiB; {}{}{}",
+      least_gib(), estimate_.state_bytes(smallest().shard_of(0)) / kGiB, budget_.limit,
+      (budget_.tensor_bytes + budget_.other_bytes) / kGiB, ways_to_fit_,
+      offloading_needs_.empty() ? "" : ", or give the job more host memory: " + offloading_needs_,
+      suggest_adapters());
 }
 
 }  // namespace trainyard

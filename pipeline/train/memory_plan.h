@@ -11,8 +11,13 @@ namespace trainyard {
 struct MemoryPlan {
   std::int64_t micro_batch_size = 1;  // in rows of the usual length; see Workload::capacity
   bool recompute = false;
-  bool shard = false;
+  int shards = 1;  // among so many processes the optimizer's state is divided
+  bool shards_weights = false;
+  bool offload = false;
 
+  [[nodiscard]] models::Shard shard_of(int rank) const {
+    return {rank % shards, shards, shards_weights, offload};
+  }
   // By the names of the settings.
   [[nodiscard]] Json json() const;
   // As in "8 sequences at a time, with recomputation".
@@ -36,6 +41,9 @@ class MemoryPlanner {
   [[nodiscard]] const Workload& workload() const { return workload_; }
 
  private:
+  void rank_plans(const TrainSettings& train);
+  [[nodiscard]] double cost_of(const MemoryPlan& plan) const;
+  [[nodiscard]] double host_bytes(const MemoryPlan& plan) const;
   [[nodiscard]] double pass_bytes(const MemoryPlan& plan) const;
   [[nodiscard]] double peak_bytes(const MemoryPlan& plan) const;
   [[nodiscard]] double needed_bytes(const MemoryPlan& plan) const;
@@ -52,6 +60,7 @@ class MemoryPlanner {
   hardware::MemoryBudget budget_;
   Workload workload_;
   std::vector<MemoryPlan> plans_;  // the fastest first
+  std::string offloading_needs_;   // if the host has too little memory for it
   std::optional<std::pair<models::ModelSpec, models::Placement>> to_suggest_for_;  // if pretrained
 };
 

@@ -6,7 +6,9 @@
 
 namespace trainyard {
 
-Optimizer::Optimizer(distributed::DistributedDataParallel& parallel, const StepScalars& scalars,
+using ops::AdamWTensors;
+
+Optimizer::Optimizer(distributed::DataParallel& parallel, const StepScalars& scalars,
                      const OptimizerSettings& settings)
     : parallel_(parallel),
       scalars_(scalars),
@@ -17,35 +19,79 @@ Optimizer::Optimizer(distributed::DistributedDataParallel& parallel, const StepS
                .clip_norm = *settings.clip_norm,
                .adapt_loss_scale = scalars.scales_loss(),
                .muon_momentum = *settings.muon_momentum,
-               .muon_rate_ratio = *settings.muon_lr_ratio} {
+               .muon_rate_ratio = *settings.muon_lr_ratio},
+      uses_muon_(*settings.name == "muon") {
   const models::ParameterStore& store = parallel.store();
-  const bool muon = *settings.name == "muon";
-  if (muon) for_muon_ = models::muon_matrices(store.layout(), store.owned());
+  const at::Device device = store.placement().device;
+  const auto new_moment = [&] {
+    return store.shard().offloaded ? at::empty(store.master().sizes())
+                                   : at::zeros_like(store.master());
+  };
   tensors_ = {
       .master = store.master(),
-      .gradient = store.owned().of(store.gradient()),
-      .first_moment = at::zeros_like(store.master()),
-      .second_moment = at::zeros_like(store.master()),
-      .working = store.owned().of(store.working()),
-      .tile_rules =
-          models::tile_rules(store.layout(), store.owned(), muon).to(store.placement().device),
-      .tile_lr_scales =
-          models::tile_lr_scales(store.layout(), store.owned()).to(store.placement().device),
+      .gradient = store.owned_part_of(store.gradient()),
+      .first_moment = new_moment(),
+      .second_moment = new_moment(),
+      .working = store.owned_part_of(store.working()),
+      .tile_rules = models::tile_rules(store.layout(), store.owned(), uses_muon_).to(device),
+      .tile_lr_scales = models::tile_lr_scales(store.layout(), store.owned()).to(device),
       .inputs = scalars.inputs(),
       .state = scalars.state()};
+  if (!store.shard().offloaded) return;
+  std::vector on_host{&AdamWTensors::first_moment, &AdamWTensors::second_moment};
+  if (store.placement().precision != at::kFloat) on_host.push_back(&AdamWTensors::master);
+  offloaded_.emplace(tensors_, on_host);
 }
 
 void Optimizer::step() {
-  const ops::Backend backend = parallel_.store().placement().backend;
   // Each rank measures a part, so that all clip and skip by the very same numbers.
-  const at::Tensor squares = ops::square_sums(backend, parallel_.gradient_shard());
+  const at::Tensor squares =
+      ops::square_sums(parallel_.store().placement().backend, parallel_.gradient_shard());
   parallel_.sum({squares, scalars_.loss_sum().view(1)});
-  ops::adamw_step(backend, tensors_, options_, squares);
-  if (!for_muon_.empty()) {
-    const at::Tensor rate = scalars_.learning_rate() * (1 - scalars_.skipped());
-    ops::muon_step(tensors_, for_muon_, rate * options_.muon_rate_ratio);
+  adamw_step(squares);
+  if (uses_muon_) muon_step();
+  parallel_.end_update();
+}
+
+void Optimizer::adamw_step(const at::Tensor& squares) const {
+  const ops::Backend backend = parallel_.store().placement().backend;
+  if (!offloaded_) {
+    ops::adamw_step(backend, tensors_, options_, squares);
+    return;
   }
-  parallel_.all_gather_weights();
+  // Each piece makes the same step from the same counters.
+  const at::Tensor counters = tensors_.state.clone();
+  offloaded_->for_each_piece(
+      {&AdamWTensors::master, &AdamWTensors::first_moment, &AdamWTensors::second_moment},
+      [&](const AdamWTensors& piece, models::Range /*range*/) {
+        piece.state.copy_(counters);
+        ops::adamw_step(backend, piece, options_, squares);
+      });
+}
+
+void Optimizer::muon_step() const {
+  const models::ParameterStore& store = parallel_.store();
+  const models::ParameterLayout& layout = store.layout();
+  const at::Tensor rate =
+      scalars_.learning_rate() * (1 - scalars_.skipped()) * options_.muon_rate_ratio;
+  const bool is_one_pass = !offloaded_ && !store.shard().of_weights;
+  parallel_.edit_whole_gradients([&](models::Range range, const at::Tensor& gradient) {
+    const std::vector<ops::MatrixSeries> matrices = models::muon_matrices(layout, range);
+    if (is_one_pass) {
+      ops::muon_step(tensors_, matrices, rate);
+    } else {
+      ops::orthogonalize_in_place(gradient, matrices, store.placement().precision);
+    }
+  });
+  if (is_one_pass) return;
+  const auto finish = [&](const AdamWTensors& piece, models::Range range) {
+    ops::finish_muon_step(piece, models::muon_parts(layout, store.owned(), range), rate);
+  };
+  if (offloaded_) {
+    offloaded_->for_each_piece({&AdamWTensors::master}, finish);
+  } else {
+    finish(tensors_, {0, store.owned().size()});
+  }
 }
 
 }  // namespace trainyard

@@ -18,12 +18,12 @@ Recorder::Recorder(const Config& config, const RunFolder& run, const Json& ident
       companions_(std::move(companions)),
       metrics_(run.path(), step) {}
 
-void Recorder::save(const models::LanguageModel& model, const TrainingState& state,
+void Recorder::save(const models::ModelSpec& spec, const WriteTensors& write,
                     CheckpointRecord record, const Destinations& destinations) {
   record.identity = identity_;
   const Progress& progress = record.progress;
   const auto save_in = [&](const std::filesystem::path& folder) {
-    save_checkpoint(folder, model, state, companions_, record);
+    save_checkpoint(folder, spec, write, companions_, record);
     spdlog::debug("step {}: saved {}", progress.step, shown(folder));
   };
   run_.while_in_place([&] {
@@ -40,11 +40,12 @@ void Recorder::save(const models::LanguageModel& model, const TrainingState& sta
   });
 }
 
-void Recorder::save_model(const models::LanguageModel& model, const at::Tensor& weights,
+void Recorder::save_model(const models::LanguageModel& model, const models::ValuesOf& weights,
                           const std::function<void()>& wait_for_checkpoint) const {
   constexpr int kCopies = 8;  // three each in checkpoints/ and best/, this one, and one to spare
   std::error_code unknown;
-  if (std::filesystem::space(run_.path(), unknown).available < kCopies * weights.nbytes())
+  if (std::filesystem::space(run_.path(), unknown).available <
+      kCopies * sizeof(float) * model.layout().size())
     wait_for_checkpoint();
   run_.while_in_place([&] {
     data::StagedFolder staged(run_.model());

@@ -23,14 +23,15 @@ class Recorder {
 
   void keep_reference(Json reference) { companions_.reference = std::move(reference); }
   void log(std::int64_t step, const Json& metrics) { metrics_.write(step, metrics); }
+  [[nodiscard]] const std::filesystem::path& folder() const { return run_.path(); }
   // Throws if the run folder has been moved or deleted.
   void check_folder() const { run_.check_is_in_place(); }
   // It may run on another thread than log().
-  void save(const models::LanguageModel& model, const TrainingState& state, CheckpointRecord record,
+  void save(const models::ModelSpec& spec, const WriteTensors& write, CheckpointRecord record,
             const Destinations& destinations);
   // Writes model/ while the last checkpoint is still being written. That must be whole before
   // model/ appears, and is the first to get the disk's space.
-  void save_model(const models::LanguageModel& model, const at::Tensor& weights,
+  void save_model(const models::LanguageModel& model, const models::ValuesOf& weights,
                   const std::function<void()>& wait_for_checkpoint) const;
   // Of best/; infinite if there is none.
   [[nodiscard]] double best_loss() const;

@@ -11,7 +11,7 @@ namespace trainyard {
 namespace {
 
 Json score_reference(const PairSplits& splits, const Learner& learner) {
-  distributed::Group& group = learner.parallel.group();
+  distributed::Group& group = learner.parallel->group();
   spdlog::info("train: scoring {} with the starting model, which is DPO's reference",
                data::counted(splits.train.count() + splits.validation.count(), "pair"));
   const auto targets =

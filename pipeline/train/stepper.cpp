@@ -46,13 +46,14 @@ bool Stepper::set_up(bool use_graphs) {
     autotuner.measures_up_to = workload.is_ragged() ? kSmallGemm : INFINITY;
   for (const data::Footprint& room : footprints_ | std::views::reverse) {
     fill({}, {}, padded(room));
-    run_pass(/*reduces=*/false);
+    run_pass(/*is_last=*/false);
   }
   autotuner.measures_up_to = 0;
   if (group_.any(ran_out_)) return false;
 
   // The libraries load kernels and connect on first use, which a graph cannot hold.
-  parallel_.finish_reductions();
+  parallel_.begin_training(/*is_last=*/true);
+  parallel_.end_pass();
   update_();
   if (use_graphs) capture_graphs();
   const std::int64_t context = model_.spec().context;
@@ -60,6 +61,7 @@ bool Stepper::set_up(bool use_graphs) {
   const std::vector<data::Token> zeros(segments * context);
   const data::Row longest{zeros, zeros, std::vector(segments, context)};
   ran_out_ = ran_out_ || !hardware::within_memory([&] { summed_loss(model_, {longest}); });
+  model_.join();
   scalars_.reset();
   fp8_.reset();
   return !group_.any(ran_out_);
@@ -67,7 +69,7 @@ bool Stepper::set_up(bool use_graphs) {
 
 void Stepper::capture_graphs() {
   std::vector<std::pair<std::size_t, bool>> kinds;
-  std::vector<hardware::Work> works{update_};
+  std::vector<hardware::Work> works;
   // The largest first, whose memory the others can use.
   for (std::size_t index = footprints_.size(); index-- > 0;) {
     if (group_.size() > 1) kinds.emplace_back(index, true);
@@ -79,10 +81,11 @@ void Stepper::capture_graphs() {
       run_pass(kind.second);
     });
   }
+  // With offloading the update waits for copies, and not for launches.
+  if (!plan_.offload) works.push_back(update_);
   works = hardware::capture_graphs(works);
-  update_ = works[0];
-  for (std::size_t index = 0; index < kinds.size(); ++index)
-    graphs_[kinds[index]] = works[index + 1];
+  if (!plan_.offload) update_ = works.back();
+  for (std::size_t index = 0; index < kinds.size(); ++index) graphs_[kinds[index]] = works[index];
 }
 
 void Stepper::drop_graphs() {
@@ -131,28 +134,31 @@ void Stepper::accumulate_within_memory(const data::Batch& own_rows) {
 bool Stepper::accumulate(const data::Batch& own_rows) {
   ran_out_ = false;
   if (const at::Tensor sums = objective_.sums(); sums.defined()) sums.zero_();
-  const std::vector<data::Bin> bins = data::pack(data::footprints_of(own_rows), capacity());
+  std::vector<data::Bin> bins = data::pack(data::footprints_of(own_rows), capacity());
+  // If each pass needs all ranks, those with fewer add empty ones.
+  if (parallel_.communicates(/*is_last=*/false))
+    bins.resize(std::llround(group_.max({static_cast<double>(bins.size())})[0]));
   for (const data::Bin& bin : bins) {
     const Scope computing = group_.during(Activity::kComputing);
-    const bool reduces = &bin == &bins.back() && group_.size() > 1;
+    const bool is_last = &bin == &bins.back() && group_.size() > 1;
     if (uses_graphs()) {
-      replay(own_rows, bin, reduces);
+      replay(own_rows, bin, is_last);
     } else {
       fill(own_rows, bin.rows, models::BatchShape::exact(bin.footprint, capacity().longest));
-      run_pass(reduces);
+      run_pass(is_last);
     }
   }
   return uses_graphs() || !group_.any(ran_out_);  // graphs allocate nothing
 }
 
-void Stepper::replay(const data::Batch& own_rows, const data::Bin& bin, bool reduces) {
+void Stepper::replay(const data::Batch& own_rows, const data::Bin& bin, bool is_last) {
   const auto holds_bin = [&](const data::Footprint& room) { return room.holds(bin.footprint); };
   std::size_t index = std::ranges::find_if(footprints_, holds_bin) - footprints_.begin();
   // NCCL calls must come from graphs that were captured together.
-  if (reduces && footprints_.size() > 1)
+  if (parallel_.communicates(is_last) && footprints_.size() > 1)
     index = std::llround(group_.max({static_cast<double>(index)})[0]);
   fill(own_rows, bin.rows, padded(footprints_.at(index)));
-  graphs_.at({index, reduces})();
+  graphs_.at({index, is_last})();
 }
 
 void Stepper::fill(const data::Batch& batch, const std::vector<std::size_t>& rows,
@@ -161,21 +167,19 @@ void Stepper::fill(const data::Batch& batch, const std::vector<std::size_t>& row
   objective_.take_rows(batch, rows);
 }
 
-void Stepper::run_pass(bool reduces) {
-  models::Backward backward{.recompute_blocks = plan_.recompute};
-  if (reduces) {
-    backward.ready = [this](std::size_t bucket) { parallel_.reduce_down_to(bucket); };
-  }
+void Stepper::run_pass(bool is_last) {
+  const models::Backward backward{.recompute_blocks = plan_.recompute};
+  parallel_.begin_training(is_last);
   ran_out_ = ran_out_ || !hardware::within_memory([&] {
                scalars_.loss_sum().add_(objective_.accumulate(model_, micro_batch_,
                                                               scalars_.gradient_scale(), backward));
              });
-  if (reduces) parallel_.finish_reductions();
+  parallel_.end_pass();
 }
 
 // So that the step's micro-batches can run again.
 void Stepper::discard_gradients() {
-  model_.store().gradient().zero_();
+  model_.store().clear_gradient();
   scalars_.loss_sum().zero_();
 }
 

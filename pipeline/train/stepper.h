@@ -31,7 +31,7 @@ class Stepper {
 
   struct Parts {
     models::LanguageModel& model;
-    distributed::DistributedDataParallel& parallel;
+    distributed::DataParallel& parallel;
     StepScalars& scalars;
     DelayedScaling& fp8;
     Optimizer& optimizer;
@@ -70,17 +70,17 @@ class Stepper {
 
   void accumulate_within_memory(const data::Batch& own_rows);
   [[nodiscard]] bool accumulate(const data::Batch& own_rows);
-  void replay(const data::Batch& own_rows, const data::Bin& bin, bool reduces);
+  void replay(const data::Batch& own_rows, const data::Bin& bin, bool is_last);
   [[nodiscard]] models::BatchShape padded(const data::Footprint& room) const;
   void fill(const data::Batch& batch, const std::vector<std::size_t>& rows,
             const models::BatchShape& shape);
-  void run_pass(bool reduces);
+  void run_pass(bool is_last);
   void discard_gradients();
   void update();
   void capture_graphs();
 
   models::LanguageModel& model_;
-  distributed::DistributedDataParallel& parallel_;
+  distributed::DataParallel& parallel_;
   StepScalars& scalars_;
   DelayedScaling& fp8_;
   Optimizer& optimizer_;
@@ -91,7 +91,7 @@ class Stepper {
   models::PackedBatch micro_batch_;
   bool ran_out_ = false;                     // of memory, on this rank and in this step
   std::vector<data::Footprint> footprints_;  // of the graphs; without them nothing is padded
-  // By the index of the footprint, and by whether the pass reduces.
+  // By the index of the footprint, and by whether the pass is the last of several ranks' step.
   std::map<std::pair<std::size_t, bool>, hardware::Work> graphs_;
   hardware::Work update_ = [this] { update(); };
   std::deque<Pending> pending_;

@@ -282,6 +282,7 @@ def test_placement_and_resuming_change_nothing(project, chat_model, more):
 
     # More ranks than some steps have use for, and a pair at a time.
     split = {"run.processes": 3, "train.micro_batch_size": 1, "train.recompute": "blocks"}
+    split["train.shard"] = "weights" if "lora.rank" in more else "auto"
     spread = run(project, "spread", more | split)
     assert_same_but_for_rounding(spread, whole)
     margins = [[line["train.reward_margin"] for line in logged(one)] for one in (spread, whole)]

@@ -126,7 +126,8 @@ def test_a_full_disk_is_a_clear_error_and_spoils_nothing(project, count):
     stderr = project.run(*command, *on_small_disk, under=under, code=1).stderr
     assert stderr.count("error: ") == 1
     assert "No space left on device" in stderr
-    assert "free some space" in stderr
+    assert "free some space and" in stderr
+    assert stderr.index("the run's disk has") < stderr.index("step 20")
 
     newest = checkpoint(project.run_dir, checkpoint_steps(project.run_dir)[-1]).name
     assert f"resuming from runs/a/checkpoints/{newest}" in project.run(*command).stderr
@@ -186,6 +187,6 @@ def test_keep_zero_saves_only_the_model(finished, project):
 def test_a_newer_checkpoint_format_is_refused_and_left_alone(copy):
     shutil.rmtree(copy.run_dir / "model")
     record = checkpoint(copy.run_dir, 60) / "checkpoint.json"
-    record.write_text(record.read_text().replace('"version": 1', '"version": 2'))
+    record.write_text(record.read_text().replace('"version": 1', '"version": 3'))
     assert "upgrade" in copy.run("train", "a.toml", code=2).stderr
     assert checkpoint_steps(copy.run_dir)[-1] == 60

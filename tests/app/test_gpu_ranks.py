@@ -15,7 +15,7 @@ TRAIN = ["train", "a.toml", "--device=cuda"]
 
 
 @pytest.mark.parametrize("recompute", ["none", "blocks"])
-@pytest.mark.parametrize("shard", ["none", "optimizer"])
+@pytest.mark.parametrize("shard", ["none", "optimizer", "weights"])
 def test_two_ranks_with_graphs_give_the_run_of_one(project, shard, recompute):
     command = [*TRAIN, "--steps=30", "--batch-size=11", "--set=train.micro_batch_size=3"]
     project.run(*command, processes(1), "--name=alone")
@@ -29,6 +29,25 @@ def test_two_ranks_with_graphs_give_the_run_of_one(project, shard, recompute):
     rewind(project.run_dir, 10)
     project.run(*command, processes(1))
     assert_same_but_for_rounding(project.run_dir, alone, 8e-3)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"optimizer.name": "muon", "model.layers": 3},
+        {"optimizer.name": "muon", "train.offload": "optimizer", "train.document_mask": True},
+        {"lora.rank": 16, "model.quantize": "nf4"},
+    ],
+    ids=["muon", "offloaded-ragged", "lora"],
+)
+def test_sharded_weights_from_training_to_the_scores(project, published, settings):
+    if "lora.rank" in settings:
+        settings = settings | {"model.pretrained": str(published("llama3"))}
+    command = ["run", *TRAIN[1:], "--steps=20", "--batch-size=11", *sets(settings)]
+    command += ["--set=train.micro_batch_size=5"]
+    project.run(*command, processes(1), "--name=alone")
+    project.run(*command, processes(2), "--set=train.shard=weights")
+    assert_same_but_for_rounding(project.run_dir, project.path / "runs/alone", 8e-3)
 
 
 def test_a_suspended_rank_ends_the_other(project):

@@ -14,6 +14,7 @@ from support import ROOT, finish, losses, sets, train_sentencepiece
 from transformers import AutoConfig, AutoModelForCausalLM
 
 GPT2 = ROOT / "configs/bench/gpt2-124m.toml"
+LLAMA_8B = ROOT / "configs/bench/llama-8b.toml"
 
 
 def test_a_dry_run_prints_the_plan(project):
@@ -26,8 +27,25 @@ def test_a_dry_run_prints_the_plan(project):
         "micro_batch_size": 6,
         "recompute": "none",
         "shard": "optimizer",
+        "shards": 2,
+        "offload": "none",
+        "host_gib": 0,
         "process_gib": None,
     }
+
+
+def test_a_dry_run_plans_for_the_gpus_of_another_machine(project):
+    def plan(count, gib, **options):
+        cards = [processes(count), f"--set=run.max_gpu_memory={gib}GiB"]
+        env = {"CUDA_VISIBLE_DEVICES": ""}
+        return project.json("bench", LLAMA_8B, "--dry-run", *cards, env=env, **options)
+
+    one, eight = plan(1, 80), plan(8, 24)
+    assert (one["precision"], one["device"]) == ("bf16", "a GPU of 80.0 GiB on another machine")
+    assert (one["memory"]["shard"], one["memory"]["offload"]) == ("none", "optimizer")
+    assert one["memory"]["host_gib"] * 2**30 > 12 * one["parameters"]
+    assert (eight["memory"]["shard"], eight["memory"]["shards"]) == ("weights", 8)
+    assert "use more GPUs" in plan(1, 24, code=2)["error"]
 
 
 def test_what_cannot_fit_is_refused_before_any_work(project):
@@ -124,6 +142,18 @@ def test_the_dry_run_foresees_the_peak(project, flags):
     print(expected, measured)
     for field in ("peak_gib", "process_gib"):
         assert expected[field] == pytest.approx(measured[field], rel=0.1)
+
+
+@pytest.mark.gpu
+@pytest.mark.whole_gpu
+def test_two_ranks_with_sharded_weights_take_what_the_plan_says(project):
+    # Their collectives go through sockets, so the model is deep and the step short.
+    shape = {"model.layers": 16, "model.width": 512, "model.heads": 8, "model.kv_heads": 8}
+    command = ["bench", GPT2, processes(2), "--set=train.shard=weights", *sets(shape)]
+    command += ["--batch-size=8"]
+    expected, measured = project.json(*command, "--dry-run")["memory"], project.json(*command)
+    print(expected, measured)
+    assert measured["peak_gib_by_rank"] == pytest.approx([expected["peak_gib"]] * 2, rel=0.05)
 
 
 @pytest.mark.gpu

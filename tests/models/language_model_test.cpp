@@ -146,14 +146,19 @@ TEST_P(Models, BucketsAreFinalWhenTheyAreAnnounced) {
     const at::Tensor announced = at::full_like(gradient, NAN);
     std::vector<std::size_t> order;
     const at::Tensor tokens = random_tokens({2, 2, spec.context}, spec.vocabulary);
-    const auto ready = [&](std::size_t index) {
+    struct Hooks : BucketHooks {
+      std::function<void(std::size_t)> ready;
+      void after_backward(std::size_t bucket) override { ready(bucket); }
+    } hooks;
+    model->set_hooks(hooks);
+    hooks.ready = [&](std::size_t index) {
       const Range bucket = model->layout().buckets().at(index);
       bucket.of(announced).copy_(bucket.of(gradient));
       order.push_back(index);
     };
     for (const bool recompute : {false, true}) {
       order.clear();
-      accumulate(*model, tokens, {ready, recompute});
+      accumulate(*model, tokens, {recompute});
       EXPECT_EQ(order, (std::vector<std::size_t>{3, 2, 1, 0}));
       EXPECT_TRUE(announced.equal(gradient)) << spec.architecture;
     }
@@ -166,7 +171,7 @@ TEST_P(Models, RecomputationAndTheDeterministicPathGiveTheSameGradients) {
     const auto gradient = [&](bool recompute, bool deterministic) {
       const auto model = random_model(spec, GetParam());
       at::globalContext().setDeterministicAlgorithms(deterministic, /*warn_only=*/true);
-      accumulate(*model, tokens, {{}, recompute});
+      accumulate(*model, tokens, {recompute});
       at::globalContext().setDeterministicAlgorithms(false, false);
       return model->store().gradient();
     };

@@ -38,7 +38,8 @@ TEST_P(DecodeGraphs, LogitsEqualThoseOfTheWholePrefix) {
         KvCache empty(spec.layers, 1);
         expected.push_back(model.next_logits(empty, 0, whole));
       }
-      EXPECT_TRUE(Close(graph.next_logits(rows), at::cat(expected), type() == at::kFloat ? 1e-4 : 3e-2))
+      EXPECT_TRUE(
+          Close(graph.next_logits(rows), at::cat(expected), type() == at::kFloat ? 1e-4 : 3e-2))
           << family << " at length " << cache.longest();
     }
   }

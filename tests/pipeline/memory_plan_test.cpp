@@ -9,14 +9,15 @@ namespace trainyard {
 namespace {
 
 // Llama at 1.1B parameters, whose state is 18.4 GiB. Planning needs no GPU.
-MemoryPlanner planner(double gib, int processes, std::vector<std::string> settings = {}) {
+MemoryPlanner planner(double gib, int processes, std::vector<std::string> settings = {},
+                      double host_gib = 0, int ranks_per_host = 0) {
   settings.insert(settings.begin(), {"model.size=large", "train.batch_size=64"});
   const Config config({overrides(settings)});
   return {config,
           config.model_spec(32000),
           on_gpu(at::kBFloat16),
           processes,
-          {gib * hardware::kGiB, 0, "the limit is"}};
+          {gib * hardware::kGiB, 0, "the limit is", host_gib * hardware::kGiB, ranks_per_host}};
 }
 
 TEST(MemoryPlans, GiveUpSpeedOnlyAsMemoryShrinks) {
@@ -25,6 +26,29 @@ TEST(MemoryPlans, GiveUpSpeedOnlyAsMemoryShrinks) {
   EXPECT_THAT(planner(21, 1).first().describe(), testing::EndsWith("with recomputation"));
   EXPECT_EQ(planner(1000, 4).first().describe(), "16 sequences at a time");
   EXPECT_EQ(planner(16, 4).first().describe(), "2 sequences at a time, with a sharded optimizer");
+}
+
+TEST(MemoryPlans, ShardTheWeightsOnlyIfNothingElseFits) {
+  using testing::EndsWith;
+  EXPECT_THAT(planner(10, 1, {}, 64).first().describe(), EndsWith("the optimizer offloaded"));
+  EXPECT_THAT(planner(8, 8, {}, 64).first().describe(),
+              EndsWith("a sharded optimizer, with the optimizer offloaded"));
+  EXPECT_THAT(planner(8, 8).first().describe(), EndsWith("weights sharded over 8 processes"));
+}
+
+TEST(MemoryPlans, ShardWithinAHostWhereThatFits) {
+  const auto shards = [](double gib) {
+    return planner(gib, 16, {"train.shard=weights"}, 0, 4).first().shards;
+  };
+  EXPECT_EQ(shards(40), 4);
+  EXPECT_EQ(shards(5), 16);
+}
+
+TEST(MemoryPlans, TheHostsMemoryIsCheckedBeforeOffloading) {
+  EXPECT_THAT([] { return planner(1000, 1, {"train.offload=optimizer"}, 8); },
+              Refuses("train.offload", "needs 14.3 GiB of host memory", "has 8.0 GiB"));
+  EXPECT_THAT([] { return planner(10, 1, {}, 8).first(); },
+              Refuses("needs at least", "more host memory"));
 }
 
 TEST(MemoryPlans, AGivenMicroBatchIsKeptIfItFitsAndNeverExceeded) {
@@ -41,7 +65,7 @@ TEST(MemoryPlans, FallingBackEndsWithRecomputationAndKeepsTheSharding) {
   }
   EXPECT_EQ(plan.describe(), "1 sequence at a time, with recomputation");
   EXPECT_THROW(static_cast<void>(plans.after(plan, /*under_way=*/true)), std::runtime_error);
-  EXPECT_TRUE(plans.after(plan, /*under_way=*/false).shard);
+  EXPECT_EQ(plans.after(plan, /*under_way=*/false).shards, 2);
 }
 
 TEST(Workloads, OfExamplesArePlannedByTokensAndPaddedLittle) {

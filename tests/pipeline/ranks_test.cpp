@@ -84,7 +84,7 @@ void step_with_refusals(Group& group, const std::string& shard) {
 
 TEST(Ranks, OneRunsOutOfMemoryAndAllMakeTheSameUpdate) {
   const FailingAllocator allocator;
-  for (const char* shard : {"none", "optimizer"}) {
+  for (const char* shard : {"none", "optimizer", "weights"}) {
     on_ranks(2, [&](Group& group) { step_with_refusals(group, shard); });
   }
 }
@@ -96,10 +96,31 @@ TEST(Ranks, ThoseWithoutRowsOrWeightsTakePart) {
   for (int count = 0; count < 2; ++count) step(*alone, batch_with(spec, {19}), 1e-3);
   on_ranks(4, [&](Group& group) {
     const auto learner = make_learner(spec, on_cpu(at::kFloat), {"train.shard=optimizer"}, group);
-    EXPECT_TRUE(group.any(learner->model.store().owned().size == 0));
+    EXPECT_TRUE(group.any(learner->model.store().owned().size() == 0));
     const std::vector<std::int64_t> rows(group.share_of(1).count, 19);
     for (int count = 0; count < 2; ++count) step(*learner, batch_with(spec, rows), 1e-3);
     EXPECT_TRUE(Close(learner->model.store().working(), alone->model.store().working(), 1e-5));
+  });
+}
+
+TEST(Ranks, TwoHostsEachShardTheirOwnCopyOfTheWeights) {
+  const models::ModelSpec spec = awkward_spec("qwen3");
+  const data::Batch batch = batch_with(spec, {19, 7, 19, 11, 3});
+  const auto alone = make_learner(spec, on_cpu(at::kFloat), {"optimizer.name=muon"});
+  std::array<ops::StepState, 3> expected;
+  for (ops::StepState& state : expected) state = step(*alone, batch, 1e-2);
+  on_ranks(4, [&](Group& group) {
+    const auto learner = make_learner(
+        spec, on_cpu(at::kFloat),
+        {"optimizer.name=muon", "train.shard=weights", "train.micro_batch_size=1"}, group, {}, 2);
+    EXPECT_EQ(learner->stepper.plan().shards, 2);
+    const auto [first, count] = group.share_of(std::ssize(batch));
+    for (const ops::StepState& wanted : expected) {
+      const ops::StepState state =
+          step(*learner, {batch.begin() + first, batch.begin() + first + count}, 1e-2);
+      EXPECT_NEAR(state.loss, wanted.loss, 1e-5);
+      EXPECT_NEAR(state.gradient_norm, wanted.gradient_norm, 1e-4);
+    }
   });
 }
 

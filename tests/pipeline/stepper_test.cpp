@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "pipeline/checkpoint/checkpoint.h"
+#include "pipeline/checkpoint/state_writer.h"
 #include "pipeline/checkup/burn_in.h"
 #include "pipeline/generate/text_generator.h"
 #include "tests/support/learners.h"
@@ -22,6 +22,32 @@ class Steps : public PlacedTest {
   }
 };
 TRAINYARD_TEST_ON(all_placements(), Steps);
+
+TEST_P(Steps, OffloadingChangesNoBit) {
+  if (device().is_cpu() && type() != at::kFloat) GTEST_SKIP() << "too slow";
+  // Several pieces, so that their memory is used again, and one that ends within a block's matrix.
+  const models::ModelSpec spec = models::new_spec({"llama", 2, 64, 2, 1, 96, 3, 262'016, false});
+  at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/true);
+  for (const std::string name : {"adamw", "muon"}) {
+    const auto trained = [&](const std::string& offload) {
+      auto learner = learner_for(
+          spec, {"train.micro_batch_size=1", "optimizer.name=" + name, "train.offload=" + offload});
+      for (int count = 0; count < 2; ++count) step(*learner, batch_with(spec, {3}, count), 1e-2);
+      return learner;
+    };
+    const auto kept = trained("none");
+    const auto offloaded = trained("optimizer");
+    EXPECT_TRUE(first_moments(*offloaded).is_cpu());
+    EXPECT_TRUE(offloaded->model.store().working().equal(kept->model.store().working())) << name;
+    for (std::size_t buffer = 0; buffer < 3; ++buffer) {
+      EXPECT_TRUE(
+          offloaded->state().buffers.at(buffer).cpu().equal(kept->state().buffers.at(buffer).cpu()))
+          << name;
+    }
+    EXPECT_TRUE(offloaded->state().counters.equal(kept->state().counters)) << name;
+  }
+  at::globalContext().setDeterministicAlgorithms(false, false);
+}
 
 TEST_P(Steps, ABurnInNoticesAWeightThatChanges) {
   const models::ModelSpec spec = awkward_spec("gpt2");
@@ -111,8 +137,11 @@ TEST_P(Steps, SmallUpdatesReachNormWeightsAndSurviveACheckpoint) {
   EXPECT_TRUE((norm->in(store.working()) != 1).any().item<bool>());
 
   const TempFolder folder;
-  save_checkpoint(folder.path() / "saved", learner->model, learner->state(),
-                  {small_tokenizer(), {}}, {});
+  StateWriter writer(*learner->parallel, learner->model, /*prepare=*/false);
+  writer.start(learner->state(), 1, [&](const WriteTensors& write) {
+    save_checkpoint(folder.path() / "saved", spec, write, {small_tokenizer(), {}}, {});
+  });
+  writer.wait();
   const auto resumed = learner_for(spec, {});
   resumed->load({folder.path() / "saved"});
   EXPECT_TRUE(resumed->model.store().master().equal(store.master()));

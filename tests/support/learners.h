@@ -46,8 +46,11 @@ inline data::RowSurvey survey_of(const data::Batch& batch) {
 inline std::unique_ptr<Learner> make_learner(
     const models::ModelSpec& spec, const models::Placement& placement,
     const std::vector<std::string>& settings,
-    distributed::Group& group = distributed::Group::alone(), const data::RowSurvey& rows = {}) {
-  auto learner = fit_learner(Config({overrides(settings)}), spec, placement, {1e15}, group, rows);
+    distributed::Group& group = distributed::Group::alone(), const data::RowSurvey& rows = {},
+    int ranks_per_host = 0) {
+  auto learner = fit_learner(
+      Config({overrides(settings)}), spec, placement,
+      {.tensor_bytes = 1e15, .host_bytes = 1e15, .ranks_per_host = ranks_per_host}, group, rows);
   learner->model.store().initialize(1);
   return learner;
 }
@@ -58,6 +61,6 @@ inline ops::StepState step(Learner& learner, const data::Batch& batch, double le
 }
 
 // After one update, a multiple of the gradient.
-inline at::Tensor first_moments(const Learner& learner) { return learner.state().first_moment; }
+inline at::Tensor first_moments(const Learner& learner) { return learner.optimizer.first_moment(); }
 
 }  // namespace trainyard

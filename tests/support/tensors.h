@@ -7,6 +7,7 @@
 
 #include "models/families/specs.h"
 #include "models/layers/language_model.h"
+#include "models/parameters/initial_values.h"
 #include "pipeline/hardware/gpu.h"
 
 namespace trainyard {
@@ -92,12 +93,10 @@ inline models::ModelSpec awkward_spec(const std::string& architecture) {
 
 // Initial weights have norms of one and biases of zero, which would hide faults.
 inline void randomize(models::LanguageModel& model) {
-  models::ParameterStore& store = model.store();
-  store.initialize(1);
   at::manual_seed(11);
-  for (const models::Parameter& parameter : model.layout().parameters()) {
-    const ops::StoredRows stored = store.values_of(parameter);
-    const at::Tensor noise = at::randn(parameter.shape).to(store.master().device());
+  model.store().fill([&](const models::Parameter& parameter, const ops::StoredRows& stored) {
+    models::initialize(parameter, stored, 1);
+    const at::Tensor noise = at::randn(parameter.shape).to(model.placement().device);
     if (const auto* quantized = std::get_if<ops::Nf4>(&stored)) {
       quantized->quantize(0.05 * noise);
     } else if (!parameter.trainable && parameter.shape.size() > 1) {
@@ -106,8 +105,7 @@ inline void randomize(models::LanguageModel& model) {
       std::get<at::Tensor>(stored).add_(
           (parameter.role == models::ParameterRole::kAdapter ? 0.03 : 0.1) * noise);
     }
-  }
-  store.refresh_working_copy();
+  });
 }
 
 }  // namespace trainyard
