@@ -78,7 +78,7 @@ def time_ours(arguments: argparse.Namespace, pairs: list[Pair], folder: Path) ->
     return time.monotonic() - start
 
 
-def time_trl(arguments: argparse.Namespace, pairs: list[Pair], folder: Path) -> float:
+def time_trl(arguments: argparse.Namespace, pairs: list[Pair], folder: Path, at_once: int) -> float:
     on_gpu = arguments.device == "cuda"
     start = time.monotonic()
     model, reference = (
@@ -91,8 +91,8 @@ def time_trl(arguments: argparse.Namespace, pairs: list[Pair], folder: Path) -> 
         [in_trls_layout(pair) for pair in pairs],
         folder,
         num_train_epochs=1,
-        per_device_train_batch_size=arguments.micro_batch_size,
-        gradient_accumulation_steps=arguments.batch_size // arguments.micro_batch_size,
+        per_device_train_batch_size=at_once,
+        gradient_accumulation_steps=arguments.batch_size // at_once,
         use_cpu=not on_gpu,
         bf16=on_gpu,
     ).train()
@@ -108,14 +108,15 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, help="how many of the first to take; by default all")
     parser.add_argument("--device", default="cuda", choices=["cpu", "cuda"])
     parser.add_argument("--batch-size", type=int, default=8)
-    parser.add_argument("--micro-batch-size", type=int, default=1, help="TRL's")
+    parser.add_argument("--micro-batch-size", type=int, nargs="+", default=[1], help="TRL's; the fastest counts")
     parser.add_argument("--trainyard", default=str(ROOT / "build" / "trainyard"))
     arguments = parser.parse_args()
     pairs = json.loads(arguments.file.read_text())[: arguments.pairs]
     with tempfile.TemporaryDirectory() as folder:
         ours = time_ours(arguments, pairs, Path(folder))
-        theirs = time_trl(arguments, pairs, Path(folder))
-    print(json.dumps({"trainyard_s": ours, "trl_s": theirs, "speed_ratio": theirs / ours}))
+        theirs = {size: time_trl(arguments, pairs, Path(folder), size) for size in arguments.micro_batch_size}
+    ratio = min(theirs.values()) / ours
+    print(json.dumps({"trainyard_s": ours, "trl_s_by_micro_batch_size": theirs, "speed_ratio": ratio}))
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ Summary TrainingLoop::run() {
     stop_cause = agreed.stop_cause;
     const bool is_due = stop_cause != 0 || agreed.time_to_save || saves_at(submitted_.step);
     if (is_due && !divergence_) finish_steps(0);
-    if ((is_due || checkpointer_.is_new_best(validation_loss_)) && !divergence_) save(is_due);
+    if ((is_due || checkpointer_.is_new_best(validation_loss())) && !divergence_) save(is_due);
   }
   if (!divergence_ && tracker_.progress().step >= schedule_.total_steps())
     checkpointer_.save_model();
@@ -65,7 +65,7 @@ void TrainingLoop::submit_next_step() {
                           schedule_.learning_rate(submitted_.step + 1));
   submitted_.step += 1;
   submitted_.samples += rows;
-  validation_loss_ = nullptr;
+  validation_ = Json::object();
 }
 
 void TrainingLoop::finish_steps(std::size_t in_flight) {
@@ -90,8 +90,8 @@ void TrainingLoop::log(const StepResult& result) {
   }
   Json line = tracker_.next_line(result);
   if (validates_at(step)) {
-    line.update(validate());
-    validation_loss_ = line["validation.loss"];
+    validation_ = validate();
+    line.update(validation_);
     spdlog::info("step {}: {}", step, describe_validation(line));
     tracker_.restart_clock();
   }
@@ -101,7 +101,7 @@ void TrainingLoop::log(const StepResult& result) {
 void TrainingLoop::save(bool numbered) {
   tracker_.measure_resources();
   const bool is_sound = checkpointer_.save(
-      {.progress = tracker_.progress(), .validation_loss = validation_loss_}, numbered);
+      {.progress = tracker_.progress(), .validation_loss = validation_loss()}, numbered);
   if (!is_sound && submitted_.step == schedule_.total_steps())
     divergence_ = "the final weights are not finite or far worse than guessing";
   tracker_.restart_clock();
@@ -120,6 +120,14 @@ TrainingLoop::Vote TrainingLoop::vote() const {
 
 Json TrainingLoop::validate() const {
   return learner_.validate(job_.validation, *job_.config.train.validation_tokens);
+}
+
+// The last step's validation may have covered it all.
+Json TrainingLoop::validate_in_full() const {
+  const bool is_full =
+      std::ssize(job_.validation.evenly_spaced(*job_.config.train.validation_tokens)) ==
+      job_.validation.count();
+  return is_full && !validation_.empty() ? validation_ : learner_.validate(job_.validation);
 }
 
 bool TrainingLoop::validates_at(std::int64_t step) const {
@@ -143,6 +151,7 @@ Summary TrainingLoop::conclude(int stop_cause) const {
     summary.reason = *divergence_;
   } else if (summary.step >= schedule_.total_steps()) {
     summary.status = Status::kFinished;
+    summary.metrics.update(validate_in_full());
   } else if (stop_cause != 0) {
     summary.reason = StopRequest::name_of(stop_cause);
     if (*job_.config.checkpoint.keep == 0)

@@ -16,7 +16,7 @@ class TrainingLoop {
   TrainingLoop(const TrainingJob& job, Learner& learner, const Progress& start);
 
   // Until the end, where it saves the model, or until a request to stop or divergence. The summary
-  // has the train.* metrics.
+  // has the train.* metrics, and at the end or a pause the validation.* ones.
   Summary run();
 
  private:
@@ -34,6 +34,10 @@ class TrainingLoop {
   void save(bool numbered);
   [[nodiscard]] Vote vote() const;
   [[nodiscard]] Json validate() const;
+  [[nodiscard]] Json validate_in_full() const;
+  [[nodiscard]] Json validation_loss() const {
+    return validation_.value("validation.loss", Json());
+  }
   [[nodiscard]] bool validates_at(std::int64_t step) const;
   [[nodiscard]] bool saves_at(std::int64_t step) const;
   [[nodiscard]] Summary conclude(int stop_cause) const;
@@ -48,7 +52,7 @@ class TrainingLoop {
   Checkpointer checkpointer_;
 
   std::optional<std::string> divergence_;
-  Json validation_loss_;  // of the latest submitted step, if it had a validation
+  Json validation_ = Json::object();  // of the latest submitted step, if it had one
   Clock::time_point saved_at_ = Clock::now();
 };
 

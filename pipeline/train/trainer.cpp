@@ -76,11 +76,7 @@ Summary execute(const TrainingRequest& request, const Config& config,
       if (job.recorder != nullptr) job.recorder->keep_reference(std::move(reference));
     }
     Summary summary = TrainingLoop(job, *learner, progress).run();
-    if (summary.status == Status::kFinished) {
-      summary.metrics.update(learner->validate(validation));
-    } else {
-      stop.grant();
-    }
+    if (summary.status != Status::kFinished) stop.grant();
     return summary;
   } catch (const std::exception& error) {
     group.end(error);
