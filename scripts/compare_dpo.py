@@ -108,15 +108,22 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, help="how many of the first to take; by default all")
     parser.add_argument("--device", default="cuda", choices=["cpu", "cuda"])
     parser.add_argument("--batch-size", type=int, default=8)
-    parser.add_argument("--micro-batch-size", type=int, nargs="+", default=[1], help="TRL's; the fastest counts")
+    parser.add_argument(
+        "--micro-batch-size", type=int, nargs="+", default=[1], help="TRL's; the fastest counts"
+    )
     parser.add_argument("--trainyard", default=str(ROOT / "build" / "trainyard"))
     arguments = parser.parse_args()
     pairs = json.loads(arguments.file.read_text())[: arguments.pairs]
     with tempfile.TemporaryDirectory() as folder:
         ours = time_ours(arguments, pairs, Path(folder))
-        theirs = {size: time_trl(arguments, pairs, Path(folder), size) for size in arguments.micro_batch_size}
+        theirs = {
+            size: time_trl(arguments, pairs, Path(folder), size)
+            for size in arguments.micro_batch_size
+        }
     ratio = min(theirs.values()) / ours
-    print(json.dumps({"trainyard_s": ours, "trl_s_by_micro_batch_size": theirs, "speed_ratio": ratio}))
+    print(
+        json.dumps({"trainyard_s": ours, "trl_s_by_micro_batch_size": theirs, "speed_ratio": ratio})
+    )
 
 
 if __name__ == "__main__":

@@ -96,9 +96,7 @@ def score_with_harness(
     # For whole documents the harness puts its prefix token before the tokenizer's own.
     adds_begin = False if task["kind"] == "perplexity" else None
     output = lm_eval.simple_evaluate(
-        HFLM(
-            model, dtype=dtype, device=device, batch_size=batch_size, add_bos_token=adds_begin
-        ),
+        HFLM(model, dtype=dtype, device=device, batch_size=batch_size, add_bos_token=adds_begin),
         tasks=[ConfigurableTask(config=settings)],
         task_manager=TaskManager(include_defaults=False),
         limit=task.get("limit"),

@@ -30,8 +30,12 @@ bool is_still_ours(const std::filesystem::path& file) {
 
 bool is_any_file(const std::string& /*name*/) { return true; }
 
+bool is_weights(const std::string& name) {
+  return name.ends_with(".safetensors") && !name.starts_with("optimizer");
+}
+
 bool is_weights_or_tokenizer(const std::string& name) {
-  return name.ends_with("model.safetensors") || name.starts_with("tokenizer.");
+  return is_weights(name) || name.starts_with("tokenizer.");
 }
 
 nlohmann::json checksums_by_name(const std::vector<std::filesystem::path>& files) {

@@ -17,6 +17,7 @@ constexpr const char* kWriterMark = "trainyard";
 using NameFilter = bool (*)(const std::string& name);
 
 bool is_any_file(const std::string& name);
+bool is_weights(const std::string& name);
 // A model's other files are configs and templates, which users may edit.
 bool is_weights_or_tokenizer(const std::string& name);
 

@@ -50,8 +50,7 @@ void CheckpointRecord::verify(const fs::path& folder) const {
 nlohmann::json CheckpointRecord::weights_checksum() const {
   std::string joined;
   for (const auto& [name, checksum] : checksums.items()) {
-    if (name.ends_with(".safetensors") && !name.starts_with("optimizer"))
-      joined += checksum.get<std::string>();
+    if (data::is_weights(name)) joined += checksum.get<std::string>();
   }
   return joined;
 }

@@ -1,8 +1,14 @@
 #pragma once
 
+#include <array>
+
 #include "pipeline/config/settings.h"
 
 namespace trainyard {
+
+// The scores that each item of a task may have. The task's is their mean, and higher is better.
+inline constexpr std::array kItemScores{"accuracy", "accuracy_norm", "exact_match",
+                                        "exact_match_flexible", "score"};
 
 constexpr std::string_view kTasksPrefix = "evaluate.tasks.";
 

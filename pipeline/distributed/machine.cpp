@@ -61,8 +61,10 @@ int process_count(const Config& config, const Membership& member) {
 Machine::Machine(const Config& config, Group& group, bool is_dry_run)
     : group_(group),
       processes_(process_count(config, group.member())),
-      shards_weights_(*config.train.shard == "weights") {
-  if (is_dry_run && group.size() == 1 && describes_absent_gpus(config.run, processes_)) {
+      shards_weights_(*config.train.shard == "weights"),
+      is_elsewhere_(is_dry_run && group.size() == 1 &&
+                    describes_absent_gpus(config.run, processes_)) {
+  if (is_elsewhere_) {
     assume_gpus(config);
     return;
   }

@@ -32,6 +32,7 @@ class Machine {
   [[nodiscard]] int processes_on_gpu() const { return processes_on_gpu_; }
   [[nodiscard]] std::string device_name() const;
   [[nodiscard]] bool fused() const { return fused_; }
+  [[nodiscard]] bool is_elsewhere() const { return is_elsewhere_; }
   // Whether train.shard asks for that, needed or not.
   [[nodiscard]] bool shards_weights() const { return shards_weights_; }
 
@@ -51,6 +52,7 @@ class Machine {
   Group& group_;
   int processes_;
   bool shards_weights_;
+  bool is_elsewhere_;
   std::optional<hardware::Gpu> gpu_;
   int processes_on_gpu_ = 1;
   bool fused_ = false;

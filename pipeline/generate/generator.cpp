@@ -179,7 +179,7 @@ void Generator::run(std::span<const Tokens> prompts, const SamplingOptions& opti
 std::int64_t Generator::slots_for(std::span<const Tokens> prompts, std::int64_t max_tokens) const {
   constexpr std::int64_t kBytesPerLogit = 48;  // while they are sorted and summed
   constexpr double kShareOfMemory = 0.5;       // the rest is for the prefill's activations
-  // Larger batches are no faster.
+  // By then, reading the weights is a small part of a pass.
   const std::int64_t most = model_.placement().device.is_cuda() ? 256 : 64;
   const models::ModelSpec& spec = model_.spec();
   const std::int64_t values =

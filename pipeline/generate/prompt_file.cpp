@@ -33,8 +33,8 @@ class Reader {
   }
 
   void read_records(const data::TextFile& source) {
-    const data::WantedField usual{{"prompt", "messages", "conversations"},
-                                  "a template in --prompt, such as '{question}',"};
+    data::WantedField usual{{"prompt"}, "a template in --prompt, such as '{question}',"};
+    usual.names.insert(usual.names.end(), data::kChatFields.begin(), data::kChatFields.end());
     const data::FieldTemplate pattern = field_template();
     data::WantedFields wanted{usual, data::fields_beside_chats()};
     if (file_.field_template) pattern.add_fields_to(wanted = {}, "--prompt");

@@ -10,13 +10,13 @@
 namespace trainyard {
 namespace {
 
-HeldFolder find_pretrained(const Config& config) {
+HeldFolder find_pretrained(const Config& config, ModelParts parts = ModelParts::kAll) {
   const Path& named = config.model.pretrained;
   if (named.value_or({}).is_absolute() &&
       *(*named).lexically_relative(config.run_dir()).begin() != "..")
     named.refuse("lies in this run's own folder; start a new run with --name");
   try {
-    return find_model(*named);
+    return find_model(*named, parts);
   } catch (const std::invalid_argument& error) {
     named.refuse(error.what());
   }
@@ -45,8 +45,8 @@ void make_room_for_tokens(const Config& config, const models::ModelFiles& files,
   spec.vocabulary = std::max(spec.vocabulary, size);
 }
 
-models::ModelSpec trained_spec(const Config& config, const models::ModelFiles& files) {
-  const models::StoredModel stored = models::inspect_model(files);
+models::ModelSpec trained_spec(const Config& config, const models::ModelFiles& files,
+                               const models::StoredModel& stored) {
   models::ModelSpec spec = stored.merged;
   const bool adds_tokens = !config.tokenizer.add_special_tokens.value_or({}).empty();
   if (adds_tokens) make_room_for_tokens(config, files, spec);
@@ -77,6 +77,19 @@ models::ModelSpec trained_spec(const Config& config, const models::ModelFiles& f
   return spec;
 }
 
+models::ModelSpec with_context(const Config& config, const models::ModelSpec& whole) {
+  const Whole& context = config.model.context;
+  if (context.value_or(0) > whole.positions()) {
+    context.refuse(
+        fmt::format("is {}, but the pretrained model has only {} positions. If its RoPE is scaled "
+                    "for more, raise max_position_embeddings in its config.json",
+                    *context, whole.positions()));
+  }
+  models::ModelSpec spec = whole.for_at_most(context.value_or(kPretrainedContext));
+  spec.dropout = *config.model.dropout;
+  return spec;
+}
+
 void check_tokenizer_fits(const std::filesystem::path& folder, std::int64_t vocabulary,
                           const data::Tokenizer& tokenizer) {
   const data::Conventions& conventions = tokenizer.conventions();
@@ -104,17 +117,17 @@ const std::string& Pretrained::fingerprint() {
 }
 
 models::ModelSpec pretrained_spec(const Config& config, const models::ModelFiles& files) {
-  const models::ModelSpec whole = trained_spec(config, files);
-  const Whole& context = config.model.context;
-  if (context.value_or(0) > whole.positions()) {
-    context.refuse(
-        fmt::format("is {}, but the pretrained model has only {} positions. If its RoPE is scaled "
-                    "for more, raise max_position_embeddings in its config.json",
-                    *context, whole.positions()));
-  }
-  models::ModelSpec spec = whole.for_at_most(context.value_or(kPretrainedContext));
-  spec.dropout = *config.model.dropout;
-  return spec;
+  return with_context(config, trained_spec(config, files, models::inspect_model(files)));
+}
+
+models::ModelSpec spec_without_download(const Config& config) {
+  const Path& named = config.model.pretrained;
+  if (!named.has_value() || (*named).is_absolute()) return spec_from_config(config);
+  const std::filesystem::path folder = find_pretrained(config, ModelParts::kTokenizer).path();
+  if (!std::filesystem::exists(folder / models::kConfigFile)) return spec_from_config(config);
+  models::ModelSpec spec = models::read_model_spec(folder);
+  models::freeze_matrices(spec, spec.stored_type = models::Storage::kBFloat16);
+  return with_context(config, trained_spec(config, {folder, {}}, {spec, spec}));
 }
 
 models::ModelSpec spec_from_config(const Config& config) {

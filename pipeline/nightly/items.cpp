@@ -36,6 +36,8 @@ std::string tail_of(std::string_view text) {
 }  // namespace
 
 ItemResults ItemResults::read(const std::filesystem::path& folder) {
+  std::vector fields{"prediction", "prediction_norm", "log_likelihood", "bytes"};
+  fields.insert(fields.end(), kItemScores.begin(), kItemScores.end());
   ItemResults results;
   std::error_code missing;
   for (const auto& file : std::filesystem::directory_iterator(folder / "items", missing)) {
@@ -46,9 +48,7 @@ ItemResults ItemResults::read(const std::filesystem::path& folder) {
       if (!item.is_object()) continue;  // which leaves its columns too short for any use
       if (const Json output = item.value("output", Json()); output.is_string())
         results.outputs_[task].push_back(output.get<std::string>());
-      for (const char* field :
-           {"accuracy", "accuracy_norm", "prediction", "prediction_norm", "log_likelihood", "bytes",
-            "exact_match", "exact_match_flexible", "score"}) {
+      for (const char* field : fields) {
         if (item.contains(field))
           results.columns_[task + "." + field].push_back(
               item[field].is_number() ? item[field].get<double>() : NAN);

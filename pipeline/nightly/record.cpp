@@ -56,9 +56,8 @@ std::string group_of(const std::string& metric) { return metric.substr(0, metric
 std::string measure_of(const std::string& metric) { return metric.substr(metric.rfind('.') + 1); }
 
 bool is_score(const std::string& metric) {
-  static const std::set<std::string> measures{
-      "loss",          "perplexity",  "word_perplexity",      "bits_per_byte", "accuracy",
-      "accuracy_norm", "exact_match", "exact_match_flexible", "score"};
+  std::set<std::string> measures{"loss", "perplexity", "word_perplexity", "bits_per_byte"};
+  measures.insert(kItemScores.begin(), kItemScores.end());
   return group_of(metric) != "train" && measures.contains(measure_of(metric));
 }
 

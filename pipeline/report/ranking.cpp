@@ -8,6 +8,7 @@
 #include <numeric>
 #include <set>
 
+#include "pipeline/config/task_settings.h"
 #include "pipeline/report/table.h"
 #include "pipeline/run/console.h"
 
@@ -148,11 +149,9 @@ bool depends_on_tokenizer(const std::string& metric) {
 }
 
 bool higher_is_better(const std::string& metric) {
-  return metric.ends_with("_per_s") || metric.ends_with(".tokens") ||
-         metric.ends_with(".accuracy") || metric.ends_with(".accuracy_norm") ||
-         metric.ends_with(".exact_match") || metric.ends_with(".exact_match_flexible") ||
-         metric.ends_with(".score") || metric.ends_with(".reward_accuracy") ||
-         metric.ends_with(".reward_margin");
+  const auto measures = [&](const std::string& name) { return metric.ends_with("." + name); };
+  return metric.ends_with("_per_s") || measures("tokens") || measures("reward_accuracy") ||
+         measures("reward_margin") || std::ranges::any_of(kItemScores, measures);
 }
 
 double lower_is_better(const std::string& metric, const Json& value) {

@@ -21,15 +21,13 @@ namespace fs = std::filesystem;
 constexpr const char* kExportFile = "export.json";
 constexpr data::StoredFormat kExportFormat{"trainyard-export", 1};
 
-bool is_weights(const std::string& name) { return name.ends_with(".safetensors"); }
-
 // By name: the size of the weights, and the hash of what a user may edit.
 Json contents_of(const fs::path& folder) {
   Json contents = Json::object();
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
     contents[name] = !entry.is_regular_file() ? Json()
-                     : is_weights(name)       ? Json(entry.file_size())
+                     : data::is_weights(name) ? Json(entry.file_size())
                                               : Json(data::hash_file(entry.path()));
   }
   contents.erase(kExportFile);
@@ -104,12 +102,12 @@ void Export::examine_folder() {
   replaces_ = record.value("model", "");
   is_up_to_date_ = record["source"] == source_;
   for (const auto& [name, content] : written.items())
-    is_up_to_date_ &= now.contains(name) && (!is_weights(name) || now[name] == content);
+    is_up_to_date_ &= now.contains(name) && (!data::is_weights(name) || now[name] == content);
   if (is_up_to_date_) return data::verify_folder(out_);
   for (const auto& [name, content] : now.items()) {
     if (!written.contains(name))
       refuse(fmt::format("holds {}, which a new export would delete", name));
-    if (!is_weights(name) && written[name] != content)
+    if (!data::is_weights(name) && written[name] != content)
       refuse(fmt::format("its {} was edited, which a new export would undo", name));
   }
 }

@@ -89,7 +89,8 @@ TimedSteps time_steps(Stepper& stepper, const data::Batch& batch, std::int64_t s
 
 Json benchmark(const Config& config, const distributed::Machine& machine,
                const BenchOptions& options) {
-  const models::ModelSpec spec = spec_from_config(config);
+  const models::ModelSpec spec =
+      machine.is_elsewhere() ? spec_without_download(config) : spec_from_config(config);
   const std::string precision = machine.precision(config.train.precision);
   const models::Placement placement = machine.placement(precision);
 

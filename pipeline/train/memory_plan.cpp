@@ -155,9 +155,9 @@ double MemoryPlanner::cost_of(const MemoryPlan& plan) const {
   constexpr double kPerOffloadedByte = 1400;
   const std::int64_t size = plan.micro_batch_size;
   const std::int64_t parts = (workload_.rows() + size - 1) / size;
-  const std::int64_t per_part = !plan.shards_weights                    ? 512
-                                : plan.shards == budget_.ranks_per_host ? 2048
-                                                                        : 8192;
+  // Gathering is hidden only behind enough tokens, and across hosts it takes more.
+  const bool spans_hosts = budget_.ranks_per_host > 0 && plan.shards > budget_.ranks_per_host;
+  const std::int64_t per_part = !plan.shards_weights ? 512 : spans_hosts ? 8192 : 1024;
   const std::int64_t tokens = on_gpu_ ? parts * (workload_.capacity(size).tokens + per_part)
                                       : workload_.capacity(workload_.rows()).tokens + parts;
   return (static_cast<double>(tokens) * (plan.recompute ? 4.0 / 3 : 1) *

@@ -16,7 +16,7 @@ class Objective {
   struct Validation {
     const data::Dataset& rows;
     std::int64_t at_once;  // as for score_dataset
-    std::int64_t about_tokens = std::numeric_limits<std::int64_t>::max();
+    std::int64_t about_tokens;
   };
 
   Objective() = default;

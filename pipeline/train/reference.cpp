@@ -6,6 +6,7 @@
 #include "pipeline/checkpoint/checkpoint.h"
 #include "pipeline/evaluate/preferences.h"
 #include "pipeline/run/console.h"
+#include "pipeline/run/stop_request.h"
 
 namespace trainyard {
 namespace {
@@ -22,6 +23,10 @@ Json score_reference(const PairSplits& splits, const Learner& learner) {
     return score_pairs(learner.model, pairs, learner.scoring_tokens(), group,
                        std::numeric_limits<std::int64_t>::max(),
                        [&](std::int64_t own) {
+                         // There is nothing to save yet. A time limit waits, so that runs advance.
+                         if (stop_signal() != 0)
+                           group.end({distributed::Verdict::Kind::kStopped,
+                                      StopRequest::name_of(stop_signal())});
                          done = std::min(targets, done + static_cast<double>(own * group.size()));
                          bar.update(done, short_count(done) + " tokens");
                        })

@@ -19,6 +19,7 @@ from support import (
     assert_same_but_for_rounding,
     assert_same_run,
     checkpoint,
+    finish,
     logged,
     rewind,
     sets,
@@ -306,6 +307,16 @@ def test_the_default_rate_is_dpos_on_every_rank_and_after_a_pause(project, chat_
     alone, shared = (project.path / "runs" / name for name in ("alone", "d"))
     assert 5e-7 < logged(shared)[0]["train.lr"] <= 1e-6
     assert_same_but_for_rounding(shared, alone, 1e-5)
+
+
+def test_a_signal_does_not_wait_for_the_reference(project, chat_model):
+    write_chats(project, chat_model, pairs(40) * 200)
+    process = project.start("train", "c.toml", "--set=model.context=128")
+    next(line for line in process.stderr if b"DPO's reference" in line)
+    process.terminate()
+    finish(process, code=75)
+    stopped = summary(project.path / "runs/c")
+    assert (stopped["status"], stopped["step"]) == ("interrupted", 0)
 
 
 def test_a_pair_is_kept_or_skipped_whole(project, chat_model):

@@ -54,9 +54,7 @@ def test_ranks_recomputation_and_a_cpu_go_on_with_it(project, on_gpu, shard):
     project.run(*on_gpu, processes(1))
     alone, loss = losses(project.run_dir), final_loss(project.run_dir)
     rewind(project.run_dir, 20)
-    project.run(
-        *on_gpu, processes(2), *sets({"train.shard": shard, "train.recompute": "blocks"})
-    )
+    project.run(*on_gpu, processes(2), *sets({"train.shard": shard, "train.recompute": "blocks"}))
     assert losses(project.run_dir) == pytest.approx(alone, rel=0.01)
     rewind(project.run_dir, 40)
     assert "going on in fp32" in project.run(*FP8, "--device=cpu").stderr

@@ -108,6 +108,14 @@ def hub(project, published):
         yield Hub(project, published("llama3"), stack)
 
 
+def test_planning_for_another_machine_downloads_no_weights(hub):
+    plan = ["bench", "a.toml", "--dry-run", "--set=model.pretrained=org/tiny", "--set=lora.rank=4"]
+    plan += ["--device=auto", "--set=run.processes=8", "--set=run.max_gpu_memory=1000GiB"]
+    assert hub.project.json(*plan, env=hub.env)["trainable_parameters"] > 0
+    assert hub.requests
+    assert not hub.weight_requests()
+
+
 @pytest.mark.parametrize("name", ["org/tiny", "tiny", "org/tiny@refs/pr/1", f"org/tiny@{COMMIT}"])
 def test_a_name_is_downloaded_once_and_then_works_offline(hub, name):
     expected = hub.generate(hub.folder).stdout

@@ -71,11 +71,20 @@ def test_saved_on_four_ranks_and_resumed_on_three_then_one(finished, project):
     assert losses(project.path / "runs/b") == pytest.approx(losses(project.run_dir)[50:], abs=1e-5)
     shutil.rmtree(project.path / "runs/b")
 
+    part = checkpoint(project.run_dir, 60) / "model-00003-of-00004.safetensors"
+    part.write_bytes(part.read_bytes()[:-4] + bytes(4))
+    assert f"{part.name}: fails its checksum" in project.refused(
+        "generate", part.parent, "--prompt=a"
+    )
+
     for step, flags in [(40, [processes(3), SHARDED]), (50, [])]:
         rewind(project.run_dir, step)
         assert "resuming from" in project.run("train", "runs/a", *flags).stderr
         assert_same_but_for_rounding(project.run_dir, finished.run_dir, 1e-5)
-    assert json.loads((checkpoint(project.run_dir, 60) / "checkpoint.json").read_text())["version"] == 1
+    assert (
+        json.loads((checkpoint(project.run_dir, 60) / "checkpoint.json").read_text())["version"]
+        == 1
+    )
     project.run("clean", "runs", "--yes")
     assert not list(project.run_dir.glob("checkpoints/*"))
 
@@ -95,7 +104,13 @@ def test_ranks_with_unlike_shares_of_the_tasks_give_the_same_scores(copy):
     words = PROSE[:500].split()
     records = [{"text": " ".join(words[at : at + 3 + at % 4]), "answer": "x"} for at in range(4)]
     path = write_lines(copy, "t.jsonl", records)
-    generated = {"kind": "generate", "path": path, "prompt": "{text}", "max_tokens": 6, "stop": ["e"]}
+    generated = {
+        "kind": "generate",
+        "path": path,
+        "prompt": "{text}",
+        "max_tokens": 6,
+        "stop": ["e"],
+    }
     command = ["evaluate", "a.toml", "--model=runs/a", *task_options(generated, "g")]
     command += task_options({"kind": "last_word", "path": path}, "w")
     alone = copy.json(*command, "--out=alone")

@@ -39,6 +39,7 @@ def test_shards_are_used_as_they_are(stored):
     assert sum(map(len, starts)) == 200
 
 
+@pytest.mark.parametrize("stored", ["formats-1", "sharded-2"], indirect=True)
 def test_a_checkpoint_resumes_to_the_end_of_the_unbroken_run(stored):
     paused = stored.path / "runs/paused"
     before = logged(paused)

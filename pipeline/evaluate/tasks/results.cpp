@@ -87,8 +87,7 @@ Json metrics_of(Kind kind, const std::vector<Json>& items) {
     metrics[name] = value;
     if (items.size() > 1) metrics[name + "_stderr"] = error;
   };
-  for (const char* name :
-       {"accuracy", "accuracy_norm", "exact_match", "exact_match_flexible", "score"}) {
+  for (const char* name : kItemScores) {
     if (items[0].contains(name)) add(name, estimate(name).value, estimate(name).error);
   }
   if (kind == Kind::kMultipleChoice || kind == Kind::kGenerate) return metrics;
