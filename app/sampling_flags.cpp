@@ -55,8 +55,9 @@ Outcome with_model(const SamplingFlags& flags, const CommonFlags& common, std::s
                    const std::function<Outcome(const LoadedModel&)>& use) {
   for (const std::string& stop : flags.text.stop) require_utf8(stop);
   const Config config(command_line_sources(flags.overrides));
-  warn_of_unused_overrides(config, {"run.device", "run.threads", "run.max_gpu_memory",
-                                    "run.deterministic", "evaluate.precision", "train.kernels"});
+  warn_of_unused_overrides(config,
+                           {"run.device", "run.threads", "run.max_gpu_memory", "run.deterministic",
+                            "evaluate.precision", "train.kernels", "train.cuda_graphs"});
   HeldFolder folder = find_model(resolve_model(std::filesystem::current_path(), flags.model));
   const distributed::Machine machine(config);
   const models::ModelFiles files = find_files(folder.path());

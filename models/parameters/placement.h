@@ -12,6 +12,7 @@ struct Placement {
   bool fp8 = false;  // for the GEMMs of training, beside a precision of bf16
   bool has_hopper_gemm = false;
   bool has_bf16_gemm = false;  // on tensor cores, for the fused path
+  bool uses_graphs = false;
 };
 
 }  // namespace trainyard::models

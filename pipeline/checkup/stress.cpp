@@ -75,6 +75,7 @@ Stress::Stress(const Config& config, std::vector<std::string> worker, Seconds bu
   }
   if (gpus.empty()) stands_.push_back({.name = "CPU", .is_cpu = true});
   if (processes > 1) {
+    if (*config.train.shard == "weights") stands_.clear();  // such a model is too large for one
     stands_.push_back({.name = fmt::format("{} processes together, each with the batch", processes),
                        .processes = processes,
                        .is_cpu = gpus.empty()});

@@ -191,7 +191,7 @@ struct TrainSettings {
   Text kernels{all, "train.kernels", kPlacement, types::one_of({"auto", "fused", "reference"}),
       "auto", "auto is our fused kernels on a GPU, and the plain LibTorch reference on a CPU."};
   Setting<bool> cuda_graphs{all, "train.cuda_graphs", kPlacement, types::boolean(), true,
-      "Whether the fused step is replayed from CUDA graphs."};
+      "Whether the fused step, and decoding, are replayed from CUDA graphs."};
   Whole log_every{all, "train.log_every", kPlacement, types::whole(1), 10,
       "Steps between lines of metrics.jsonl."};
   Whole validate_every{all, "train.validate_every", kPlacement, types::whole(0), 200,

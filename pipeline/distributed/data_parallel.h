@@ -26,6 +26,8 @@ class DataParallel : public models::BucketHooks {
 
   // Whether a training pass makes collectives. `is_last` says that it ends the step's accumulation.
   [[nodiscard]] virtual bool communicates(bool is_last) const = 0;
+  // Whether the last pass makes other collectives than those before it.
+  [[nodiscard]] virtual bool last_pass_differs() const = 0;
   // After end_pass() of the last one, the gradient is summed.
   virtual void begin_training(bool is_last) = 0;
   // What this rank sends in a step of so many passes, if the collectives go round a ring.

@@ -23,6 +23,7 @@ class FullyShardedDataParallel final : public DataParallel {
   FullyShardedDataParallel(Group& group, const models::ParameterStore& store);
 
   [[nodiscard]] bool communicates(bool /*is_last*/) const override { return true; }
+  [[nodiscard]] bool last_pass_differs() const override { return copies_ > 1; }
   void begin_training(bool is_last) override;
   void begin_inference() override;
   void before_forward(std::size_t bucket) override { run_stages_before(bucket + 1); }

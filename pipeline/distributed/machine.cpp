@@ -62,6 +62,7 @@ Machine::Machine(const Config& config, Group& group, bool is_dry_run)
     : group_(group),
       processes_(process_count(config, group.member())),
       shards_weights_(*config.train.shard == "weights"),
+      uses_graphs_(*config.train.cuda_graphs),
       is_elsewhere_(is_dry_run && group.size() == 1 &&
                     describes_absent_gpus(config.run, processes_)) {
   if (is_elsewhere_) {
@@ -73,6 +74,12 @@ Machine::Machine(const Config& config, Group& group, bool is_dry_run)
   fused_ = gpu_ && *config.train.kernels != "reference";
   if (!gpu_ && *config.train.kernels == "fused") {
     config.train.kernels.refuse("the fused kernels need a GPU; use \"auto\"");
+  }
+  if (is_dry_run && !gpu_ && *config.run.device == "auto" &&
+      config.run.max_gpu_memory.has_value()) {
+    spdlog::info(
+        "planning for this CPU; for GPUs elsewhere, give run.processes as a number and "
+        "run.max_gpu_memory in GiB");
   }
   share_with_other_ranks(config);
   at::set_num_threads(threads_);
@@ -169,6 +176,7 @@ models::Placement Machine::placement(const std::string& precision) const {
   if (fused_) placement.backend = ops::Backend::kFused;
   if (precision != "fp32") placement.precision = precision == "fp16" ? at::kHalf : at::kBFloat16;
   placement.fp8 = precision == "fp8";
+  placement.uses_graphs = fused_ && uses_graphs_;
   placement.has_hopper_gemm = fused_ && gpu_ && gpu_->has_hopper_gemm;
   placement.has_bf16_gemm = fused_ && gpu_ && gpu_->capability >= hardware::kFirstWithBf16;
   return placement;

@@ -52,6 +52,7 @@ class Machine {
   Group& group_;
   int processes_;
   bool shards_weights_;
+  bool uses_graphs_;
   bool is_elsewhere_;
   std::optional<hardware::Gpu> gpu_;
   int processes_on_gpu_ = 1;

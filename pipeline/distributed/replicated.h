@@ -15,6 +15,7 @@ class DistributedDataParallel final : public DataParallel {
   [[nodiscard]] bool communicates(bool is_last) const override {
     return is_last && group().size() > 1;
   }
+  [[nodiscard]] bool last_pass_differs() const override { return group().size() > 1; }
   void begin_training(bool is_last) override;
   void after_backward(std::size_t bucket) override;
   void end_pass() override;

@@ -90,7 +90,7 @@ class Generator::Batch {
   void decode() {
     if (cache_.longest() == cache_.capacity()) make_room_beyond(cache_.longest());
     // With sharded weights, the ranks agree on each pass on the host.
-    draw(0, model_.placement().backend == ops::Backend::kFused && !model_.store().shard().of_weights
+    draw(0, model_.placement().uses_graphs && !model_.store().shard().of_weights
                 ? graph_.next_logits(unread_from(0))
                 : model_.next_logits(cache_, 0, unread_from(0)));
   }

@@ -180,8 +180,7 @@ Summary lead_training(Experiment& experiment, const PreparedData& data,
                                     settle_base(config, request, learner.model.spec())};
         experiment.release_source();
         announce(experiment, machine, request.precision, learner, total_steps);
-        warn_of_little_disk(config.checkpoint, folder, learner.model.layout(),
-                            total_steps - progress.step);
+        warn_of_little_disk(config, folder, learner.model.layout(), total_steps - progress.step);
         Summary{.status = Status::kRunning, .step = progress.step}.write(folder.path());
         recorder.emplace(config, folder, experiment.identity(), companions, progress.step);
         experiment.on_writing();

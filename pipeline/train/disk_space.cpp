@@ -8,8 +8,10 @@
 
 namespace trainyard {
 
-void warn_of_little_disk(const CheckpointSettings& settings, const RunFolder& run,
+void warn_of_little_disk(const Config& config, const RunFolder& run,
                          const models::ParameterLayout& layout, std::int64_t steps) {
+  const CheckpointSettings& settings = config.checkpoint;
+  const std::int64_t kept = *settings.keep + (*config.optimizer.schedule == "wsd" ? 1 : 0);
   const Interval every = *settings.every;
   const auto* interval = std::get_if<std::int64_t>(&every);
   const std::int64_t saves = interval == nullptr ? steps : (steps + *interval - 1) / *interval;
@@ -17,10 +19,9 @@ void warn_of_little_disk(const CheckpointSettings& settings, const RunFolder& ru
   const std::int64_t present =
       std::ssize(CheckpointFolders(run.checkpoints()).steps_newest_first());
   std::int64_t further =
-      *settings.keep == 0
-          ? 0
-          : std::min(saves, std::max<std::int64_t>(1, *settings.keep + 1 - present));
-  if (settings.best.has_value() && !std::filesystem::exists(run.best())) ++further;
+      *settings.keep == 0 ? 0 : std::min(saves, std::max<std::int64_t>(1, kept + 1 - present));
+  if (settings.best.has_value())
+    further = std::max<std::int64_t>(further, 1) + (std::filesystem::exists(run.best()) ? 0 : 1);
 
   const auto parameters = static_cast<double>(layout.trainable_count());
   const double checkpoint = 3 * sizeof(float) * parameters;

@@ -7,7 +7,7 @@
 namespace trainyard {
 
 // Before so many more steps, if their checkpoints and the final model would not fit.
-void warn_of_little_disk(const CheckpointSettings& settings, const RunFolder& run,
+void warn_of_little_disk(const Config& config, const RunFolder& run,
                          const models::ParameterLayout& layout, std::int64_t steps);
 
 }  // namespace trainyard

@@ -4,6 +4,7 @@
 #include <c10/core/Event.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 
@@ -35,6 +36,8 @@ OffloadedState::OffloadedState(ops::AdamWTensors tensors, std::vector<Buffer> on
   for (const Buffer buffer : on_host_) buffers.push_back(tensors_.*buffer);
   pins_ = hardware::clear_and_pin(buffers, staging_.device());
   if (!staging_.is_cuda()) return;
+  if (staging_.numel() > 0 && std::ranges::count(pins_, nullptr) > 0)
+    spdlog::warn("the system refuses to pin the offloaded state, so its copies will be slow");
   for (Stream* stream : {&uploads_, &downloads_})
     *stream = c10::impl::VirtualGuardImpl(at::kCUDA).getStreamFromGlobalPool(staging_.device());
 }

@@ -72,7 +72,7 @@ void Stepper::capture_graphs() {
   std::vector<hardware::Work> works;
   // The largest first, whose memory the others can use.
   for (std::size_t index = footprints_.size(); index-- > 0;) {
-    if (group_.size() > 1) kinds.emplace_back(index, true);
+    if (parallel_.last_pass_differs()) kinds.emplace_back(index, true);
     kinds.emplace_back(index, false);
   }
   for (const auto& kind : kinds) {
@@ -140,7 +140,7 @@ bool Stepper::accumulate(const data::Batch& own_rows) {
     bins.resize(std::llround(group_.max({static_cast<double>(bins.size())})[0]));
   for (const data::Bin& bin : bins) {
     const Scope computing = group_.during(Activity::kComputing);
-    const bool is_last = &bin == &bins.back() && group_.size() > 1;
+    const bool is_last = &bin == &bins.back() && parallel_.last_pass_differs();
     if (uses_graphs()) {
       replay(own_rows, bin, is_last);
     } else {

@@ -91,7 +91,7 @@ class Stepper {
   models::PackedBatch micro_batch_;
   bool ran_out_ = false;                     // of memory, on this rank and in this step
   std::vector<data::Footprint> footprints_;  // of the graphs; without them nothing is padded
-  // By the index of the footprint, and by whether the pass is the last of several ranks' step.
+  // By the index of the footprint, and by whether it is a last pass that differs.
   std::map<std::pair<std::size_t, bool>, hardware::Work> graphs_;
   hardware::Work update_ = [this] { update(); };
   std::deque<Pending> pending_;

@@ -47,7 +47,10 @@ inline models::Placement on_cpu(at::ScalarType type) {
   return {at::kCPU, type, ops::Backend::kReference};
 }
 inline models::Placement on_gpu(at::ScalarType type) {
-  return {at::Device(at::kCUDA, 0), type, ops::Backend::kFused};
+  return {.device = at::Device(at::kCUDA, 0),
+          .precision = type,
+          .backend = ops::Backend::kFused,
+          .uses_graphs = true};
 }
 
 inline auto gpu_placements() {
