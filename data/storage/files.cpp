@@ -100,6 +100,10 @@ void File::append(std::string_view bytes) {
   }
 }
 
+void File::start_sync() const {
+  ::sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);  // sync() reports any failure
+}
+
 void File::sync() {
   if (::fsync(descriptor_) != 0 && errno != EINVAL) fail("write");  // EINVAL: nothing to sync
 }

@@ -25,6 +25,8 @@ class File {
   std::string read_block(std::size_t most = std::size_t{1} << 18U);
   void read_at(std::uint64_t offset, std::span<std::byte> into) const;
   void append(std::string_view bytes);
+  // Has the disk begin on what was appended, so that a later sync() waits less.
+  void start_sync() const;
   void sync();
   [[nodiscard]] std::int64_t size() const;
   [[nodiscard]] int descriptor() const { return descriptor_; }

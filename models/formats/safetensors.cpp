@@ -6,11 +6,8 @@
 
 #include <array>
 #include <bit>
-#include <cerrno>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
-#include <system_error>
 
 #include "data/storage/checksums.h"
 #include "models/parameters/parameter.h"
@@ -20,6 +17,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
+constexpr std::int64_t kValuesAtOnce = 1 << 23;
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;
 constexpr std::int64_t kMostHeaderValues = 2'000'000;
 
@@ -51,22 +49,24 @@ data::File open_regular(const std::filesystem::path& path) {
 
 void write_safetensors(const std::filesystem::path& file, const std::vector<LazyTensor>& tensors,
                        Storage type) {
-  std::ofstream stream(file, std::ios::binary);
-  const auto write = [&](const void* bytes, std::size_t count) {
-    if (!stream.write(static_cast<const char*>(bytes), static_cast<std::streamsize>(count))
-             .flush()) {
-      throw std::system_error(errno, std::generic_category(), "cannot write " + file.string());
-    }
-  };
+  std::filesystem::remove(file);
+  data::File output = data::File::for_appending(file);
   const std::string header = header_for(tensors, type);
-  const std::uint64_t header_bytes = header.size();
-  write(&header_bytes, sizeof(header_bytes));
-  write(header.data(), header.size());
+  const auto header_bytes = std::bit_cast<std::array<char, 8>>(std::uint64_t{header.size()});
+  output.append(std::string(header_bytes.begin(), header_bytes.end()) + header);
+  std::int64_t unsynced = 0;
   for (const auto& [name, shape, make] : tensors) {
-    const at::Tensor dense = make().to(type_of(type)).contiguous().cpu();
-    if (type == Storage::kFloat16 && dense.isinf().any().item<bool>())
-      throw std::invalid_argument(name + " holds values too large for fp16; choose bf16 or fp32");
-    write(dense.const_data_ptr(), dense.nbytes());
+    for (const at::Tensor& piece : make().reshape(-1).split(kValuesAtOnce)) {
+      at::Tensor dense = piece.to(type_of(type)).contiguous();
+      if (type == Storage::kFloat16 && dense.isinf().any().item<bool>())
+        throw std::invalid_argument(name + " holds values too large for fp16; choose bf16 or fp32");
+      if (dense.is_cuda())
+        dense = at::empty(dense.sizes(), at::dtype(dense.dtype()).pinned_memory(true)).copy_(dense);
+      output.append({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});
+      if ((unsynced += dense.numel()) < kValuesAtOnce) continue;
+      output.start_sync();
+      unsynced = 0;
+    }
   }
 }
 
@@ -166,7 +166,6 @@ void SafetensorsReader::fill(const at::Tensor& dense, std::uint64_t offset) cons
 }
 
 void SafetensorsReader::read_into(const std::string& name, const at::Tensor& destination) const {
-  constexpr std::int64_t kValuesAtOnce = 1 << 23;
   expect(name, destination.sizes());
   const at::TensorOptions stored = at::dtype(type_of(type(name)));
   const at::Tensor all = at::atleast_1d(destination);

@@ -23,8 +23,8 @@ struct LazyTensor {
   std::function<at::Tensor()> make;
 };
 
-// In a floating type. The tensors may be views on any device; one at a time passes through host
-// memory. A value too large for fp16 throws std::invalid_argument.
+// In a floating type. The tensors may be views on any device, and pass through host memory in
+// pieces. A value too large for fp16 throws std::invalid_argument.
 void write_safetensors(const std::filesystem::path& file, const std::vector<LazyTensor>& tensors,
                        Storage type);
 

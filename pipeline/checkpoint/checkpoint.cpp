@@ -44,8 +44,9 @@ nlohmann::json write_tensors(const std::filesystem::path& folder,
                                      models::Storage::kFloat32, part);
   const std::filesystem::path moments =
       folder / write_optimizer_state(folder, model.layout(), state, values, part);
+  nlohmann::json checksums = data::checksums_by_name({weights, moments});  // while the disk works
   for (const std::filesystem::path& file : {weights, moments}) data::File::for_reading(file).sync();
-  return data::checksums_by_name({weights, moments});
+  return checksums;
 }
 
 void save_checkpoint(const std::filesystem::path& folder, const models::ModelSpec& spec,
