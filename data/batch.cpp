@@ -5,6 +5,8 @@
 #include <queue>
 #include <stdexcept>
 
+#include "data/sample_order.h"
+
 namespace trainyard::data {
 
 Footprint& Footprint::operator+=(const Footprint& other) {
@@ -27,6 +29,13 @@ void Row::keep_first_segment() {
 Footprint Row::footprint() const {
   return {1, std::ssize(inputs), std::ssize(targets) - std::ranges::count(targets, kNoTarget),
           std::ssize(segments), std::ranges::max(segments)};
+}
+
+std::vector<Token> random_tokens(std::int64_t count, std::int64_t vocabulary, std::uint64_t seed) {
+  std::vector<Token> tokens(count);
+  std::uint64_t counter = mix(seed);
+  std::ranges::generate(tokens, [&] { return static_cast<Token>(mix(counter++) % vocabulary); });
+  return tokens;
 }
 
 Footprint footprint_of(const Batch& batch) {

@@ -42,6 +42,9 @@ struct Row {
 
 using Batch = std::vector<Row>;
 
+// For benchmarks, which need no data.
+std::vector<Token> random_tokens(std::int64_t count, std::int64_t vocabulary, std::uint64_t seed);
+
 Footprint footprint_of(const Batch& batch);
 std::vector<Footprint> footprints_of(const Batch& batch);
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "data/sample_order.h"
+#include "data/batch.h"
 #include "models/layers/language_model.h"
 #include "pipeline/generate/generator.h"
 #include "pipeline/model_source/loaded_model.h"
@@ -23,18 +23,6 @@ std::shared_ptr<const models::LanguageModel> model_of(const Config& config,
       models::Purpose::kInference);
   model->store().initialize(*config.run.seed);
   return model;
-}
-
-// Each round has its own, so that none finds a prefix of the round before.
-std::vector<Generator::Tokens> random_prompts(const GenerationWorkload& workload,
-                                              std::int64_t vocabulary, std::uint64_t round) {
-  std::vector prompts(workload.sequences, Generator::Tokens(workload.prompt_tokens));
-  std::uint64_t counter = data::mix(round);
-  for (Generator::Tokens& prompt : prompts) {
-    std::ranges::generate(
-        prompt, [&] { return static_cast<data::Token>(data::mix(counter++) % vocabulary); });
-  }
-  return prompts;
 }
 
 }  // namespace
@@ -59,13 +47,16 @@ Json benchmark_generation(const Config& config, const distributed::Machine& mach
   Generator generator(*model, vocabulary,
                       bytes_beside_weights(model->spec(), machine, config.evaluate.precision));
   std::array<double, 4> rounds{};  // the first warms up
-  for (std::size_t round = 0; round < rounds.size(); ++round) {
-    const std::vector<Generator::Tokens> prompts = random_prompts(workload, vocabulary, round);
+  std::uint64_t seed = 0;  // new prompts in each round, so that none finds a cached prefix
+  for (double& seconds : rounds) {
+    std::vector<Generator::Tokens> prompts(workload.sequences);
+    for (Generator::Tokens& prompt : prompts)
+      prompt = data::random_tokens(workload.prompt_tokens, vocabulary, seed++);
     result["batch_size"] = generator.slots_for(prompts, workload.new_tokens);
     const auto start = std::chrono::steady_clock::now();
     generator.run(prompts, {.max_tokens = workload.new_tokens, .temperature = 0},
                   [](std::size_t, data::Token) { return true; });
-    rounds.at(round) = Seconds(std::chrono::steady_clock::now() - start).count();
+    seconds = Seconds(std::chrono::steady_clock::now() - start).count();
   }
   std::sort(rounds.begin() + 1, rounds.end());
   result["seconds"] = rounds[2];

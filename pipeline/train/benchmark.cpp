@@ -61,14 +61,10 @@ Json in_gib(std::optional<std::int64_t> bytes) {
 }  // namespace
 
 data::Batch random_batch(const models::ModelSpec& spec, std::int64_t rows, std::uint64_t seed) {
-  const std::vector<data::Token> zeros(spec.context);
-  data::Batch batch(rows, {zeros, zeros, {spec.context}});
   std::uint64_t counter = data::mix(seed);
-  const auto draw = [&] {
-    return static_cast<data::Token>(data::mix(counter++) % spec.vocabulary);
-  };
-  for (data::Row& row : batch) std::ranges::generate(row.inputs, draw);
-  for (data::Row& row : batch) std::ranges::generate(row.targets, draw);
+  const auto draw = [&] { return data::random_tokens(spec.context, spec.vocabulary, counter++); };
+  data::Batch batch(rows);
+  for (data::Row& row : batch) row = {draw(), draw(), {spec.context}};
   return batch;
 }
 
