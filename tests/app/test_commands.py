@@ -159,7 +159,8 @@ def test_shipped_configs_load(project, config):
         env = {"HF_HUB_CACHE": str(project.path)}
         assert "it is not in the cache" in project.refused("bench", config, "--dry-run", env=env)
     else:
-        assert project.json("bench", config, "--dry-run")["parameters"] > 1e6
+        card = ["--set=run.max_gpu_memory=79GiB"] if config.stem == "llama-8b" else []
+        assert project.json("bench", config, "--dry-run", *card)["parameters"] > 1e6
 
 
 def test_the_settings_page_is_up_to_date(project):

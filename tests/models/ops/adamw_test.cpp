@@ -100,8 +100,8 @@ TEST_P(HugeAdamW, UpdatesTheLastElements) {
   const AdamWTensors tensors = make_tensors((std::int64_t{1} << 23) + 2);
   const auto last = [](const at::Tensor& flat) { return flat.slice(0, -kParameterTile); };
   const at::Tensor gradient = last(tensors.gradient).normal_().clone();
-  const at::Tensor expected =
-      last(tensors.master) * 0.95 - 0.1 * gradient / (gradient.abs() + 1e-8);
+  const at::Tensor expected = last(tensors.master) * 0.95 -
+                              0.1 * tensors.tile_lr_scales[-1] * gradient / (gradient.abs() + 1e-8);
   EXPECT_NEAR(step(tensors, {.weight_decay = 0.5}).gradient_norm, gradient.norm().item<double>(),
               1e-4);
   EXPECT_TRUE(Close(last(tensors.master), expected, 1e-6));
