@@ -3,9 +3,9 @@
     compare_dpo.py preferences.json HuggingFaceTB/SmolLM2-135M-Instruct
 
 The file is a JSON list of pairs in ShareGPT's layout. Both sides train all weights, and both times
-include loading, tokenizing and the reference's log-probabilities. Ours is that of the whole
-process, with its validation and saving; TRL's leaves out starting Python and its imports. On a CPU,
-TRL needs TRITON_INTERPRET=1, and its time then means nothing.
+include loading, tokenizing, the reference's log-probabilities and saving the model. Ours is that of
+the whole process, with its validation and a sync to the disk; TRL's leaves out starting Python and
+its imports. On a CPU, TRL needs TRITON_INTERPRET=1, and its time then means nothing.
 """
 
 import argparse
@@ -84,7 +84,7 @@ def time_trl(arguments: argparse.Namespace, pairs: list[Pair], folder: Path, at_
     model, reference = (
         AutoModelForCausalLM.from_pretrained(arguments.model, dtype=torch.float32) for _ in range(2)
     )
-    trl_trainer(
+    trainer = trl_trainer(
         model,
         reference,
         AutoTokenizer.from_pretrained(arguments.model),
@@ -95,7 +95,10 @@ def time_trl(arguments: argparse.Namespace, pairs: list[Pair], folder: Path, at_
         gradient_accumulation_steps=arguments.batch_size // at_once,
         use_cpu=not on_gpu,
         bf16=on_gpu,
-    ).train()
+    )
+    trainer.train()
+    print(f"TRL at a micro-batch size of {at_once}: {time.monotonic() - start:.1f} s before saving")
+    trainer.save_model()
     return time.monotonic() - start
 
 
