@@ -47,7 +47,7 @@ Json benchmark_generation(const Config& config, const distributed::Machine& mach
   Generator generator(*model, vocabulary,
                       bytes_beside_weights(model->spec(), machine, config.evaluate.precision));
   std::array<double, 4> rounds{};  // the first warms up
-  std::uint64_t seed = 0;  // new prompts in each round, so that none finds a cached prefix
+  std::uint64_t seed = 0;          // new prompts in each round, so that none finds a cached prefix
   for (double& seconds : rounds) {
     std::vector<Generator::Tokens> prompts(workload.sequences);
     for (Generator::Tokens& prompt : prompts)
