@@ -63,7 +63,8 @@ void write_safetensors(const std::filesystem::path& file, const std::vector<Lazy
       if (dense.is_cuda())
         dense = at::empty(dense.sizes(), at::dtype(dense.dtype()).pinned_memory(true)).copy_(dense);
       output.append({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});
-      if ((unsynced += dense.numel()) < kValuesAtOnce) continue;
+      unsynced += dense.numel();
+      if (unsynced < kValuesAtOnce) continue;
       output.start_sync();
       unsynced = 0;
     }

@@ -69,12 +69,13 @@ bool Stepper::set_up(bool use_graphs) {
 
 void Stepper::capture_graphs() {
   std::vector<std::pair<std::size_t, bool>> kinds;
-  std::vector<hardware::Work> works;
   // The largest first, whose memory the others can use.
   for (std::size_t index = footprints_.size(); index-- > 0;) {
     if (parallel_.last_pass_differs()) kinds.emplace_back(index, true);
     kinds.emplace_back(index, false);
   }
+  std::vector<hardware::Work> works;
+  works.reserve(kinds.size() + 1);
   for (const auto& kind : kinds) {
     works.emplace_back([this, kind] {
       micro_batch_.reshape(padded(footprints_[kind.first]));
