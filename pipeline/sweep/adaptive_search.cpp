@@ -31,9 +31,16 @@ AdaptiveSearch::AdaptiveSearch(Trials& trials, bool will_propose)
   for (Source& source : expand_included(trials_.base()))
     trials_.add(trials_.make(std::move(source)));
   for (const auto& [point, group] : stored_) {
-    if (left() == 0 || !space_.position_of(point)) continue;
+    if (!space_.position_of(point)) continue;
     std::vector<Trial> made = trials_at(point);
     if (!made.empty() && made.front().group == group) adopt(point, std::move(made));
+  }
+  // Leaving out the latest would lose the best.
+  if (proposed_.size() > total_) {
+    total_ = proposed_.size();
+    spdlog::warn(
+        "sweep: keeping all {} earlier combinations; to try more, raise sweep.samples above that",
+        total_);
   }
 }
 

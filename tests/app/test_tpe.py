@@ -116,6 +116,8 @@ def test_it_learns_resumes_after_a_kill_and_goes_on_with_more_samples(project):
     assert proposals(folder)[:14] == before
     assert started.items() < launches(folder).items()
     assert len(results(folder)) == 20
+    assert "keeping all 20" in project.run(*SHORT).stderr
+    assert len(results(folder)) == 20
     # Only the top third of this range learns much in 18 steps.
     assert statistics.median(point["optimizer.lr"] for point in proposals(folder)[10:]) > 2e-3
     assert all(isinstance(point["train.batch_size"], int) for point in proposals(folder))
