@@ -45,7 +45,13 @@ data::RecordJson result_of(const data::RecordJson& prompt, const Generated& gene
 }
 
 std::string single_prompt(const GenerateFlags& flags) {
-  if (!flags.is_chat || flags.has_prompt || flags.file) return flags.prompt;
+  if (flags.has_prompt || flags.file) return flags.prompt;
+  if (!flags.is_chat) {
+    // Reading it would block a script that leaves its stdin open.
+    if (std::error_code closed; std::filesystem::is_fifo("/dev/stdin", closed))
+      spdlog::warn("the prompt is empty, as only --chat reads a pipe; give one with --prompt");
+    return "";
+  }
   std::string text;
   if (isatty(STDIN_FILENO) == 0) text.assign(std::istreambuf_iterator<char>(std::cin), {});
   text.erase(text.find_last_not_of("\r\n") + 1);

@@ -188,6 +188,11 @@ void add_messages(const Record& record, const std::string& field, bool trains, E
     MessageReader(record, field, index + 1).read(messages[index], trains, example);
 }
 
+void add_fields_beside_chat(const Record& record, Example& example) {
+  add_system_message(record, example);
+  add_variables(record, example);
+}
+
 void complete_chat(const Record& record, Example& example) {
   for (const char* name : kMediaFields) {
     if (find_filled(record, name) == nullptr) continue;
@@ -208,8 +213,7 @@ void complete_chat(const Record& record, Example& example) {
   if (std::ranges::count(example.is_trained, true) == 0)
     record.refuse(
         "each of the assistant's messages has the weight 0, so there is nothing to learn");
-  add_system_message(record, example);
-  add_variables(record, example);
+  add_fields_beside_chat(record, example);
 }
 
 Example read_named_chat(const Record& record, const std::string& field) {
@@ -226,8 +230,7 @@ Example read_unanswered_chat(const Record& record, const std::string& field) {
     example.messages.pop_back();
   if (example.messages.empty()) record.refuse("there is no message to answer; fix or remove it");
   example.is_trained.resize(example.messages.size());
-  add_system_message(record, example);
-  add_variables(record, example);
+  add_fields_beside_chat(record, example);
   return example;
 }
 

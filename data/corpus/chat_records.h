@@ -8,7 +8,9 @@ namespace trainyard::data {
 
 // Appends the messages in this field. Without `trains`, they are all context.
 void add_messages(const Record& record, const std::string& field, bool trains, Example& example);
-// Takes the record's system message, tools and template variables, and checks the whole.
+// Takes the record's system message, tools and template variables.
+void add_fields_beside_chat(const Record& record, Example& example);
+// Does that too, and checks the whole.
 void complete_chat(const Record& record, Example& example);
 
 // For data.messages_field.

@@ -45,7 +45,7 @@ class Reader {
                  field == "prompt" && !data::holds_messages(record, "prompt")) {
         if (record.field(field, usual.setting).is_null())
           record.refuse("the prompt is empty; fix or remove the record");
-        add_text(data::FieldTemplate::Part{field, true}.fill(record, usual.setting));
+        add_text(data::FieldTemplate::Part{field, true}.fill(record, usual.setting), &record);
       } else {
         add_chat(data::read_unanswered_chat(record, field));
       }
@@ -68,21 +68,22 @@ class Reader {
     }
   }
 
-  Prompt encode(const data::Example& chat, const char* asked_by) {
+  Prompt encode(data::Example chat, const std::string& asked_by) {
+    if (file_.system && chat.messages[0]["role"] != "system")
+      chat.messages.insert(chat.messages.begin(), first_turn("", file_.system).messages[0]);
     if (!chat_template_) chat_template_ = require_chat_template(tokenizer_, asked_by);
     return chat_prompt(tokenizer_, *chat_template_, chat);
   }
 
-  void add_text(const std::string& text) {
-    entries.push_back({text, file_.is_chat ? encode(first_turn(text, file_.system), "--chat")
-                                           : text_prompt(tokenizer_, text)});
+  void add_text(const std::string& text, const data::Record* record = nullptr) {
+    data::Example chat = first_turn(text);
+    if (file_.is_chat && record != nullptr) data::add_fields_beside_chat(*record, chat);
+    entries.push_back(
+        {text, file_.is_chat ? encode(std::move(chat), "--chat") : text_prompt(tokenizer_, text)});
   }
 
-  void add_chat(data::Example chat) {
-    const data::RecordJson shown(chat.messages);
-    if (file_.system && chat.messages[0]["role"] != "system")
-      chat.messages.insert(chat.messages.begin(), first_turn("", file_.system).messages[0]);
-    entries.push_back({shown, encode(chat, chat.origin.c_str())});
+  void add_chat(const data::Example& chat) {
+    entries.push_back({data::RecordJson(chat.messages), encode(chat, chat.origin)});
   }
 
   const PromptFile& file_;
@@ -93,6 +94,8 @@ class Reader {
 }  // namespace
 
 std::vector<PromptFile::Entry> PromptFile::read(const data::Tokenizer& tokenizer) const {
+  if (!std::filesystem::is_regular_file(path))
+    throw std::invalid_argument(path.string() + ": is not a regular file; save the prompts in one");
   Reader reader(*this, tokenizer);
   const data::TextFile source(path);
   if (data::format_of(source) == data::Format::kText) {

@@ -1,7 +1,10 @@
 #include "pipeline/generate/text_generator.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
+#include "data/text/plural.h"
 #include "models/layers/language_model.h"
 
 namespace trainyard {
@@ -68,6 +71,14 @@ class Response {
   bool has_ended_ = false;
 };
 
+void warn_of_cut_prompts(std::span<const Prompt> prompts, std::int64_t context) {
+  const std::int64_t cut = std::ranges::count_if(
+      prompts, [&](const Prompt& prompt) { return std::ssize(prompt.tokens) > context; });
+  if (cut == 0) return;
+  spdlog::warn("the model sees only the last {} tokens of {}, as that is its context", context,
+               prompts.size() == 1 ? "the prompt" : data::counted(cut, "prompt"));
+}
+
 }  // namespace
 
 // Either the tokenizer or the embedding may be the larger.
@@ -75,6 +86,7 @@ TextGenerator::TextGenerator(const models::LanguageModel& model, data::Tokenizer
                              double free_bytes)
     : tokenizer_(std::move(tokenizer)),
       embeddings_(model.spec().vocabulary),
+      context_(model.spec().context),
       generator_(model, std::min(tokenizer_.size(), embeddings_), free_bytes) {}
 
 std::vector<Generated> TextGenerator::generate(std::span<const Prompt> prompts,
@@ -89,6 +101,7 @@ std::vector<Generated> TextGenerator::generate(std::span<const Prompt> prompts,
     tokens.push_back(prompt.tokens);
     responses.emplace_back(tokenizer_, prompt, options);
   }
+  warn_of_cut_prompts(prompts, context_);
   generator_.run(tokens, options.sampling, [&](std::size_t index, data::Token token) {
     Response& response = responses[index];
     response.add(token);

@@ -35,6 +35,7 @@ class TextGenerator {
  private:
   data::Tokenizer tokenizer_;
   std::int64_t embeddings_;
+  std::int64_t context_;
   Generator generator_;
 };
 

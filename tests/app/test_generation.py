@@ -116,6 +116,17 @@ def test_prompts_in_each_form(project, chat_model):
         {"system": "Be brief.", "conversations": [{"from": "human", "value": "Where?"}]},
     ]:
         assert texts("p.jsonl", json.dumps(record)) == as_chat
+    record = json.dumps({"system": "Be brief.", "prompt": "Where?"})
+    assert texts("p.jsonl", record, "--chat", "--system=Be slow.") == as_chat
+    assert texts("p.txt", "Where?", "--chat") != as_chat
+
+
+def test_input_that_the_model_does_not_see_is_pointed_out(finished):
+    command = ["generate", "runs/a", "--max-tokens=1"]
+    assert "only the last 32 tokens" in finished.run(*command, f"--prompt={'a b ' * 40}").stderr
+    assert "warning" not in finished.run(*command, "--prompt=a b").stderr
+    assert "only --chat reads a pipe" in finished.run(*command, stdin=b"a b").stderr
+    assert "not a regular file" in finished.refused(*command, "--prompts=/dev/stdin", stdin=b"a b")
 
 
 @pytest.mark.parametrize(
