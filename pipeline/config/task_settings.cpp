@@ -29,6 +29,10 @@ void fall_back_on_url(Path& path, Path& url) {
 
 void check_generation(TaskSettings& task) {
   if (std::ranges::count(*task.stop, "") > 0) task.stop.refuse("holds an empty string; remove it");
+  for (const auto* pattern : {&task.extract, &task.extract_flexible}) {
+    if (pattern->has_value() && (**pattern).find('\b') != std::string::npos)
+      pattern->refuse(R"(in double quotes, \b is a backspace; write the pattern in single quotes)");
+  }
   if (!task.scorer.has_value()) {
     drop({&task.scorer_dir, &task.scorer_timeout}, "without scorer");
     return;

@@ -173,6 +173,11 @@ Ranking::Ranking(Gathered gathered, const std::string& chosen_metric)
                                               fmt::join(metrics, ", ")));
     }
   }
+  if (std::ranges::count(metrics, metric) == 0 && !runs.empty() &&
+      std::ranges::all_of(runs, &RunResult::is_evaluation)) {
+    warnings.push_back(fmt::format("No evaluation has {}. To rank them, give --metric one of {}.",
+                                   metric, fmt::join(metrics, ", ")));
+  }
   if (differ_in(runs, [](const RunResult& run) { return run.tokenizer; })) {
     if (depends_on_tokenizer(metric))
       throw std::invalid_argument(fmt::format("--metric: {} {}", metric, kUseBitsPerByte));

@@ -136,6 +136,7 @@ def test_ranks_give_the_same_outputs(project, published, processes):
         ({"answer": []}, {}, "t.jsonl:1: the answer is []"),
         ({}, {"answer": "gold"}, "q, answer"),
         ({}, {"extract": "(a"}, "a regular expression"),
+        ({}, {"extract": "\ba"}, "single quotes"),
         ({}, {"stop": [""]}, "holds an empty string"),
         ({}, {"choices": "c"}, "has no effect"),
         ({}, {"scorer_timeout": "1s"}, "without scorer"),
@@ -207,6 +208,12 @@ def test_a_failed_scorer_fails_its_task_and_keeps_the_outputs(project, published
         status = Path("/proc", (project.path / "child").read_text().strip(), "status")
         time.sleep(0.1)
         assert not status.exists() or "zombie" in status.read_text()
+
+
+def test_a_report_of_task_scores_alone_says_how_to_rank_them(project, published):
+    write_lines(project, "t.jsonl", [{"q": "q", "answer": "a"}])
+    score(project, published("smollm2"), TASK)
+    assert "give --metric one of t.exact_match" in project.run("report", "out").stdout
 
 
 def test_a_sweep_ranks_by_a_score(project):
