@@ -144,6 +144,8 @@ void announce(Experiment& experiment, const distributed::Machine& machine,
       machine.processes() == 1 ? "" : fmt::format("in {} processes, each ", machine.processes()),
       machine.device_name(), precision, machine.fused() ? "fused" : "reference",
       *config.train.batch_size, plan.describe());
+  if (config.model.base_width.has_value())
+    spdlog::info("train: scaled by muP from a width of {}", *config.model.base_width);
 }
 
 Summary lead_training(Experiment& experiment, const PreparedData& data,

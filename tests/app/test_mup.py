@@ -57,7 +57,8 @@ def test_activations_keep_their_size_across_widths(project, family, optimizer):
 
 
 def test_at_the_base_width_nothing_changes(project, finished):
-    project.run("run", "a.toml", "--set=model.base_width=24")
+    log = project.run("run", "a.toml", "--set=model.base_width=24").stderr
+    assert "muP from a width of 24" in log
     assert_same_run(project.run_dir, finished.run_dir)
 
 
