@@ -1,4 +1,5 @@
 #include <spdlog/spdlog.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <iostream>
@@ -48,7 +49,7 @@ std::string single_prompt(const GenerateFlags& flags) {
   if (flags.has_prompt || flags.file) return flags.prompt;
   if (!flags.is_chat) {
     // Reading it would block a script that leaves its stdin open.
-    if (std::error_code closed; std::filesystem::is_fifo("/dev/stdin", closed))
+    if (int unread = 0; ioctl(STDIN_FILENO, FIONREAD, &unread) == 0 && unread > 0)
       spdlog::warn("the prompt is empty, as only --chat reads a pipe; give one with --prompt");
     return "";
   }

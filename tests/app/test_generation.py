@@ -125,7 +125,15 @@ def test_input_that_the_model_does_not_see_is_pointed_out(finished):
     command = ["generate", "runs/a", "--max-tokens=1"]
     assert "only the last 32 tokens" in finished.run(*command, f"--prompt={'a b ' * 40}").stderr
     assert "warning" not in finished.run(*command, "--prompt=a b").stderr
-    assert "only --chat reads a pipe" in finished.run(*command, stdin=b"a b").stderr
+    assert "warning" not in finished.run(*command).stderr
+    reading, writing = os.pipe()
+    os.write(writing, b"a b")
+    piped = subprocess.run(
+        [TRAINYARD, *command], cwd=finished.path, stdin=reading, capture_output=True, check=True
+    )
+    os.close(reading)
+    os.close(writing)
+    assert b"only --chat reads a pipe" in piped.stderr
     assert "not a regular file" in finished.refused(*command, "--prompts=/dev/stdin", stdin=b"a b")
 
 
