@@ -17,6 +17,10 @@ if(TRAINYARD_WITH_CUDA)
   target_link_libraries(trainyard_kernels PRIVATE ${TRAINYARD_cudart} ${TRAINYARD_cublasLt})
 
   add_library(trainyard_hopper OBJECT
+    kernels/hopper/attention_backward.cu
+    kernels/hopper/attention_forward.cu
+    kernels/hopper/attention_schedule.cu
+    kernels/hopper/available.cu
     kernels/hopper/feed_forward.cu
     kernels/hopper/gemm.cu
     kernels/hopper/softmax.cu)

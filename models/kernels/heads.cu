@@ -12,6 +12,7 @@ struct Rotate {
   HeadLayout layout;
   Rotation rotation;
   T* qkv;
+  float direction;  // 1 or -1
 
   struct Inputs {
     Pack<T, N> first, second;
@@ -31,8 +32,9 @@ struct Rotate {
     Floats<N> second;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      first[i] = inputs.first[i] * angles.cos[i] - inputs.second[i] * angles.sin[i];
-      second[i] = inputs.second[i] * angles.cos[i] + inputs.first[i] * angles.sin[i];
+      const float sin = direction * angles.sin[i];
+      first[i] = inputs.first[i] * angles.cos[i] - inputs.second[i] * sin;
+      second[i] = inputs.second[i] * angles.cos[i] + inputs.first[i] * sin;
     }
     store(first_of(row, column), first);
     store(first_of(row, column) + rotation.pairs, second);
@@ -45,9 +47,7 @@ struct Join {
   static constexpr bool kSummed = true;
   HeadLayout layout;
   Rotation rotation;
-  const T* dq;
-  const T* dk;
-  const T* dv;
+  StridedHeads gradients;
 
   struct Inputs {
     Pack<T, N> own, partner;
@@ -62,10 +62,13 @@ struct Join {
   __device__ Inputs read(std::int64_t row, int column) const {
     const int q_width = layout.heads * layout.head_width;
     const int kv_width = layout.kv_heads * layout.head_width;
-    const T* source = column < q_width              ? dq + column
-                      : column < q_width + kv_width ? dk + (column - q_width)
-                                                    : dv + (column - q_width - kv_width);
-    source += row * (column < q_width ? q_width : kv_width);
+    const auto in = [row](StridedRows rows, int own_column) {
+      return static_cast<const T*>(rows.values) + row * rows.stride + own_column;
+    };
+    const T* source = column < q_width ? in(gradients.query, column)
+                      : column < q_width + kv_width
+                          ? in(gradients.key, column - q_width)
+                          : in(gradients.value, column - q_width - kv_width);
     Inputs inputs{load<N>(source), {}};
     if (rotated(column))
       inputs.partner = load<N>(source + (in_first_half(column) ? rotation.pairs : -rotation.pairs));
@@ -89,31 +92,36 @@ struct Join {
 };
 
 template <bool kRotates>
-void join(Launch launch, HeadLayout layout, Rotation rotation, const void* dq, const void* dk,
-          const void* dv, Output dqkv, ColumnSum dbias) {
+void join(Launch launch, HeadLayout layout, Rotation rotation, const StridedHeads& gradients,
+          Output dqkv, ColumnSum dbias) {
   for_pack(launch.type, std::gcd(layout.head_width, rotation.pairs), [&]<class T, int N>() {
-    const Join<T, N, kRotates> body{layout, rotation, static_cast<const T*>(dq),
-                                    static_cast<const T*>(dk), static_cast<const T*>(dv)};
-    produce<T, N>("join_heads_backward", launch, {layout.rows, row_width(layout)}, body, dqkv,
-                  dbias);
+    produce<T, N>("join_heads_backward", launch, {layout.rows, row_width(layout)},
+                  Join<T, N, kRotates>{layout, rotation, gradients}, dqkv, dbias);
+  });
+}
+
+void rotate(Launch launch, HeadLayout layout, Rotation rotation, void* qkv, float direction) {
+  const std::int64_t pairs = rotation.pairs;
+  for_pack(launch.type, std::gcd(layout.head_width, rotation.pairs), [&]<class T, int N>() {
+    for_each_tile<N>("rope", launch, {layout.rows, (layout.heads + layout.kv_heads) * pairs},
+                     Rotate<T, N>{layout, rotation, static_cast<T*>(qkv), direction});
   });
 }
 
 }  // namespace
 
 void rope_forward(Launch launch, HeadLayout layout, Rotation rotation, void* qkv) {
-  const std::int64_t pairs = rotation.pairs;
-  for_pack(launch.type, std::gcd(layout.head_width, rotation.pairs), [&]<class T, int N>() {
-    for_each_tile<N>("rope_forward", launch,
-                     {layout.rows, (layout.heads + layout.kv_heads) * pairs},
-                     Rotate<T, N>{layout, rotation, static_cast<T*>(qkv)});
-  });
+  rotate(launch, layout, rotation, qkv, 1.0F);
 }
 
-void join_heads_backward(Launch launch, HeadLayout layout, Rotation rotation, const void* dq,
-                         const void* dk, const void* dv, Output dqkv, ColumnSum dbias) {
+void rope_backward(Launch launch, HeadLayout layout, Rotation rotation, void* dqkv) {
+  rotate(launch, layout, rotation, dqkv, -1.0F);
+}
+
+void join_heads_backward(Launch launch, HeadLayout layout, Rotation rotation,
+                         const StridedHeads& gradients, Output dqkv, ColumnSum dbias) {
   const auto run = rotation.cos == nullptr ? join<false> : join<true>;
-  run(launch, layout, rotation, dq, dk, dv, dqkv, dbias);
+  run(launch, layout, rotation, gradients, dqkv, dbias);
 }
 
 }  // namespace trainyard::kernels

@@ -8,6 +8,8 @@
 #include "models/kernels/dropout.h"
 #include "models/kernels/embedding.h"
 #include "models/kernels/heads.h"
+#include "models/kernels/hopper/attention.h"
+#include "models/kernels/hopper/available.h"
 #include "models/kernels/hopper/gemm.h"
 #include "models/kernels/materialize.h"
 #include "models/kernels/matmul.h"
@@ -40,8 +42,7 @@ void embedding_backward(Launch, Extent, Lookup, const void*, float*, float*) { a
 void fold(Launch, Extent, const void*, LowRankUpdate, void*) { absent(); }
 void glu_forward(Launch, Extent, Gate, const void*, Output) { absent(); }
 void glu_backward(Launch, Extent, Gate, const void*, const void*, Output) { absent(); }
-void join_heads_backward(Launch, HeadLayout, Rotation, const void*, const void*, const void*,
-                         Output, ColumnSum) {
+void join_heads_backward(Launch, HeadLayout, Rotation, const StridedHeads&, Output, ColumnSum) {
   absent();
 }
 void matmul(Launch, const Matmul&, void*, GemmAutotuner*) { absent(); }
@@ -60,10 +61,17 @@ void qk_norm_rope_backward(Launch, HeadLayout, QkNorm, Rotation, const void*, Qk
   absent();
 }
 void rope_forward(Launch, HeadLayout, Rotation, void*) { absent(); }
+void rope_backward(Launch, HeadLayout, Rotation, void*) { absent(); }
 void square_sums(Launch, std::int64_t, const float*, float*) { absent(); }
 void transpose(Launch, Extent, const void*, void*) { absent(); }
 
 bool hopper::available() { return false; }
+void hopper::schedule_attention(Launch, SegmentOffsets, int, std::int32_t*) { absent(); }
+void hopper::attention_forward(Launch, const Attention&) { absent(); }
+void hopper::attention_backward(Launch, const Attention&, const void*, const StridedHeads&,
+                                float*) {
+  absent();
+}
 void hopper::gelu_gemm(Launch, Gemm, const void*, void*, void*) { absent(); }
 void hopper::gelu_gradient_gemm(Launch, Gemm, const void*, void*, ColumnSum) { absent(); }
 void hopper::softmax_gradient_gemm(Launch, Gemm, std::int64_t, SoftmaxGradient) { absent(); }

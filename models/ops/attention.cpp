@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "models/ops/hopper_attention.h"
 #include "models/ops/span.h"
 
 namespace trainyard::ops {
@@ -158,6 +159,8 @@ at::Tensor attend(Backend backend, const Heads& heads, const Segments& segments,
   const Span span(kAttentionSpan, Cost{.flops = 4 * static_cast<double>(heads.query.numel()) *
                                                 keys_per_query(1 + ((keys - 1) / segments.count()),
                                                                options.window)});
+  if (backend == Backend::kFused && fits_hopper_attention(heads.query))
+    return hopper_attention(heads, segments, options);
   const bool slides = options.window > 0 && segments.longest > options.window;
   if ((segments.ragged || slides) && has_flash_attention(backend, heads.query))
     return by_flash(heads, segments, options);

@@ -8,14 +8,24 @@
 namespace trainyard::ops {
 
 constexpr const char* kAttentionSpan = "attention";
+constexpr const char* kAttentionGradientSpan = "attention gradient";
+
+struct AttentionResult {
+  at::Tensor output;
+  at::Tensor log_sum_exp;
+};
 
 struct AttentionOptions {
   std::optional<double> scale;  // by default 1 / sqrt(head_width)
   std::int64_t window = 0;      // a query sees so many keys, its own included; 0 for all
+  // For recomputation, with Hopper's kernel: the first call leaves its result here, and the second
+  // takes it instead of running.
+  AttentionResult* memo = nullptr;
 };
 
-// Causal attention within each segment, giving [tokens, heads x head_width]. ATen picks cuDNN or
-// flash attention; the reference differs only in how it applies a window and ragged segments.
+// Causal attention within each segment, giving [tokens, heads x head_width]. Where our own kernel
+// for Hopper does not apply, ATen picks cuDNN or flash attention. The reference differs from that
+// only in how it applies a window and ragged segments.
 at::Tensor attend(Backend backend, const Heads& heads, const Segments& segments,
                   const AttentionOptions& options = {});
 

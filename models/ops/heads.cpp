@@ -24,21 +24,15 @@ bool normalizes_each_head(const QkvLayer& layer) {
   return layer.query_norm.weight.value.numel() == layout_of(layer, 0).head_width;
 }
 
-// Views of [tokens, its heads, head_width].
-Tensors split_heads(const at::Tensor& qkv, HeadCounts counts) {
-  return qkv.unflatten(1, {counts.heads + (2 * counts.kv_heads), -1})
-      .split_with_sizes({counts.heads, counts.kv_heads, counts.kv_heads}, 1);
-}
-
 // With Backend::kReference this is the reference; else only RoPE is left to LibTorch.
 Tensors unfused(Backend backend, const LayerInput& input, const QkvLayer& layer, const Rope& rope) {
-  const Tensors parts = split_heads(linear(backend, input, layer.projection), layer.counts);
+  const Heads heads = Heads::split(linear(backend, input, layer.projection), layer.counts);
   const auto finish = [&](const at::Tensor& x, const Normalization& normalization) {
     if (!has_qk_norm(layer)) return rope.rotate(x);
     const at::Tensor groups = x.reshape({-1, normalization.weight.value.numel()});
     return rope.rotate(norm(backend, groups, normalization).view_as(x));
   };
-  return {finish(parts[0], layer.query_norm), finish(parts[1], layer.key_norm), parts[2]};
+  return {finish(heads.query, layer.query_norm), finish(heads.key, layer.key_norm), heads.value};
 }
 
 bool fits_kernels(const at::Tensor& x, const QkvLayer& layer, const Rope& rope) {
@@ -70,30 +64,40 @@ struct FusedHeads : torch::autograd::Function<FusedHeads> {
     const Operand input = gemms.input(x, cast);
     const at::Tensor qkv = gemms.forward(input, layer.projection.bias.value);
     const kernels::HeadLayout layout = layout_of(layer, x.size(0));
-    Tensors parts = split_heads(qkv, layer.counts);
+    auto [query, key, value] = Heads::split(qkv, layer.counts);
     if (has_qk_norm(layer)) {
-      for (const int part : {0, 1}) parts[part] = qkv.new_empty(parts[part].sizes());
-      const Span span("qk norm and rope", {parts[0], parts[0], parts[1], parts[1]});
+      query = qkv.new_empty(query.sizes());
+      key = qkv.new_empty(key.sizes());
+      const Span span("qk norm and rope", {query, query, key, key});
       kernels::qk_norm_rope_forward(launch_for(x), layout, qk_norm_of(layer), rope.argument(),
-                                    pointer(qkv), pointer(parts[0]), pointer(parts[1]));
+                                    pointer(qkv), pointer(query), pointer(key));
     } else if (rope.defined()) {
-      const Span span("rope", {parts[0], parts[0], parts[1], parts[1]});
+      const Span span("rope", {query, query, key, key});
       kernels::rope_forward(launch_for(x), layout, rope.argument(), pointer(qkv));
     }
     stash(context, Kept{layer, rope, gemms.for_backward(), input.for_backward(),
                         has_qk_norm(layer) ? qkv : at::Tensor()});
-    return parts;
+    return {query, key, value};
   }
 
-  static Operand join(const Kept& kept, const at::Tensor& dq, const at::Tensor& dk,
-                      const at::Tensor& dv) {
-    Operand dqkv = kept.gemms.empty_gradient(dq.flatten(1));
-    const Span span("join heads", {dq, dk, dv, dqkv.values, dqkv.transposed});
-    kernels::join_heads_backward(launch_for(dq), layout_of(kept.layer, dq.size(0)),
-                                 kept.rope.argument(), pointer(dq), pointer(dk), pointer(dv),
-                                 dqkv.output(),
-                                 SumInto(kept.layer.projection.bias.gradient).argument());
-    return dqkv;
+  static Operand join(const Kept& kept, const Heads& gradients) {
+    const auto& [dq, dk, dv] = gradients;
+    const kernels::HeadLayout layout = layout_of(kept.layer, dq.size(0));
+    const Projection& projection = kept.layer.projection;
+    const at::Tensor in_place = gradients.joined();
+    if (!in_place.defined() || projection.weight.fp8_scales.defined()) {
+      Operand dqkv = kept.gemms.empty_gradient(dq.flatten(1));
+      const Span span("join heads", {dq, dk, dv, dqkv.values, dqkv.transposed});
+      kernels::join_heads_backward(launch_for(dq), layout, kept.rope.argument(),
+                                   gradients.argument(), dqkv.output(),
+                                   SumInto(projection.bias.gradient).argument());
+      return dqkv;
+    }
+    if (kept.rope.defined()) {
+      const Span span("rope gradient", {dq, dq, dk, dk});
+      kernels::rope_backward(launch_for(dq), layout, kept.rope.argument(), pointer(in_place));
+    }
+    return kept.gemms.gradient(in_place, projection.bias.gradient);
   }
 
   static at::Tensor join_through_norms(const Kept& kept, const at::Tensor& dq, const at::Tensor& dk,
@@ -112,12 +116,12 @@ struct FusedHeads : torch::autograd::Function<FusedHeads> {
   }
 
   static Operand joined(const Kept& kept, const Tensors& gradients) {
-    const at::Tensor dq = gradients[0].contiguous();
-    const at::Tensor dk = gradients[1].contiguous();
-    const at::Tensor dv = gradients[2].contiguous();
-    if (!has_qk_norm(kept.layer)) return join(kept, dq, dk, dv);
-    return kept.gemms.gradient(join_through_norms(kept, dq, dk, dv),
-                               kept.layer.projection.bias.gradient);
+    if (!has_qk_norm(kept.layer))
+      return join(kept, Heads{gradients[0], gradients[1], gradients[2]}.with_dense_rows());
+    return kept.gemms.gradient(
+        join_through_norms(kept, gradients[0].contiguous(), gradients[1].contiguous(),
+                           gradients[2].contiguous()),
+        kept.layer.projection.bias.gradient);
   }
 
   static Tensors backward(Context* context, const Tensors& gradients) {
@@ -127,6 +131,44 @@ struct FusedHeads : torch::autograd::Function<FusedHeads> {
 };
 
 }  // namespace
+
+Heads Heads::split(const at::Tensor& qkv, HeadCounts counts) {
+  const Tensors parts = qkv.unflatten(1, {counts.heads + (2 * counts.kv_heads), -1})
+                            .split_with_sizes({counts.heads, counts.kv_heads, counts.kv_heads}, 1);
+  return {parts[0], parts[1], parts[2]};
+}
+
+at::Tensor Heads::joined() const {
+  const std::int64_t width = (query.size(1) + (2 * key.size(1))) * query.size(2);
+  std::int64_t offset = query.storage_offset();
+  for (const at::Tensor& part : {query, key, value}) {
+    if (!part.is_alias_of(query) || part.storage_offset() != offset || part.stride(0) != width)
+      return {};
+    offset += part.size(1) * part.size(2);
+  }
+  return query.as_strided({query.size(0), width}, {width, 1});
+}
+
+Heads Heads::empty_like() const {
+  if (const at::Tensor qkv = joined(); qkv.defined())
+    return split(at::empty_like(qkv), {query.size(1), key.size(1)});
+  return {query.new_empty(query.sizes()), key.new_empty(key.sizes()), key.new_empty(key.sizes())};
+}
+
+Heads Heads::with_dense_rows() const {
+  const auto dense = [](const at::Tensor& x) {
+    const bool is_dense = x.stride(2) == 1 && (x.size(1) == 1 || x.stride(1) == x.size(2));
+    return is_dense && x.stride(0) % x.size(2) == 0 ? x : x.contiguous();
+  };
+  return {dense(query), dense(key), dense(value)};
+}
+
+kernels::StridedHeads Heads::argument() const {
+  const auto rows = [](const at::Tensor& x) {
+    return kernels::StridedRows{x.data_ptr(), x.stride(0)};
+  };
+  return {rows(query), rows(key), rows(value)};
+}
 
 Heads project_heads(Backend backend, const LayerInput& input, const QkvLayer& layer,
                     const Rope& rope) {

@@ -25,6 +25,16 @@ struct Heads {
   at::Tensor query;
   at::Tensor key;
   at::Tensor value;
+
+  // Views of a matrix [tokens, all heads x head_width].
+  static Heads split(const at::Tensor& qkv, HeadCounts counts);
+  // That matrix, or undefined if they do not lie side by side in one.
+  [[nodiscard]] at::Tensor joined() const;
+  // Side by side if these are, else each dense.
+  [[nodiscard]] Heads empty_like() const;
+  // Copies those whose rows are not dense, as argument() needs them.
+  [[nodiscard]] Heads with_dense_rows() const;
+  [[nodiscard]] kernels::StridedHeads argument() const;
 };
 
 // Projects the input [tokens, width], then normalizes and rotates Q and K.

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "models/kernels/hopper/available.h"
 #include "models/kernels/hopper/gemm.h"
 #include "models/kernels/transpose.h"
 #include "models/ops/activation.h"

@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <map>
+#include <memory>
 #include <vector>
 
 namespace trainyard::ops {
@@ -13,6 +15,11 @@ struct Segments {
   bool ragged = false;       // else all have that length
   // If ragged, on the host too; some may be 0. What reads these cannot be part of a CUDA graph.
   std::vector<std::int64_t> lengths;
+
+  // What Hopper's attention derives from the offsets, by the window. The layers of one pass may
+  // share it.
+  using Schedules = std::map<std::int64_t, at::Tensor>;
+  std::shared_ptr<Schedules> schedules = nullptr;
 
   [[nodiscard]] std::int64_t count() const { return offsets.numel() - 1; }
 };

@@ -126,7 +126,7 @@ void Machine::share_with_other_ranks(const Config& config) {
     // All ranks must choose the same precision.
     gpu_->capability = static_cast<int>(group_.min(gpu_->capability));
     gpu_->kernel_capability = static_cast<int>(group_.min(gpu_->kernel_capability));
-    gpu_->has_hopper_gemm = group_.all(gpu_->has_hopper_gemm);
+    gpu_->has_hopper_kernels = group_.all(gpu_->has_hopper_kernels);
     group_.use_gpus(shared);
     memory_ = hardware::claim_gpu_budget(config.run, *gpu_, processes_on_gpu_, processes_ > 1);
   } else {
@@ -177,7 +177,7 @@ models::Placement Machine::placement(const std::string& precision) const {
   if (precision != "fp32") placement.precision = precision == "fp16" ? at::kHalf : at::kBFloat16;
   placement.fp8 = precision == "fp8";
   placement.uses_graphs = fused_ && uses_graphs_;
-  placement.has_hopper_gemm = fused_ && gpu_ && gpu_->has_hopper_gemm;
+  placement.has_hopper_kernels = fused_ && gpu_ && gpu_->has_hopper_kernels;
   placement.has_bf16_gemm = fused_ && gpu_ && gpu_->capability >= hardware::kFirstWithBf16;
   return placement;
 }

@@ -19,7 +19,7 @@ struct Gpu {
   std::string pci_bus_id;
   // Known once it is open: what this build has for it.
   int kernel_capability = 0;
-  bool has_hopper_gemm = false;
+  bool has_hopper_kernels = false;
 };
 
 struct GpuProbe {

@@ -10,7 +10,7 @@
 #include <array>
 #include <bit>
 
-#include "models/kernels/hopper/gemm.h"
+#include "models/kernels/hopper/available.h"
 #include "models/kernels/probe.h"
 #include "pipeline/hardware/gpu.h"
 #include "pipeline/hardware/nvml.h"
@@ -99,7 +99,7 @@ GpuProbe open_gpu(int local_rank) {
   static const c10::cuda::CUDAStream stream = c10::cuda::getStreamFromPool();
   c10::cuda::setCurrentCUDAStream(stream);
   gpu.kernel_capability = kernels::capability_compiled_for();
-  gpu.has_hopper_gemm = kernels::hopper::available();
+  gpu.has_hopper_kernels = kernels::hopper::available();
   return {.gpu = gpu, .seen_by_cuda = true};
 }
 

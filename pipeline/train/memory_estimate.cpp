@@ -100,7 +100,7 @@ double MemoryEstimate::scoring_bytes() const {
 double MemoryEstimate::values_per_token(const models::BlockSpec& block) const {
   const bool gated = ops::is_gated(block.mlp.activation);
   // Hopper's GEMMs can make a gated activation's result again.
-  const bool makes_again = gated && !block.mlp.bias && placement_.has_hopper_gemm &&
+  const bool makes_again = gated && !block.mlp.bias && placement_.has_hopper_kernels &&
                            !placement_.fp8 && placement_.precision == at::kBFloat16 &&
                            (!spec_.lora || folds_adapters());
   const std::int64_t inputs = (2 * spec_.width) + (makes_again ? 0 : spec_.ffn_width);

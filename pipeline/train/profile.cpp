@@ -14,8 +14,6 @@ namespace {
 namespace kineto = torch::autograd::profiler;
 using kineto::KinetoEvent;
 
-constexpr const char* kAttentionGradient = "attention gradient";
-
 struct Spent {
   double calls = 0;
   double nanoseconds = 0;
@@ -49,7 +47,7 @@ std::string work_named(const std::string& call, const ops::Costs& costs) {
   if (costs.contains(call)) return call;
   if (!call.starts_with("aten::")) return "";
   const bool is_attention = call.find("attention") != std::string::npos;
-  return is_attention ? kAttentionGradient : call;  // its forward is inside a span
+  return is_attention ? ops::kAttentionGradientSpan : call;  // its forward is inside a span
 }
 
 // Each thread's calls in order, the outer before the inner.
@@ -111,9 +109,9 @@ Json profile(const std::function<void()>& take_steps, int steps, bool on_gpu,
   save_trace(*recorded, trace);
 
   // Five GEMMs for forward's two. With recomputation, forward runs more often.
-  costs[kAttentionGradient].flops = 2.5 * costs[ops::kAttentionSpan].flops *
-                                    spent[kAttentionGradient].calls /
-                                    std::max(spent[ops::kAttentionSpan].calls, 1.0);
+  costs[ops::kAttentionGradientSpan].flops = 2.5 * costs[ops::kAttentionSpan].flops *
+                                             spent[ops::kAttentionGradientSpan].calls /
+                                             std::max(spent[ops::kAttentionSpan].calls, 1.0);
   double total = 0;
   for (const auto& [work, time] : spent) total += time.nanoseconds;
   if (total == 0)

@@ -1,65 +1,13 @@
-#include <array>
-
 #include "models/kernels/hopper/gemm.cuh"
+#include "models/kernels/hopper/tensor_map.cuh"
 
 namespace trainyard::kernels::hopper {
 namespace {
 
-__device__ constexpr bool kCompiled =
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-    true;
-#else
-    false;
-#endif
-
 // So much of a is worked through at a time, to stay in the L2 cache while b passes by.
 constexpr std::int64_t kBandBytes = std::int64_t{8} << 20;
 
-// The host reads from its attributes which of its builds the GPU would run.
-__global__ void __launch_bounds__(kCompiled ? kThreads : kWarp) witness_kernel() {}
-
-// Asking the runtime for it spares linking to the driver, which a machine without a GPU lacks.
-auto* encoder() {
-  void* function = nullptr;
-#if CUDART_VERSION >= 12050
-  check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000,
-                                         cudaEnableDefault),
-        "finding cuTensorMapEncodeTiled");
-#else
-  check(cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault),
-        "finding cuTensorMapEncodeTiled");
-#endif
-  return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
-}
-
-template <std::size_t kRank>
-CUtensorMap map_of(const void* matrix, std::array<cuuint64_t, kRank> sizes,
-                   std::array<cuuint64_t, kRank - 1> strides, std::array<cuuint32_t, kRank> box) {
-  static auto* const encode = encoder();
-  std::array<cuuint32_t, kRank> dense;
-  dense.fill(1);
-  CUtensorMap map;
-  const CUresult status =
-      encode(&map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, kRank, const_cast<void*>(matrix), sizes.data(),
-             strides.data(), box.data(), dense.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-             CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  if (status != CUDA_SUCCESS) {
-    throw std::runtime_error("cuTensorMapEncodeTiled failed with code " + std::to_string(status));
-  }
-  return map;
-}
-
 }  // namespace
-
-bool available() {
-  static const bool here = [] {
-    cudaFuncAttributes attributes;
-    check(cudaFuncGetAttributes(&attributes, witness_kernel), "the kernel query");
-    return attributes.maxThreadsPerBlock == kThreads;
-  }();
-  return here;
-}
 
 Plan plan_for(Gemm gemm, int parts) {
   const cuuint64_t depth = gemm.depth;

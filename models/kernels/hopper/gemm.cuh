@@ -4,7 +4,7 @@
 
 #include "models/kernels/dispatch.cuh"
 #include "models/kernels/hopper/gemm.h"
-#include "models/kernels/hopper/instructions.cuh"
+#include "models/kernels/hopper/wgmma.cuh"
 #include "models/kernels/reduce.cuh"
 
 // The frame of the GEMMs. A block stays on its multiprocessor and has three warp groups: one
@@ -19,7 +19,6 @@
 //   write(row, column, inputs, parts) stores its outputs
 namespace trainyard::kernels::hopper {
 
-using Bf16 = __nv_bfloat16;
 using Eight = Floats<8>;
 using Packed = Pack<Bf16, 8>;
 
@@ -28,7 +27,6 @@ enum class Summed : std::uint8_t { kNot, kByColumn, kByRow };
 constexpr int kStepDepth = 64;  // 128 bytes, the width of the swizzle
 constexpr int kStages = 5;
 constexpr int kPair = 2;
-constexpr int kThreads = 3 * kWarpGroup;
 constexpr int kStrip = kColumnMultiple;  // the columns of four neighbouring lanes
 constexpr int kThreadRows = 4;
 constexpr int kInboxSlots = 6;  // as many as fit beside the stages
@@ -49,20 +47,8 @@ struct Pipeline {
   Barrier consumed[kStages];
 };
 
-struct Cursor {
-  int stage = 0;
-  unsigned parity = 0;
-
-  __device__ void next() {
-    stage = stage + 1 < kStages ? stage + 1 : 0;
-    parity ^= stage == 0;
-  }
-  __device__ void skip(int steps) {
-    stage += steps;
-    parity ^= (stage / kStages) & 1;
-    stage %= kStages;
-  }
-};
+using Cursor = RingCursor<kStages>;
+using Sums = Accumulator<kTileWidth>;
 
 struct Tiling {
   int rows, columns;

@@ -31,9 +31,6 @@ constexpr std::int64_t sums_per_row(std::int64_t columns) {
   return (columns + kTileWidth - 1) / kTileWidth;
 }
 
-// Whether the current GPU is a Hopper, and this build has the GEMMs for it.
-bool available();
-
 // z = the GEMM's result + bias, and y = gelu(z).
 void gelu_gemm(Launch launch, Gemm gemm, const void* bias, void* z, void* y);
 // With dy the GEMM's result. The scratch of `dbias` is [sums_per_column, columns].

@@ -121,8 +121,8 @@ TEST_P(Fp8, JoinedHeadsAreThoseOfBFloat16) {
     const auto joined = [&](const at::Tensor& scales) {
       poison_free_memory();
       Operand dqkv = Operand::empty(dq, 384, {scales}, Role::kGradient);
-      kernels::join_heads_backward(launch_for(dq), layout, rope.argument(), pointer(dq),
-                                   pointer(dk), pointer(dv), dqkv.output(), {});
+      kernels::join_heads_backward(launch_for(dq), layout, rope.argument(),
+                                   Heads{dq, dk, dv}.argument(), dqkv.output(), {});
       return dqkv;
     };
     expect_rounded(joined(scales_for(1, 1, 8).of(0)), joined({}).values.to(at::kDouble));

@@ -11,7 +11,7 @@ class HopperGemms : public OpTest {
  protected:
   void SetUp() override {
     OpTest::SetUp();
-    if (!IsSkipped() && !hardware::open_gpu().gpu.value().has_hopper_gemm)
+    if (!IsSkipped() && !hardware::open_gpu().gpu.value().has_hopper_kernels)
       GTEST_SKIP() << "needs a Hopper GPU";
   }
 
