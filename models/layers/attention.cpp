@@ -32,10 +32,12 @@ at::Tensor Attention::forward(const ops::LayerInput& x, const at::Tensor& residu
   ops::QkvLayer qkv = qkv_;
   qkv.projection = pass.use(qkv.projection);
   const ops::Heads heads = ops::project_heads(pass.backend, x, qkv, pass.rope);
+  ops::AttentionOptions options = options_;
+  options.memo = pass.attention_memo.get();
   const at::Tensor mixed =
       pass.cache == nullptr
-          ? ops::attend(pass.backend, heads, pass.segments, options_)
-          : pass.cache->attend(pass.backend, layer_, heads, pass.segments, options_);
+          ? ops::attend(pass.backend, heads, pass.segments, options)
+          : pass.cache->attend(pass.backend, layer_, heads, pass.segments, options);
   return ops::linear(pass.backend, {mixed}, pass.use(output_), residual);
 }
 

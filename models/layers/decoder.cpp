@@ -5,6 +5,20 @@
 #include "models/ops/recompute.h"
 
 namespace trainyard::models {
+namespace {
+
+at::Tensor recompute(const std::shared_ptr<Block>& block, const at::Tensor& x, Pass pass,
+                     bool keeps_attention) {
+  if (keeps_attention) pass.attention_memo = std::make_shared<ops::AttentionResult>();
+  const auto run = [block, pass](const at::Tensor& input, bool is_second_call) {
+    Pass own = pass;
+    own.only_for_backward = is_second_call;
+    return block->forward(input, own);
+  };
+  return ops::recomputed(run, x);
+}
+
+}  // namespace
 
 Decoder::Decoder(const Scope& scope) : dropout_(scope.spec.dropout) {
   const ModelSpec& spec = scope.spec;
@@ -49,6 +63,7 @@ at::Tensor Decoder::forward(ops::Backend backend, const Inputs& inputs, KvCache*
             .cache = cache,
             .dropout = {drops ? dropout_ : 0, inputs.dropout_keys, inputs.positions},
             .trains = training.has_value()};
+  pass.segments.schedules = std::make_shared<ops::Segments::Schedules>();
   reserve_positions(cache == nullptr ? inputs.segments.longest : cache->capacity());
 
   // A bucket's gradients are final once backward has reached its input.
@@ -63,11 +78,13 @@ at::Tensor Decoder::forward(ops::Backend backend, const Inputs& inputs, KvCache*
   at::Tensor x = ops::embedding(backend, inputs.tokens, inputs.positions, embedding_);
   // The embedding is frozen. A leaf's hook would run before the block's other gradients are done.
   if (training && !x.requires_grad()) x = x.requires_grad_().alias();
-  for (const auto& [block, rope] : stages_) {
+  const Backward backward = training.value_or(Backward{});
+  for (std::int64_t layer = 0; layer < std::ssize(stages_); ++layer) {
+    const auto& [block, rope] = stages_[layer];
     pass.rope = rope ? rope->at(inputs.positions, inputs.segments) : ops::Rope{};
-    const auto run = [block, pass](const at::Tensor& input) { return block->forward(input, pass); };
     enter_next_bucket(x);
-    x = training && training->recompute_blocks ? ops::recomputed(run, x) : run(x);
+    x = layer < backward.recomputed_blocks ? recompute(block, x, pass, backward.keeps_attention)
+                                           : block->forward(x, pass);
   }
   enter_next_bucket(x);
   return ops::norm(backend, x, last_norm_->weights());

@@ -9,8 +9,9 @@ namespace trainyard::models {
 
 // How a training pass is differentiated.
 struct Backward {
-  // Gradient checkpointing: keeps only each block's input, and runs the block a second time.
-  bool recompute_blocks = false;
+  // Gradient checkpointing: the first so many blocks keep only their input, and run a second time.
+  std::int64_t recomputed_blocks = 0;
+  bool keeps_attention = false;  // and attention's output, where Hopper's kernel runs
 };
 
 // The model without its head: the embeddings, the blocks and the last norm.

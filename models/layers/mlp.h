@@ -14,6 +14,7 @@ class Mlp : public Sublayer {
 
  private:
   ops::Activation activation_;
+  bool ends_block_;     // no norm follows, whose backward would read the output
   ops::Projection up_;  // with a gated activation, gate and up stacked
   ops::Projection down_;
 };

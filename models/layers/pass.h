@@ -1,6 +1,7 @@
 #pragma once
 
 #include "models/layers/kv_cache.h"
+#include "models/ops/attention.h"
 #include "models/ops/dropout.h"
 #include "models/ops/materialize.h"
 #include "models/ops/rope.h"
@@ -15,6 +16,9 @@ struct Pass {
   KvCache* cache = nullptr;  // only in generation
   ops::Dropout dropout;      // of both branches, only in training
   bool trains = false;
+  // In recomputation: the block's output is not read, and its attention has already run.
+  bool only_for_backward = false;
+  std::shared_ptr<ops::AttentionResult> attention_memo = nullptr;
 
   // FP8, dropout and folding are for training alone. Scores are those of the exact adapter.
   [[nodiscard]] ops::Projection use(ops::Projection projection) const {

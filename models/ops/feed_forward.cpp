@@ -44,7 +44,9 @@ struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
       before = up.forward(input, gemm_adds_bias(layer) ? layer.up.bias.value : at::Tensor());
       activate(layer.activation, before, layer.up.bias, after);
     }
-    at::Tensor y = down.forward(after, layer.down.bias.value, residual.value_or(at::Tensor()));
+    at::Tensor y = layer.only_for_backward ? at::empty_like(x)
+                                           : down.forward(after, layer.down.bias.value,
+                                                          residual.value_or(at::Tensor()));
     if (fuses_activation(layer) && is_gated(layer.activation)) after = {};
     stash(context, Kept{layer, up.for_backward(), down.for_backward(), input.for_backward(), before,
                         after.for_backward(), residual.has_value()});

@@ -9,6 +9,7 @@ struct FeedForward {
   Projection up;  // with a gated activation, gate and up stacked
   Projection down;
   Activation activation = Activation::kGelu;
+  bool only_for_backward = false;  // the output is not read, so the last GEMM may be left out
 };
 
 // down(activation(up(input))) + residual, which may be undefined.

@@ -6,10 +6,11 @@
 
 namespace trainyard::ops {
 
-using PureFunction = std::function<at::Tensor(const at::Tensor&)>;
+// In the second call only what it keeps for backward counts, and the result's values are not read.
+using Recomputable = std::function<at::Tensor(const at::Tensor& x, bool is_second_call)>;
 
 // Gradient (activation) checkpointing: function(x), keeping nothing but x for backward, which calls
 // the function again.
-at::Tensor recomputed(const PureFunction& function, const at::Tensor& x);
+at::Tensor recomputed(const Recomputable& function, const at::Tensor& x);
 
 }  // namespace trainyard::ops

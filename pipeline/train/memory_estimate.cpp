@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "models/kernels/hopper/attention.h"
 #include "pipeline/train/offloading.h"
 
 namespace trainyard {
@@ -67,26 +68,42 @@ double MemoryEstimate::state_bytes(const models::Shard& shard) const {
               : optimizer_bytes(shard));
 }
 
-double MemoryEstimate::pass_bytes(std::int64_t at_once, bool recompute,
+double MemoryEstimate::pass_bytes(std::int64_t at_once, const models::Backward& backward,
                                   const models::Shard& shard) const {
   const auto tokens = static_cast<double>(at_once);
   const auto layers = static_cast<double>(spec_.layers);
   const auto width = static_cast<double>(spec_.width);
-  const double in_blocks = recompute ? (layers * width) + in_largest_block_ : in_all_blocks_;
+  // The recomputed blocks come first, so by their turn the others have freed their activations.
+  const std::int64_t whole = std::max<std::int64_t>(spec_.layers - backward.recomputed_blocks, 1);
+  const std::int64_t in_recomputed =
+      spec_.width + (backward.keeps_attention ? spec_.query_width() : 0);
+  const double in_blocks = static_cast<double>(backward.recomputed_blocks * in_recomputed) +
+                           std::min(static_cast<double>(whole) * in_largest_block_, in_all_blocks_);
   const double around_head = 3 * width;
   const double in_backward = (3 * static_cast<double>(spec_.ffn_width)) + (4 * width);
   const double in_pass =
-      activation_bytes(tokens * (in_blocks + around_head)) + fp8_weight_bytes(recompute) +
+      activation_bytes(tokens * (in_blocks + around_head)) + fp8_weight_bytes(whole) +
       std::max(logit_bytes(at_once), activation_bytes(tokens * in_backward) + expanded_bytes_);
   const double in_update = muon_bytes_per_block_ * (shard.of_weights ? 1 : layers);
   // Only an update that is a CUDA graph too can use the memory of the passes.
   return shard.offloaded ? in_pass + in_update : std::max(in_pass, in_update);
 }
 
+double MemoryEstimate::recomputed_work(const models::Backward& backward) const {
+  return (backward.keeps_attention ? 0.2 : 0.25) * static_cast<double>(backward.recomputed_blocks) /
+         static_cast<double>(spec_.layers);
+}
+
+bool MemoryEstimate::can_keep_attention() const {
+  return placement_.has_hopper_kernels && placement_.precision == at::kBFloat16 &&
+         kernels::hopper::fits_attention(spec_.head_width());
+}
+
 // Backward keeps their transposes.
-double MemoryEstimate::fp8_weight_bytes(bool recompute) const {
-  return placement_.fp8 ? in_block_matrices_ / static_cast<double>(recompute ? spec_.layers : 1)
-                        : 0;
+double MemoryEstimate::fp8_weight_bytes(std::int64_t blocks) const {
+  return placement_.fp8
+             ? in_block_matrices_ * static_cast<double>(blocks) / static_cast<double>(spec_.layers)
+             : 0;
 }
 
 double MemoryEstimate::scoring_bytes() const {

@@ -15,8 +15,11 @@ class MemoryEstimate {
   // The optimizer's part of those, which offloading moves to the host.
   [[nodiscard]] double optimizer_bytes(const models::Shard& shard) const;
   // The most that forward, backward and the update add to the state, for so many tokens.
-  [[nodiscard]] double pass_bytes(std::int64_t at_once, bool recompute,
+  [[nodiscard]] double pass_bytes(std::int64_t at_once, const models::Backward& backward,
                                   const models::Shard& shard) const;
+  // What recomputation adds to a pass's time, as a fraction of it.
+  [[nodiscard]] double recomputed_work(const models::Backward& backward) const;
+  [[nodiscard]] bool can_keep_attention() const;
   // Of all parameters, frozen or not.
   [[nodiscard]] double parameters() const { return all_parameters_; }
   // What validation needs at least.
@@ -27,7 +30,7 @@ class MemoryEstimate {
   [[nodiscard]] bool folds_adapters() const;
   [[nodiscard]] double values_per_token(const models::BlockSpec& block) const;
   [[nodiscard]] double activation_bytes(double values) const;
-  [[nodiscard]] double fp8_weight_bytes(bool recompute) const;
+  [[nodiscard]] double fp8_weight_bytes(std::int64_t blocks) const;
   [[nodiscard]] double logit_bytes(std::int64_t tokens) const;
 
   models::ModelSpec spec_;

@@ -18,6 +18,17 @@ std::vector<bool> choices(const Text& setting) {
   return {*setting != "none"};
 }
 
+// From the fastest to the smallest.
+std::vector<models::Backward> ways_to_recompute(const Text& setting, std::int64_t layers,
+                                                bool can_keep_attention) {
+  if (*setting == "none") return {{}};
+  std::vector<models::Backward> ways;
+  for (std::int64_t blocks = *setting == "auto" ? 0 : layers; blocks <= layers; ++blocks)
+    ways.push_back({blocks, can_keep_attention && blocks > 0});
+  if (can_keep_attention) ways.push_back({layers, false});
+  return ways;
+}
+
 // Each has only its shards set.
 std::vector<MemoryPlan> ways_to_shard(const Text& setting, int processes, int ranks_per_host) {
   const auto allows = [&](const char* way) { return *setting == way || *setting == "auto"; };
@@ -32,16 +43,17 @@ std::vector<MemoryPlan> ways_to_shard(const Text& setting, int processes, int ra
 }
 
 std::vector<MemoryPlan> allowed_plans(const TrainSettings& train, const Workload& work,
+                                      const std::vector<models::Backward>& backwards,
                                       const std::vector<MemoryPlan>& shardings, bool on_gpu) {
   // More is no faster on a GPU, and pushes a CPU's activations out of its caches.
   const std::int64_t useful_tokens = on_gpu ? 65536 : 2048;
   const bool gains_nothing = !on_gpu && *train.offload == "auto";
   std::vector<MemoryPlan> plans;
   for (const std::int64_t size : work.micro_batch_sizes(useful_tokens)) {
-    for (const bool recompute : choices(train.recompute)) {
+    for (const models::Backward& backward : backwards) {
       for (const MemoryPlan& way : shardings) {
         for (const bool offload : gains_nothing ? std::vector{false} : choices(train.offload))
-          plans.push_back({size, recompute, way.shards, way.shards_weights, offload});
+          plans.push_back({size, backward, way.shards, way.shards_weights, offload});
       }
     }
   }
@@ -85,7 +97,8 @@ std::string ways_to_fit(const Config& config, bool on_gpu) {
 
 Json MemoryPlan::json() const {
   return {{"micro_batch_size", micro_batch_size},
-          {"recompute", recompute ? "blocks" : "none"},
+          {"recompute", backward.recomputed_blocks > 0 ? "blocks" : "none"},
+          {"recomputed_blocks", backward.recomputed_blocks},
           {"shard", shards_weights ? "weights"
                     : shards > 1   ? "optimizer"
                                    : "none"},
@@ -96,7 +109,8 @@ Json MemoryPlan::json() const {
 std::string MemoryPlan::describe() const {
   std::string text =
       fmt::format("{} sequence{} at a time", micro_batch_size, micro_batch_size == 1 ? "" : "s");
-  if (recompute) text += ", with recomputation";
+  if (const std::int64_t blocks = backward.recomputed_blocks; blocks > 0)
+    text += fmt::format(", with recomputation of {} block{}", blocks, blocks == 1 ? "" : "s");
   if (shards_weights) {
     text += fmt::format(", with the weights sharded over {} processes", shards);
   } else if (shards > 1) {
@@ -116,9 +130,10 @@ MemoryPlanner::MemoryPlanner(const Config& config, const models::ModelSpec& spec
       budget_(std::move(budget)),
       workload_({*config.train.batch_size, processes, spec.context, *config.train.micro_batch_size},
                 rows),
-      plans_(allowed_plans(config.train, workload_,
-                           ways_to_shard(config.train.shard, processes, budget_.ranks_per_host),
-                           on_gpu_)) {
+      plans_(allowed_plans(
+          config.train, workload_,
+          ways_to_recompute(config.train.recompute, spec.layers, estimate_.can_keep_attention()),
+          ways_to_shard(config.train.shard, processes, budget_.ranks_per_host), on_gpu_)) {
   rank_plans(config.train);
   if (placement.fp8) check_fits_fp8(config.train.precision, spec);
   if (config.model.pretrained.has_value()) to_suggest_for_ = {spec, placement};
@@ -141,7 +156,7 @@ void MemoryPlanner::rank_plans(const TrainSettings& train) {
   const std::optional<std::int64_t> given = *train.micro_batch_size;
   const auto is_as_given = [&](const MemoryPlan& plan) {
     return given && plan.micro_batch_size == std::min(*given, workload_.rows()) &&
-           plan.recompute == (*train.recompute == "blocks");
+           (plan.backward.recomputed_blocks > 0) == (*train.recompute == "blocks");
   };
   // Sharded weights are the last resort, as they change the names of a checkpoint's files.
   std::ranges::stable_sort(plans_, {}, [&](const MemoryPlan& plan) {
@@ -160,7 +175,7 @@ double MemoryPlanner::cost_of(const MemoryPlan& plan) const {
   const std::int64_t per_part = !plan.shards_weights ? 512 : spans_hosts ? 8192 : 1024;
   const std::int64_t tokens = on_gpu_ ? parts * (workload_.capacity(size).tokens + per_part)
                                       : workload_.capacity(workload_.rows()).tokens + parts;
-  return (static_cast<double>(tokens) * (plan.recompute ? 4.0 / 3 : 1) *
+  return (static_cast<double>(tokens) * (1 + estimate_.recomputed_work(plan.backward)) *
           (plan.shards > 1 ? 1.02 : 1) * (plan.offload ? 1.05 : 1)) +
          (plan.offload ? kPerOffloadedByte * estimate_.optimizer_bytes(plan.shard_of(0)) /
                              estimate_.parameters()
@@ -215,7 +230,7 @@ double MemoryPlanner::host_bytes(const MemoryPlan& plan) const {
 }
 
 double MemoryPlanner::pass_bytes(const MemoryPlan& plan) const {
-  return estimate_.pass_bytes(workload_.capacity(plan.micro_batch_size).tokens, plan.recompute,
+  return estimate_.pass_bytes(workload_.capacity(plan.micro_batch_size).tokens, plan.backward,
                               plan.shard_of(0));
 }
 

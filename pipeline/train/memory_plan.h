@@ -10,7 +10,7 @@ namespace trainyard {
 // How a step is fitted into memory. It changes the result by rounding alone.
 struct MemoryPlan {
   std::int64_t micro_batch_size = 1;  // in rows of the usual length; see Workload::capacity
-  bool recompute = false;
+  models::Backward backward = {};
   int shards = 1;  // among so many processes the optimizer's state is divided
   bool shards_weights = false;
   bool offload = false;
@@ -20,7 +20,7 @@ struct MemoryPlan {
   }
   // By the names of the settings.
   [[nodiscard]] Json json() const;
-  // As in "8 sequences at a time, with recomputation".
+  // As in "8 sequences at a time, with recomputation of 5 blocks".
   [[nodiscard]] std::string describe() const;
 };
 

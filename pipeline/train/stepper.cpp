@@ -169,11 +169,10 @@ void Stepper::fill(const data::Batch& batch, const std::vector<std::size_t>& row
 }
 
 void Stepper::run_pass(bool is_last) {
-  const models::Backward backward{.recompute_blocks = plan_.recompute};
   parallel_.begin_training(is_last);
   ran_out_ = ran_out_ || !hardware::within_memory([&] {
-               scalars_.loss_sum().add_(objective_.accumulate(model_, micro_batch_,
-                                                              scalars_.gradient_scale(), backward));
+               scalars_.loss_sum().add_(objective_.accumulate(
+                   model_, micro_batch_, scalars_.gradient_scale(), plan_.backward));
              });
   parallel_.end_pass();
 }

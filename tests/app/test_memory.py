@@ -26,6 +26,7 @@ def test_a_dry_run_prints_the_plan(project):
         "processes": 2,
         "micro_batch_size": 6,
         "recompute": "none",
+        "recomputed_blocks": 0,
         "shard": "optimizer",
         "shards": 2,
         "offload": "none",

@@ -158,7 +158,7 @@ TEST_P(Models, BucketsAreFinalWhenTheyAreAnnounced) {
     };
     for (const bool recompute : {false, true}) {
       order.clear();
-      accumulate(*model, tokens, {recompute});
+      accumulate(*model, tokens, {recompute ? spec.layers : 0});
       EXPECT_EQ(order, (std::vector<std::size_t>{3, 2, 1, 0}));
       EXPECT_TRUE(announced.equal(gradient)) << spec.architecture;
     }
@@ -168,16 +168,19 @@ TEST_P(Models, BucketsAreFinalWhenTheyAreAnnounced) {
 TEST_P(Models, RecomputationAndTheDeterministicPathGiveTheSameGradients) {
   for (const ModelSpec& spec : specs()) {
     const at::Tensor tokens = random_tokens({2, 3, spec.context}, spec.vocabulary);
-    const auto gradient = [&](bool recompute, bool deterministic) {
+    const auto gradient = [&](const Backward& backward, bool deterministic) {
       const auto model = random_model(spec, GetParam());
       at::globalContext().setDeterministicAlgorithms(deterministic, /*warn_only=*/true);
-      accumulate(*model, tokens, {recompute});
+      accumulate(*model, tokens, backward);
       at::globalContext().setDeterministicAlgorithms(false, false);
       return model->store().gradient();
     };
-    const at::Tensor expected = gradient(false, false);
-    EXPECT_TRUE(Close(gradient(true, false), expected, op_tolerance(type()))) << spec.architecture;
-    EXPECT_TRUE(Close(gradient(false, true), expected, op_tolerance(type()))) << spec.architecture;
+    const at::Tensor expected = gradient({}, false);
+    for (const Backward backward : {Backward{spec.layers}, Backward{1, /*keeps_attention=*/true}}) {
+      EXPECT_TRUE(Close(gradient(backward, false), expected, op_tolerance(type())))
+          << spec.architecture;
+    }
+    EXPECT_TRUE(Close(gradient({}, true), expected, op_tolerance(type()))) << spec.architecture;
   }
 }
 

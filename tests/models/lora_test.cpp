@@ -31,9 +31,9 @@ class Lora : public PlacedTest {
     const auto packed =
         PackedBatch::of(examples_of(spec, {spec.context, 7, 12}), spec.context, placement.device);
     const auto accumulate = [&] {
-      return model.accumulate_gradients(packed.inputs(), packed.targets(),
-                                        at::ones({}, placement.device),
-                                        {.recompute_blocks = recompute});
+      return model.accumulate_gradients(
+          packed.inputs(), packed.targets(), at::ones({}, placement.device),
+          {.recomputed_blocks = recompute ? spec.layers : 0, .keeps_attention = recompute});
     };
     if (placement.fp8) {
       accumulate();

@@ -23,9 +23,26 @@ MemoryPlanner planner(double gib, int processes, std::vector<std::string> settin
 TEST(MemoryPlans, GiveUpSpeedOnlyAsMemoryShrinks) {
   EXPECT_EQ(planner(1000, 1).first().describe(), "32 sequences at a time");
   EXPECT_EQ(planner(42, 1).first().describe(), "8 sequences at a time");
-  EXPECT_THAT(planner(21, 1).first().describe(), testing::EndsWith("with recomputation"));
+  EXPECT_THAT(planner(21, 1).first().describe(), testing::HasSubstr("with recomputation"));
   EXPECT_EQ(planner(1000, 4).first().describe(), "16 sequences at a time");
   EXPECT_EQ(planner(16, 4).first().describe(), "2 sequences at a time, with a sharded optimizer");
+}
+
+TEST(MemoryPlans, RecomputeOnlyAsManyBlocksAsTheyMust) {
+  const auto blocks = [](double gib, const char* setting) {
+    return planner(gib, 1, {"train.micro_batch_size=8", "train.batch_size=8", setting})
+        .first()
+        .backward.recomputed_blocks;
+  };
+  EXPECT_EQ(blocks(50, "train.recompute=auto"), 0);
+  EXPECT_EQ(blocks(50, "train.recompute=blocks"), 22);
+  std::int64_t before = 0;
+  for (const double gib : {21.5, 21.0, 20.5}) {
+    const MemoryPlan plan = planner(gib, 1, {"train.batch_size=1"}).first();
+    EXPECT_GT(plan.backward.recomputed_blocks, before) << gib;
+    EXPECT_LT(plan.backward.recomputed_blocks, 22) << gib;
+    before = plan.backward.recomputed_blocks;
+  }
 }
 
 TEST(MemoryPlans, ShardTheWeightsOnlyIfNothingElseFits) {
@@ -60,10 +77,12 @@ TEST(MemoryPlans, AGivenMicroBatchIsKeptIfItFitsAndNeverExceeded) {
 TEST(MemoryPlans, FallingBackEndsWithRecomputationAndKeepsTheSharding) {
   const MemoryPlanner plans = planner(1000, 2);
   MemoryPlan plan = plans.first();
-  for (int count = 0; count < 30 && !(plan.recompute && plan.micro_batch_size == 1); ++count) {
+  for (int count = 0;
+       count < 30 && !(plan.backward.recomputed_blocks >= 21 && plan.micro_batch_size == 1);
+       ++count) {
     plan = plans.after(plan, /*under_way=*/true);
   }
-  EXPECT_EQ(plan.describe(), "1 sequence at a time, with recomputation");
+  EXPECT_EQ(plan.describe(), "1 sequence at a time, with recomputation of 21 blocks");
   EXPECT_THROW(static_cast<void>(plans.after(plan, /*under_way=*/true)), std::runtime_error);
   EXPECT_EQ(plans.after(plan, /*under_way=*/false).shards, 2);
 }
