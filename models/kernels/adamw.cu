@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(kThreads)
   auto second = load<N>(buffers.second_moment + at);
   const Coefficients c = *coefficients;
   const Rule rule = buffers.tile_rules[at / kParameterTile];
-  const float keep = rule == Rule::kAdamWithDecay ? c.decay_factor : 1.0F;
+  const float keep = rule == Rule::kAdam ? 1.0F : c.decay_factor;
   const float step_size = c.step_size * buffers.tile_lr_scales[at / kParameterTile];
   const auto momentum = first;
 
@@ -124,7 +124,7 @@ __global__ void __launch_bounds__(kThreads)
   // All four loads are under way before any branch, and have arrived before any store.
   asm volatile("" : "+f"(updated[0])::"memory");
   if (rule == Rule::kMuon && !c.skip) return begin_muon(buffers, at, c, gradient, weight, momentum);
-  store(buffers.gradient + at, Floats<N>{});
+  if (c.skip || rule != Rule::kAdamWithoutClearing) store(buffers.gradient + at, Floats<N>{});
   if (c.skip) return;
   store(buffers.first_moment + at, first);
   store(buffers.second_moment + at, second);

@@ -9,7 +9,8 @@ constexpr std::int64_t kParameterTile = 256;
 
 // A tile of Muon's decays and gets its momentum, in the first moment. In place of an update, the
 // direction for ops::muon_step is left in the gradient.
-enum class Rule : std::uint8_t { kAdam, kAdamWithDecay, kMuon };
+// kAdamWithoutClearing decays too, and may leave a finite gradient for the next pass to overwrite.
+enum class Rule : std::uint8_t { kAdam, kAdamWithDecay, kMuon, kAdamWithoutClearing };
 
 struct AdamWOptions {
   double beta1 = 0.9;

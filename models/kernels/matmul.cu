@@ -93,6 +93,8 @@ class Problem {
       set(operation_, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
       set(operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, gemm.bias);
     }
+    if (gemm.factors != nullptr)
+      set(operation_, CUBLASLT_MATMUL_DESC_POINTER_MODE, CUBLASLT_POINTER_MODE_DEVICE);
     if (!fp8) return;
     set(operation_, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, &gemm.b_scale->unit);
     set(operation_, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, &gemm.a_scale->unit);
@@ -111,6 +113,7 @@ class Problem {
             p.b_transposed,
             p.bias != nullptr,
             p.addend != nullptr,
+            p.factors != nullptr,
             p.fp32_out,
             p.a_scale != nullptr,
             p.a_is_gradient,
@@ -145,11 +148,11 @@ class Problem {
   }
 
   cublasStatus_t run(const cublasLtMatmulAlgo_t& algorithm) {
-    const float alpha = 1.0F;
-    const float beta = gemm_.addend == nullptr ? 0.0F : 1.0F;
-    return cublasLtMatmul(handle(), &operation_, &alpha, gemm_.b, &b_, gemm_.a, &a_, &beta, addend_,
-                          &out_, gemm_.out, &out_, &algorithm, workspace_, kMatmulWorkspaceBytes,
-                          launch_.stream);
+    const float on_host[] = {1.0F, gemm_.addend == nullptr ? 0.0F : 1.0F};
+    const float* factors = gemm_.factors == nullptr ? on_host : gemm_.factors;
+    return cublasLtMatmul(handle(), &operation_, factors, gemm_.b, &b_, gemm_.a, &a_, factors + 1,
+                          addend_, &out_, gemm_.out, &out_, &algorithm, workspace_,
+                          kMatmulWorkspaceBytes, launch_.stream);
   }
 
   // The least of a few runs, after one that loads the kernel.

@@ -19,6 +19,8 @@ struct Matmul {
   bool b_transposed = false;     // stored as [columns, depth]
   const void* bias = nullptr;    // [columns], optional
   const void* addend = nullptr;  // like out, optional; may be out itself
+  // Optional, on the device: 1, and then the addend's factor. With 0 the addend is not read.
+  const float* factors = nullptr;
   void* out = nullptr;
   bool fp32_out = false;
   // With scales a and b are in FP8, and of the two only b is transposed.
@@ -31,7 +33,7 @@ constexpr std::size_t kMatmulWorkspaceBytes = std::size_t{32} << 20U;
 
 // The cuBLASLt algorithms that have proved fastest, by shape.
 struct GemmAutotuner {
-  using Shape = std::array<std::int64_t, 15>;
+  using Shape = std::array<std::int64_t, 16>;
   using Algorithm = std::array<std::uint64_t, 8>;  // the bytes of a cublasLtMatmulAlgo_t
 
   // A new shape of up to so many multiplications is run with several algorithms. Their sums are

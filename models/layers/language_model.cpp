@@ -63,6 +63,7 @@ at::Tensor LanguageModel::accumulate_gradients(const Inputs& inputs, const Targe
   const ops::TokenLosses result =
       run_head(scale, weigh ? weigh(run_head({}, {}).losses) : at::Tensor());
   hidden.backward(targets.scatter(result.hidden_gradient));
+  store_->overwrite_in_next_pass(false);
   if (hooks_ != nullptr) hooks_->after_backward(0);
   return result.losses;
 }

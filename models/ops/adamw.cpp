@@ -87,9 +87,9 @@ void reference(const AdamWTensors& tensors, const AdamWOptions& options,
 }
 
 void fused(const AdamWTensors& tensors, const AdamWOptions& options, const at::Tensor& squares) {
-  const Span span("adamw", {tensors.master, tensors.master, tensors.gradient, tensors.gradient,
-                            tensors.first_moment, tensors.first_moment, tensors.second_moment,
-                            tensors.second_moment, tensors.working});
+  const Span span("adamw", {tensors.master, tensors.master, tensors.gradient, tensors.first_moment,
+                            tensors.first_moment, tensors.second_moment, tensors.second_moment,
+                            tensors.working});
   const at::Tensor scratch = tensors.master.new_empty({kernels::kAdamWScratch});
   kernels::adamw_step(launch_for(tensors.working),
                       {.size = tensors.master.numel(),

@@ -109,6 +109,7 @@ void LinearGemms::add_weight_gradients(const Operand& x, const Operand& dy) {
             .b = pointer(fp8 ? x.transposed : x.values),
             .b_transposed = fp8,
             .addend = pointer(gradient),
+            .factors = pointer<float>(projection_.weight.gradient_factors),
             .out = pointer(gradient),
             .fp32_out = true});
 }

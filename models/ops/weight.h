@@ -33,6 +33,8 @@ struct Weight {
   std::vector<StoredRows> compressed;
   std::shared_ptr<const Operand> in_fp8 = nullptr;  // a frozen matrix, cast once
   bool splits_inputs = false;  // all of it is compressed to bf16, and may go to split_gemm
+  // If defined, the fused GEMM multiplies the old gradient by its second value; see ParameterStore.
+  at::Tensor gradient_factors = {};
 
   [[nodiscard]] bool defined() const { return value.defined(); }
   [[nodiscard]] bool is_compressed() const { return !compressed.empty(); }

@@ -28,10 +28,11 @@ double muon_step_scale(const Parameter& matrix) {
 
 }  // namespace
 
-at::Tensor tile_rules(const ParameterLayout& layout, const Ownership& owned, bool muon) {
+at::Tensor tile_rules(const ParameterStore& store, bool muon) {
   using kernels::Rule;
-  return by_tile(layout, owned, at::kByte, 0, [&](const Parameter& stack) {
+  return by_tile(store.layout(), store.owned(), at::kByte, 0, [&](const Parameter& stack) {
     if (muon && stack.is_matrix_in_block()) return static_cast<double>(Rule::kMuon);
+    if (store.overwrites_gradient(stack)) return static_cast<double>(Rule::kAdamWithoutClearing);
     return static_cast<double>(stack.decays() ? Rule::kAdamWithDecay : Rule::kAdam);
   });
 }

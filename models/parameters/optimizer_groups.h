@@ -1,13 +1,13 @@
 #pragma once
 
 #include "models/ops/muon.h"
-#include "models/parameters/ownership.h"
+#include "models/parameters/store.h"
 
 // The optimizer's parameter groups, from the roles.
 namespace trainyard::models {
 
 // A kernels::Rule for each tile of the rank's buffers, on the CPU.
-at::Tensor tile_rules(const ParameterLayout& layout, const Ownership& owned, bool muon);
+at::Tensor tile_rules(const ParameterStore& store, bool muon);
 // Likewise Adam's learning-rate scale.
 at::Tensor tile_lr_scales(const ParameterLayout& layout, const Ownership& owned);
 

@@ -33,6 +33,9 @@ ParameterStore::ParameterStore(ParameterLayout layout, const Placement& placemen
   if (training) {
     gradient_ = at::zeros(working_.sizes(), fp32);
     whole_gradient_ = whole_buckets_of(gradient_);
+    // Sharded weights' gradients pass through slots, which several blocks share.
+    if (placement.backend == ops::Backend::kFused && !shard.of_weights)
+      gradient_factors_ = at::ones({2}, fp32);
     // Whoever pins offloaded memory also clears it.
     if (placement.precision != at::kFloat)
       master_ = shard.offloaded ? at::empty({owned_.size()}) : at::zeros({owned_.size()}, fp32);
@@ -47,6 +50,7 @@ ParameterStore::ParameterStore(ParameterLayout layout, const Placement& placemen
     if (stack.trainable) {
       weight.value = in_bucket(stack, whole_working_).variable_data().requires_grad_(training);
       if (training) weight.gradient = in_bucket(stack, whole_gradient_);
+      if (overwrites_gradient(stack)) weight.gradient_factors = gradient_factors_;
     } else {
       weight = frozen_.stack(stack.name);
     }
@@ -126,6 +130,10 @@ void ParameterStore::fill_state(const at::Tensor& owned, const Fill& write) cons
     owned_.keep(bucket, whole_gradient_[bucket], owned);
     whole_gradient_[bucket].zero_();
   }
+}
+
+void ParameterStore::overwrite_in_next_pass(bool overwrites) const {
+  if (gradient_factors_.defined()) gradient_factors_[1].fill_(overwrites ? 0 : 1);
 }
 
 void ParameterStore::clear_gradient() const {

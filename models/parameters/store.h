@@ -38,6 +38,13 @@ class ParameterStore {
   // The same for another buffer like the master weights, such as a moment.
   void fill_state(const at::Tensor& owned, const Fill& write) const;
   void clear_gradient() const;
+  // Whether the first pass after an update overwrites this stack's gradient, so that the update
+  // need not clear it. That holds for the matrices whose gradient is a single fused GEMM.
+  [[nodiscard]] bool overwrites_gradient(const Parameter& stack) const {
+    return gradient_factors_.defined() && stack.role == ParameterRole::kBlockMatrix;
+  }
+  // Says whether the next pass does so. It is a flag on the device, so one graph serves both cases.
+  void overwrite_in_next_pass(bool overwrites) const;
 
   [[nodiscard]] const ParameterLayout& layout() const { return layout_; }
   [[nodiscard]] const Placement& placement() const { return placement_; }
@@ -73,6 +80,7 @@ class ParameterStore {
   at::Tensor working_;
   at::Tensor master_;
   at::Tensor gradient_;
+  at::Tensor gradient_factors_;
   std::vector<at::Tensor> whole_working_;  // by bucket
   std::vector<at::Tensor> whole_gradient_;
   std::optional<ops::Fp8Scales> fp8_scales_;

@@ -27,16 +27,15 @@ Optimizer::Optimizer(distributed::DataParallel& parallel, const StepScalars& sca
     return store.shard().offloaded ? at::empty(store.master().sizes())
                                    : at::zeros_like(store.master());
   };
-  tensors_ = {
-      .master = store.master(),
-      .gradient = store.owned_part_of(store.gradient()),
-      .first_moment = new_moment(),
-      .second_moment = new_moment(),
-      .working = store.owned_part_of(store.working()),
-      .tile_rules = models::tile_rules(store.layout(), store.owned(), uses_muon_).to(device),
-      .tile_lr_scales = models::tile_lr_scales(store.layout(), store.owned()).to(device),
-      .inputs = scalars.inputs(),
-      .state = scalars.state()};
+  tensors_ = {.master = store.master(),
+              .gradient = store.owned_part_of(store.gradient()),
+              .first_moment = new_moment(),
+              .second_moment = new_moment(),
+              .working = store.owned_part_of(store.working()),
+              .tile_rules = models::tile_rules(store, uses_muon_).to(device),
+              .tile_lr_scales = models::tile_lr_scales(store.layout(), store.owned()).to(device),
+              .inputs = scalars.inputs(),
+              .state = scalars.state()};
   if (!store.shard().offloaded) return;
   std::vector on_host{&AdamWTensors::first_moment, &AdamWTensors::second_moment};
   if (store.placement().precision != at::kFloat) on_host.push_back(&AdamWTensors::master);
@@ -50,6 +49,7 @@ void Optimizer::step() {
   parallel_.sum({squares, scalars_.loss_sum().view(1)});
   adamw_step(squares);
   if (uses_muon_) muon_step();
+  parallel_.store().overwrite_in_next_pass(true);
   parallel_.end_update();
 }
 

@@ -184,6 +184,22 @@ TEST_P(Models, RecomputationAndTheDeterministicPathGiveTheSameGradients) {
   }
 }
 
+TEST_P(Models, TheFirstPassAfterAnUpdateOverwritesWhatThatLeft) {
+  for (const ModelSpec& spec : specs()) {
+    const at::Tensor tokens = random_tokens({2, 3, spec.context}, spec.vocabulary);
+    const auto model = random_model(spec, GetParam());
+    const ParameterStore& store = model->store();
+    accumulate(*model, tokens);
+    const at::Tensor once = store.gradient().clone();
+    for (const Parameter& stack : store.layout().stacks())
+      stack.in(store.gradient()).fill_(store.overwrites_gradient(stack) ? 1e9 : 0);
+    store.overwrite_in_next_pass(true);
+    accumulate(*model, tokens);
+    accumulate(*model, tokens);
+    EXPECT_TRUE(Close(store.gradient(), 2 * once, op_tolerance(type()))) << spec.architecture;
+  }
+}
+
 TEST_P(Models, InitialWeightsDependOnTheSeedAlone) {
   const auto initial = [](const Placement& placement, std::uint64_t seed, int threads) {
     const int before = at::get_num_threads();

@@ -65,6 +65,19 @@ TEST_P(AdamW, FollowsTheFormula) {
   }
 }
 
+TEST_P(AdamW, AGradientThatWillBeOverwrittenGivesTheSameUpdateAndNeverStaysNan) {
+  const auto updated = [](kernels::Rule rule, float gradient) {
+    const AdamWTensors tensors = make_tensors(3);
+    tensors.tile_rules.fill_(static_cast<int>(rule));
+    tensors.gradient.fill_(gradient);
+    step(tensors, {.weight_decay = 0.3});
+    return tensors;
+  };
+  using enum kernels::Rule;
+  EXPECT_TRUE(updated(kAdamWithoutClearing, 2).master.equal(updated(kAdamWithDecay, 2).master));
+  EXPECT_FALSE(updated(kAdamWithoutClearing, NAN).gradient.any().item<bool>());
+}
+
 TEST_P(AdamW, SkipsAStepThatIsNotFinite) {
   for (const float poison : {NAN, INFINITY}) {
     const AdamWTensors tensors = make_tensors(5, /*loss_scale=*/1024);
