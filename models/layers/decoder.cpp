@@ -29,7 +29,7 @@ Decoder::Decoder(const Scope& scope) : dropout_(scope.spec.dropout) {
     embedding_.positions = declare(scope, {{names.position_embedding + ".weight",
                                             {spec.positions(), spec.width},
                                             ParameterRole::kEmbedding,
-                                            {0, kDeviation}}});
+                                            {0, spec.initial.embeddings}}});
   }
   const auto list = register_module(names.blocks, std::make_shared<torch::nn::Module>("Blocks"));
   for (std::int64_t layer = 0; layer < spec.layers; ++layer) {

@@ -48,7 +48,7 @@ ops::Weight Layer::declare(const Scope& scope, std::vector<Parameter> parts,
 }
 
 ops::Projection Layer::declare_projection(const Scope& scope, std::int64_t in, Outputs outputs,
-                                          bool has_bias, double deviation) {
+                                          bool has_bias, double initial_divisor) {
   auto& [names, widths] = outputs;
   if (names.size() == 1) widths = {std::reduce(widths.begin(), widths.end())};
   TORCH_CHECK(names.size() == widths.size(), scope.prefix, names[0], " needs ", widths.size(),
@@ -59,7 +59,7 @@ ops::Projection Layer::declare_projection(const Scope& scope, std::int64_t in, O
     weights.push_back({names[part] + ".weight",
                        {widths[part], in},
                        ParameterRole::kBlockMatrix,
-                       {0, deviation},
+                       {0, scope.spec.initial.matrices / initial_divisor},
                        scope.spec.names.matrices_are_transposed});
     biases.push_back({names[part] + ".bias", {widths[part]}, ParameterRole::kBias});
   }
@@ -93,14 +93,16 @@ ops::Adapter Layer::declare_adapter(const Scope& scope, std::int64_t in, const O
 ops::Projection Layer::declare_output_projection(const Scope& scope, std::int64_t in,
                                                  const std::string& name, bool has_bias) {
   // Each block adds two branches to the residual stream; their sum starts at one branch's size.
-  const double deviation = kDeviation / std::sqrt(2 * scope.spec.layers);
-  return declare_projection(scope, in, {{name}, {scope.spec.width}}, has_bias, deviation);
+  return declare_projection(scope, in, {{name}, {scope.spec.width}}, has_bias,
+                            std::sqrt(2 * scope.spec.layers));
 }
 
 ops::Weight Layer::declare_vocabulary(const Scope& scope, const std::string& name,
                                       ParameterRole role) {
   const ModelSpec& spec = scope.spec;
-  return declare(scope, {{name + ".weight", {spec.vocabulary, spec.width}, role, {0, kDeviation}}},
+  const double deviation =
+      role == ParameterRole::kHead ? spec.initial.matrices : spec.initial.embeddings;
+  return declare(scope, {{name + ".weight", {spec.vocabulary, spec.width}, role, {0, deviation}}},
                  ops::kVocabularyMultiple);
 }
 

@@ -30,8 +30,6 @@ struct Scope {
 // A torch::nn::Module whose parameters are views of the store's flat buffers.
 class Layer : public torch::nn::Module {
  protected:
-  static constexpr double kDeviation = 0.02;  // of the initial weights
-
   // The rows of some nn.Linear modules that read the same input.
   struct Outputs {
     std::vector<std::string> names;  // a single one takes all the widths
@@ -48,7 +46,7 @@ class Layer : public torch::nn::Module {
                       std::int64_t row_multiple = 1);
   // A block's linear layers, which run as one GEMM.
   ops::Projection declare_projection(const Scope& scope, std::int64_t in, Outputs outputs,
-                                     bool has_bias, double deviation = kDeviation);
+                                     bool has_bias, double initial_divisor = 1);
   // The one that ends a branch, and so writes to the residual stream.
   ops::Projection declare_output_projection(const Scope& scope, std::int64_t in,
                                             const std::string& name, bool has_bias);

@@ -119,6 +119,12 @@ struct MupRatios {
   double head_width = 1;
 };
 
+// The standard deviations of a new model's weights.
+struct InitialDeviations {
+  double matrices = 0.02;
+  double embeddings = 0.02;
+};
+
 struct ModelSpec : ModelShape {
   std::vector<BlockSpec> blocks;  // one for each layer
   TensorNames names;
@@ -126,6 +132,7 @@ struct ModelSpec : ModelShape {
   double embedding_scale = 1;
   double dropout = 0;
   std::optional<std::int64_t> padding_token;  // only passed on to a saved config.json
+  InitialDeviations initial;
   MupRatios mup;
   std::optional<LoraSpec> lora;
   std::map<std::string, Storage> frozen_matrices;  // by name, with how each is kept

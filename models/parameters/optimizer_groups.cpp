@@ -10,11 +10,12 @@ namespace trainyard::models {
 
 namespace {
 
-at::Tensor by_tile(const ParameterLayout& layout, const Ownership& owned, at::ScalarType type,
-                   double in_padding, const std::function<double(const Parameter&)>& value_of) {
+at::Tensor by_tile(const ParameterStore& store, at::ScalarType type, double in_padding,
+                   const std::function<double(const Parameter&)>& value_of) {
   using kernels::kParameterTile;
+  const Ownership& owned = store.owned();
   at::Tensor values = at::full({owned.size() / kParameterTile}, in_padding, type);
-  for (const Parameter& stack : layout.stacks()) {
+  for (const Parameter& stack : store.layout().stacks()) {
     const Range part = owned.part_of(stack, kParameterTile);
     values.narrow(0, part.offset / kParameterTile, part.size / kParameterTile)
         .fill_(value_of(stack));
@@ -30,16 +31,17 @@ double muon_step_scale(const Parameter& matrix) {
 
 at::Tensor tile_rules(const ParameterStore& store, bool muon) {
   using kernels::Rule;
-  return by_tile(store.layout(), store.owned(), at::kByte, 0, [&](const Parameter& stack) {
+  return by_tile(store, at::kByte, 0, [&](const Parameter& stack) {
     if (muon && stack.is_matrix_in_block()) return static_cast<double>(Rule::kMuon);
     if (store.overwrites_gradient(stack)) return static_cast<double>(Rule::kAdamWithoutClearing);
     return static_cast<double>(stack.decays() ? Rule::kAdamWithDecay : Rule::kAdam);
   });
 }
 
-at::Tensor tile_lr_scales(const ParameterLayout& layout, const Ownership& owned) {
-  return by_tile(layout, owned, at::kFloat, 1,
-                 [](const Parameter& stack) { return stack.lr_scale.adam; });
+at::Tensor tile_lr_scales(const ParameterStore& store, const LrRatios& ratios) {
+  return by_tile(store, at::kFloat, 1, [&](const Parameter& stack) {
+    return stack.lr_scale.adam * (ratios.contains(stack.role) ? ratios.at(stack.role) : 1);
+  });
 }
 
 // Where a block is laid out like the one before, its matrices go on the series of that one.

@@ -208,10 +208,15 @@ void Config::derive_model_shape() {
 }
 
 SettingList Config::settings_of_pretrained() {
-  return {&model.architecture, &model.size,           &model.layers,          &model.width,
-          &model.heads,        &model.kv_heads,       &model.ffn_width,       &model.tie_embeddings,
-          &model.norm_epsilon, &model.rope_theta,     &model.head_width,      &model.sliding_window,
-          &tokenizer.path,     &tokenizer.vocab_size, &tokenizer.sample_bytes};
+  return {&model.architecture,    &model.size,
+          &model.layers,          &model.width,
+          &model.heads,           &model.kv_heads,
+          &model.ffn_width,       &model.tie_embeddings,
+          &model.norm_epsilon,    &model.rope_theta,
+          &model.head_width,      &model.sliding_window,
+          &model.init_std,        &model.embedding_init_std,
+          &tokenizer.path,        &tokenizer.vocab_size,
+          &tokenizer.sample_bytes};
 }
 
 void Config::defer_to_pretrained() {
@@ -332,6 +337,7 @@ models::NewModelOptions Config::model_options() const {
 models::ModelSpec Config::model_spec(std::int64_t vocabulary) const {
   models::ModelSpec spec = models::new_spec(model_shape(vocabulary), model_options());
   spec.dropout = *model.dropout;
+  spec.initial = {*model.init_std, model.embedding_init_std.value_or(*model.init_std)};
   if (model.base_width.has_value()) {
     spec.mup.width = static_cast<double>(spec.width) / static_cast<double>(*model.base_width);
     const auto heads = static_cast<double>(spec.heads) /

@@ -136,6 +136,10 @@ struct ModelSettings {
   Whole sliding_window{all, "model.sliding_window", kResult, types::whole(1, 1 << 20), nullptr,
       "How many tokens a query sees, in mistral and phi3 (by default all), and in the local layers "
       "of gemma3_text (512)."};
+  Number init_std{all, "model.init_std", kResult, types::positive(), 0.02,
+      "The standard deviation of a new model's matrices. Those that write to the residual stream get this over sqrt(2 x layers)."};
+  Number embedding_init_std{all, "model.embedding_init_std", kResult, types::positive(), nullptr,
+      "That of the embeddings, and so of a tied head. By default model.init_std."};
   Whole base_width{all, "model.base_width", kResult, types::whole(1, 1 << 16), nullptr,
       "muP: the width at which the hyperparameters were tuned. At another, the initialization and learning rates are scaled to match."};
   Whole base_heads{all, "model.base_heads", kResult, types::whole(1, 1 << 12), nullptr,
@@ -225,6 +229,16 @@ struct OptimizerSettings {
       "The decay rate of Muon's momentum."};
   Number muon_lr_ratio{all, "optimizer.muon_lr_ratio", kResult, types::positive(), 1.0,
       "Muon's learning rate divided by AdamW's. At 1, their updates are about the same size."};
+  Text muon_iteration{all, "optimizer.muon_iteration", kResult, types::one_of({"newton_schulz", "polar_express"}),
+      "newton_schulz", "How Muon orthogonalizes. polar_express comes closer in the same five steps."};
+  Setting<bool> muon_normalize{all, "optimizer.muon_normalize", kResult, types::boolean(), false,
+      "Whether Muon then gives each neuron an update of the same size."};
+  Number embedding_lr_ratio{all, "optimizer.embedding_lr_ratio", kResult, types::positive(), 1.0,
+      "Multiplies the learning rate of the embeddings, and so of a tied head."};
+  Number head_lr_ratio{all, "optimizer.head_lr_ratio", kResult, types::positive(), 1.0,
+      "Multiplies the learning rate of an untied output head."};
+  Number norm_lr_ratio{all, "optimizer.norm_lr_ratio", kResult, types::positive(), 1.0,
+      "Multiplies the learning rate of the norms' weights."};
   Number clip_norm{all, "optimizer.clip_norm", kResult, types::non_negative(), 1.0,
       "Gradient clipping: the largest norm of the whole gradient. 0 turns it off."};
   Text schedule{all, "optimizer.schedule", kResult,

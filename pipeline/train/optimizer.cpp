@@ -8,6 +8,16 @@ namespace trainyard {
 
 using ops::AdamWTensors;
 
+namespace {
+
+models::LrRatios lr_ratios(const OptimizerSettings& settings) {
+  return {{models::ParameterRole::kEmbedding, *settings.embedding_lr_ratio},
+          {models::ParameterRole::kHead, *settings.head_lr_ratio},
+          {models::ParameterRole::kNorm, *settings.norm_lr_ratio}};
+}
+
+}  // namespace
+
 Optimizer::Optimizer(distributed::DataParallel& parallel, const StepScalars& scalars,
                      const OptimizerSettings& settings)
     : parallel_(parallel),
@@ -20,7 +30,9 @@ Optimizer::Optimizer(distributed::DataParallel& parallel, const StepScalars& sca
                .adapt_loss_scale = scalars.scales_loss(),
                .muon_momentum = *settings.muon_momentum,
                .muon_rate_ratio = *settings.muon_lr_ratio},
-      uses_muon_(*settings.name == "muon") {
+      uses_muon_(*settings.name == "muon"),
+      muon_{.polar_express = *settings.muon_iteration == "polar_express",
+            .normalizes = *settings.muon_normalize} {
   const models::ParameterStore& store = parallel.store();
   const at::Device device = store.placement().device;
   const auto new_moment = [&] {
@@ -33,7 +45,7 @@ Optimizer::Optimizer(distributed::DataParallel& parallel, const StepScalars& sca
               .second_moment = new_moment(),
               .working = store.owned_part_of(store.working()),
               .tile_rules = models::tile_rules(store, uses_muon_).to(device),
-              .tile_lr_scales = models::tile_lr_scales(store.layout(), store.owned()).to(device),
+              .tile_lr_scales = models::tile_lr_scales(store, lr_ratios(settings)).to(device),
               .inputs = scalars.inputs(),
               .state = scalars.state()};
   if (!store.shard().offloaded) return;
@@ -78,9 +90,9 @@ void Optimizer::muon_step() const {
   parallel_.edit_whole_gradients([&](models::Range range, const at::Tensor& gradient) {
     const std::vector<ops::MatrixSeries> matrices = models::muon_matrices(layout, range);
     if (is_one_pass) {
-      ops::muon_step(tensors_, matrices, rate);
+      ops::muon_step(tensors_, matrices, muon_, rate);
     } else {
-      ops::orthogonalize_in_place(gradient, matrices, store.placement().precision);
+      ops::orthogonalize_in_place(gradient, matrices, muon_, store.placement().precision);
     }
   });
   if (is_one_pass) return;

@@ -30,6 +30,7 @@ class Optimizer {
   ops::AdamWOptions options_;
   ops::AdamWTensors tensors_;
   bool uses_muon_;
+  ops::MuonOptions muon_;
   std::optional<OffloadedState> offloaded_;
 };
 
