@@ -159,7 +159,8 @@ def test_shipped_configs_load(project, config):
         env = {"HF_HUB_CACHE": str(project.path)}
         assert "it is not in the cache" in project.refused("bench", config, "--dry-run", env=env)
     else:
-        card = ["--set=run.max_gpu_memory=79GiB"] if config.stem == "llama-8b" else []
+        is_large = config.stem in ("llama-8b", "qwen2.5-1.5b")
+        card = ["--set=run.max_gpu_memory=79GiB"] if is_large else []
         assert project.json("bench", config, "--dry-run", *card)["parameters"] > 1e6
 
 
