@@ -53,7 +53,8 @@ struct SharedTiles {
   using Rows = Kernel::Rows;
   using Columns = Kernel::Columns;
   static constexpr int kRoom = 225 << 10;
-  static constexpr int kRowStages = sizeof(Rows) < kRoom / 5 ? 2 : 1;
+  // Queries go to registers at once, so they seldom need a second place. Keys stay to the end.
+  static constexpr int kRowStages = sizeof(Rows) < kRoom / (Kernel::kOfKeys ? 5 : 10) ? 2 : 1;
   static constexpr int kStages = (kRoom - kRowStages * sizeof(Rows)) / sizeof(Columns);
 
   Rows rows[kRowStages];
