@@ -16,6 +16,12 @@ struct Floats {
   __device__ float operator[](int i) const { return values[i]; }
 };
 
+// Of results that lie side by side in one matrix.
+template <int N, int kParts = 1>
+struct Parts {
+  Floats<N> of[kParts];
+};
+
 template <class T>
 constexpr int kWidePack = 16 / sizeof(T);
 

@@ -72,10 +72,10 @@ void hopper::attention_backward(Launch, const Attention&, const void*, const Str
                                 float*) {
   absent();
 }
-void hopper::gelu_gemm(Launch, Gemm, const void*, void*, void*) { absent(); }
-void hopper::gelu_gradient_gemm(Launch, Gemm, const void*, void*, ColumnSum) { absent(); }
+void hopper::gelu_gemm(Launch, Gemm, const void*, void*, Output) { absent(); }
+void hopper::gelu_gradient_gemm(Launch, Gemm, const void*, Output, ColumnSum) { absent(); }
 void hopper::softmax_gradient_gemm(Launch, Gemm, std::int64_t, SoftmaxGradient) { absent(); }
-void hopper::glu_gemm(Launch, Gemm, Gate, void*, void*) { absent(); }
-void hopper::glu_gradient_gemm(Launch, Gemm, Gate, const void*, void*, void*) { absent(); }
+void hopper::glu_gemm(Launch, Gemm, Gate, void*, Output) { absent(); }
+void hopper::glu_gradient_gemm(Launch, Gemm, Gate, const void*, Output, void*) { absent(); }
 
 }  // namespace trainyard::kernels

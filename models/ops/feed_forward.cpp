@@ -4,6 +4,7 @@
 #include "models/ops/function.h"
 #include "models/ops/gemm.h"
 #include "models/ops/hopper_gemm.h"
+#include "models/ops/kernel_arguments.h"
 
 namespace trainyard::ops {
 namespace {
@@ -25,10 +26,8 @@ struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
     bool has_residual;
   };
 
-  static bool fuses_activation(const FeedForward& layer) {
-    const Weight& down = layer.down.weight;
-    return !gemm_adds_bias(layer) && layer.up.is_one_matrix() && layer.down.is_one_matrix() &&
-           fits_hopper_gemm(down, down.value.size(1), down.value.size(0));
+  static bool fuses_activation(const FeedForward& layer, const at::Tensor& x) {
+    return !gemm_adds_bias(layer) && fits_hopper_gemms(layer, extent_of(x).rows);
   }
 
   static at::Tensor forward(Context* context, const at::Tensor& x, const Operand& cast,
@@ -38,8 +37,8 @@ struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
     const Operand input = up.input(x, cast);
     Operand after = down.empty_input(x);
     at::Tensor before;
-    if (fuses_activation(layer)) {
-      before = project_and_activate(x, layer, after.values);
+    if (fuses_activation(layer, x)) {
+      before = project_and_activate(input, up.matrix(), layer, after);
     } else {
       before = up.forward(input, gemm_adds_bias(layer) ? layer.up.bias.value : at::Tensor());
       activate(layer.activation, before, layer.up.bias, after);
@@ -47,7 +46,7 @@ struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
     at::Tensor y = layer.only_for_backward ? at::empty_like(x)
                                            : down.forward(after, layer.down.bias.value,
                                                           residual.value_or(at::Tensor()));
-    if (fuses_activation(layer) && is_gated(layer.activation)) after = {};
+    if (fuses_activation(layer, x) && is_gated(layer.activation) && !after.is_fp8()) after = {};
     stash(context, Kept{layer, up.for_backward(), down.for_backward(), input.for_backward(), before,
                         after.for_backward(), residual.has_value()});
     return y;
@@ -58,10 +57,10 @@ struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
     const Operand dy = kept.down.gradient(output_gradient, layer.down.bias.gradient);
     const at::Tensor before = std::move(kept.before);
     Operand after = std::move(kept.after);
-    if (fuses_activation(layer)) {
+    if (fuses_activation(layer, before)) {
       Operand gradient = kept.up.empty_gradient(before);
-      if (!after.values.defined()) after = kept.down.empty_input(before);
-      back_through_activation(output_gradient, layer, before, gradient.values, after.values);
+      if (!after.is_fp8() && !after.values.defined()) after = kept.down.empty_input(before);
+      back_through_activation(dy, kept.down.matrix(), layer, before, gradient, after.values);
       kept.down.add_weight_gradients(after, dy);
       return gradient;
     }

@@ -26,6 +26,9 @@ class LinearGemms {
   [[nodiscard]] Operand empty_input(const at::Tensor& like) const;
   [[nodiscard]] Operand empty_gradient(const at::Tensor& like) const;
 
+  // The weight as the GEMMs read it.
+  [[nodiscard]] Operand matrix() const;
+
   // x weight' + bias + the adapter's output + residual. `bias` and `residual` may be undefined.
   [[nodiscard]] at::Tensor forward(const Operand& x, const at::Tensor& bias = {},
                                    const at::Tensor& residual = {});
@@ -40,8 +43,6 @@ class LinearGemms {
 
  private:
   void multiply(const char* name, const Operand& a, const Operand& b, kernels::Matmul gemm) const;
-
-  [[nodiscard]] Operand matrix() const;
 
   Projection projection_;
   Operand in_fp8_;  // the weight

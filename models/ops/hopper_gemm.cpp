@@ -9,7 +9,6 @@
 #include "models/kernels/transpose.h"
 #include "models/ops/activation.h"
 #include "models/ops/kernel_arguments.h"
-#include "models/ops/materialize.h"
 #include "models/ops/operand.h"
 #include "models/ops/span.h"
 
@@ -18,8 +17,9 @@ namespace {
 
 namespace hopper = kernels::hopper;
 
-hopper::Gemm gemm_of(const at::Tensor& a, const at::Tensor& b, std::int64_t columns) {
-  return {extent_of(a).rows, columns, a.size(-1), pointer(a), pointer(b)};
+hopper::Gemm gemm_of(const Operand& a, const Operand& b, std::int64_t columns) {
+  return {extent_of(a.values).rows, columns,          a.values.size(-1), pointer(a.values),
+          pointer(b.values),        a.output().scale, b.output().scale};
 }
 
 at::Tensor transposed(const at::Tensor& weight) {
@@ -37,50 +37,57 @@ std::string label(const std::string& gemm, Activation activation) {
 }  // namespace
 
 bool fits_hopper_gemm(const Weight& weight, std::int64_t columns, std::int64_t depth) {
-  return weight.value.scalar_type() == at::kBFloat16 && !weight.fp8_scales.defined() &&
-         columns % hopper::kColumnMultiple == 0 && depth % hopper::kDepthMultiple == 0 &&
-         hopper::available();
+  return weight.value.scalar_type() == at::kBFloat16 && columns % hopper::kColumnMultiple == 0 &&
+         depth % hopper::kDepthMultiple == 0 && hopper::available();
 }
 
-at::Tensor project_and_activate(const at::Tensor& x, const FeedForward& layer,
-                                const at::Tensor& after) {
-  const at::Tensor weight = materialize(layer.up);
-  const bool gated = is_gated(layer.activation);
-  at::Tensor before = empty_rows(x, weight.size(0), x.scalar_type());
-  const hopper::Gemm gemm = gemm_of(x, weight, after.size(-1));
-  const Span span(label("product", layer.activation).c_str(), gemm.rows, weight.size(0),
+bool fits_hopper_gemms(const FeedForward& layer, std::int64_t rows) {
+  const auto fits = [rows](const Projection& projection) {
+    const Fp8Forms forms = projection.fp8_forms();
+    if (!forms.scales.defined()) return projection.is_one_matrix();
+    return forms.transposed && !forms.uncast && rows % hopper::kFp8RowMultiple == 0;
+  };
+  const Weight& down = layer.down.weight;
+  return fits(layer.up) && fits(layer.down) &&
+         fits_hopper_gemm(down, down.value.size(1), down.value.size(0));
+}
+
+at::Tensor project_and_activate(const Operand& x, const Operand& up, const FeedForward& layer,
+                                const Operand& after) {
+  at::Tensor before = empty_rows(x.values, up.values.size(0), at::kBFloat16);
+  const hopper::Gemm gemm = gemm_of(x, up, after.values.size(-1));
+  const Span span(label("product", layer.activation).c_str(), gemm.rows, up.values.size(0),
                   gemm.depth);
-  if (gated) {
-    hopper::glu_gemm(launch_for(x), gemm, gate_of(layer.activation), pointer(before),
-                     pointer(after));
+  if (is_gated(layer.activation)) {
+    hopper::glu_gemm(launch_for(before), gemm, gate_of(layer.activation), pointer(before),
+                     after.output());
   } else {
-    hopper::gelu_gemm(launch_for(x), gemm, pointer(layer.up.bias.value), pointer(before),
-                      pointer(after));
+    hopper::gelu_gemm(launch_for(before), gemm, pointer(layer.up.bias.value), pointer(before),
+                      after.output());
   }
   return before;
 }
 
-void back_through_activation(const at::Tensor& dy, const FeedForward& layer,
-                             const at::Tensor& before, const at::Tensor& gradient,
+void back_through_activation(const Operand& dy, Operand down, const FeedForward& layer,
+                             const at::Tensor& before, const Operand& gradient,
                              const at::Tensor& after) {
-  const at::Tensor weight = transposed(materialize(layer.down));
-  const bool gated = is_gated(layer.activation);
-  const hopper::Gemm gemm = gemm_of(dy, weight, weight.size(0));
+  down.values = down.is_fp8() ? down.transposed : transposed(down.values);
+  const hopper::Gemm gemm = gemm_of(dy, down, down.values.size(0));
   const Span span(label("input gradient", layer.activation).c_str(), gemm.rows, gemm.columns,
                   gemm.depth);
-  if (gated) {
-    hopper::glu_gradient_gemm(launch_for(dy), gemm, gate_of(layer.activation), pointer(before),
-                              pointer(gradient), pointer(after));
+  if (is_gated(layer.activation)) {
+    hopper::glu_gradient_gemm(launch_for(before), gemm, gate_of(layer.activation), pointer(before),
+                              gradient.output(), pointer(after));
   } else {
     hopper::gelu_gradient_gemm(
-        launch_for(dy), gemm, pointer(before), pointer(gradient),
+        launch_for(before), gemm, pointer(before), gradient.output(),
         SumInto(layer.up.bias, hopper::sums_per_column(gemm.rows)).argument());
   }
 }
 
 LogitGradient logit_gradient(const at::Tensor& hidden, const Head& head, const at::Tensor& targets,
                              const at::Tensor& scale, const at::Tensor& losses) {
-  const hopper::Gemm gemm = gemm_of(hidden, head.weight.value, head.weight.value.size(0));
+  const hopper::Gemm gemm = gemm_of({hidden}, {head.weight.value}, head.weight.value.size(0));
   LogitGradient result{hidden.new_empty({gemm.rows, gemm.columns}),
                        losses.new_empty({gemm.rows, 1}), at::empty_like(hidden)};
   const at::Tensor scratch = losses.new_empty({hopper::sums_per_row(gemm.columns) + 1, gemm.rows});

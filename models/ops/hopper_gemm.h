@@ -9,13 +9,16 @@ namespace trainyard::ops {
 // Whether they can take this weight for a result of so many columns, summed over that depth.
 bool fits_hopper_gemm(const Weight& weight, std::int64_t columns, std::int64_t depth);
 
+// Whether the next two can take this layer, with so many rows.
+bool fits_hopper_gemms(const FeedForward& layer, std::int64_t rows);
+
 // Returns the up projection of x, and writes its activation.
-at::Tensor project_and_activate(const at::Tensor& x, const FeedForward& layer,
-                                const at::Tensor& after);
-// From the gradient of the layer's output to that of `before`. A gated activation also writes
-// `after` again.
-void back_through_activation(const at::Tensor& dy, const FeedForward& layer,
-                             const at::Tensor& before, const at::Tensor& gradient,
+at::Tensor project_and_activate(const Operand& x, const Operand& up, const FeedForward& layer,
+                                const Operand& after);
+// From the gradient of the layer's output to that of `before`. In bf16, a gated activation also
+// writes `after` again.
+void back_through_activation(const Operand& dy, Operand down, const FeedForward& layer,
+                             const at::Tensor& before, const Operand& gradient,
                              const at::Tensor& after);
 
 // The gradient of the logits is factors x unscaled, row by row.

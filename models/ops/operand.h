@@ -14,8 +14,8 @@ enum class Role : std::uint8_t { kInput, kWeight, kGradient };
 // that its readers need.
 struct Operand {
   at::Tensor values;
-  at::Tensor transposed;
-  at::Tensor scale;  // a kernels::Fp8Scale; undefined outside FP8
+  at::Tensor transposed = {};
+  at::Tensor scale = {};  // a kernels::Fp8Scale; undefined outside FP8
   Role role = Role::kInput;
   at::Tensor uncast = {};
 

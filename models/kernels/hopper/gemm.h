@@ -2,7 +2,7 @@
 
 #include "models/kernels/activation.h"
 
-// GEMMs in bf16 that finish their result in registers, which saves writing it and reading
+// GEMMs in bf16 or FP8 that finish their result in registers, which saves writing it and reading
 // it back. They run on Hopper alone.
 namespace trainyard::kernels::hopper {
 
@@ -14,10 +14,15 @@ struct Gemm {
   std::int64_t depth;
   const void* a;
   const void* b;
+  // With these, a and b are in FP8, and so is the Output, with its transpose. The rows are then a
+  // multiple of kFp8RowMultiple.
+  const Fp8Scale* a_scale = nullptr;
+  const Fp8Scale* b_scale = nullptr;
 };
 
 constexpr std::int64_t kColumnMultiple = 32;
 constexpr std::int64_t kDepthMultiple = 8;
+constexpr std::int64_t kFp8RowMultiple = 32;
 
 // A warp group works on a tile of this size at a time.
 constexpr int kTileHeight = 128;
@@ -32,14 +37,14 @@ constexpr std::int64_t sums_per_row(std::int64_t columns) {
 }
 
 // z = the GEMM's result + bias, and y = gelu(z).
-void gelu_gemm(Launch launch, Gemm gemm, const void* bias, void* z, void* y);
+void gelu_gemm(Launch launch, Gemm gemm, const void* bias, void* z, Output y);
 // With dy the GEMM's result. The scratch of `dbias` is [sums_per_column, columns].
-void gelu_gradient_gemm(Launch launch, Gemm gemm, const void* z, void* dz, ColumnSum dbias);
+void gelu_gradient_gemm(Launch launch, Gemm gemm, const void* z, Output dz, ColumnSum dbias);
 
 // b has twice the GEMM's columns as rows: those of the gates, then those of the ups.
-void glu_gemm(Launch launch, Gemm gemm, Gate gate, void* gate_up, void* y);
-// With dy the GEMM's result. It gives y again, so that y need not be kept.
-void glu_gradient_gemm(Launch launch, Gemm gemm, Gate gate, const void* gate_up, void* dgate_up,
+void glu_gemm(Launch launch, Gemm gemm, Gate gate, void* gate_up, Output y);
+// With dy the GEMM's result. In bf16 it gives y again, so that y need not be kept.
+void glu_gradient_gemm(Launch launch, Gemm gemm, Gate gate, const void* gate_up, Output dgate_up,
                        void* y);
 
 // The gradient of *scale x the summed cross-entropy, as factors[r] x unscaled[r, :]. Left in this

@@ -106,6 +106,16 @@ __device__ inline void copy_box(void* to, const CUtensorMap& map, int column, in
       : "memory");
 }
 
+// From a map of five dimensions, at 0 in all but the first and the fourth.
+__device__ inline void copy_box_5d(void* to, const CUtensorMap& map, int first, int fourth,
+                                   Barrier& done) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %5, %5, %4, %5}], [%2];" ::"r"(shared_address(to)),
+      "l"(&map), "r"(shared_address(&done)), "r"(first), "r"(fourth), "r"(0)
+      : "memory");
+}
+
 // Both addresses and the size are multiples of 16 bytes.
 template <class T, int kSize>
 __device__ void copy_array(T (&to)[kSize], const T* from, Barrier& done) {
@@ -126,14 +136,11 @@ __device__ inline void copy_box_to_pair(void* to, const CUtensorMap& map, int fi
       : "memory");
 }
 
-// Both are multiples of 16 bytes.
-__device__ inline void prefetch_to_l2(const void* address, int bytes) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
-}
-
-// A thread's own copies of 16 bytes. They end in the order of their groups.
+// A thread's own copies of 16 bytes. They end in the order of their groups. The L2 cache
+// fetches the neighbours too, which the next copies will ask for.
 __device__ inline void start_copy(void* to, const void* from) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)
+  asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(shared_address(to)),
+               "l"(from)
                : "memory");
 }
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }

@@ -31,19 +31,18 @@ __global__ void origins_kernel(Gemm gemm, const std::int32_t* targets, float* or
 }
 
 struct Exponentials {
+  static constexpr bool kIsGradient = false;
   static constexpr int kParts = 1;
   static constexpr int kInputs = 0;
   static constexpr Summed kSummed = Summed::kByRow;
   const float* origins;
-  Bf16* out;
-  int columns;
   int vocabulary;
 
   __device__ Eight start(int row, std::int64_t) const {
     const float shift = -__ldg(origins + row);
     return {shift, shift, shift, shift, shift, shift, shift, shift};
   }
-  __device__ Eight write(int row, std::int64_t column, const Packed*, const Eight* parts) const {
+  __device__ Parts<8> compute(int, std::int64_t column, const Packed*, const Eight* parts) const {
     Eight values;
 #pragma unroll
     for (int i = 0; i < 8; ++i) values[i] = shifted_exp(parts[0][i], 0.0F);
@@ -51,8 +50,7 @@ struct Exponentials {
 #pragma unroll
       for (int i = 0; i < 8; ++i) values[i] = i < left ? values[i] : 0.0F;
     }
-    store(out + at(row, columns, column), values);
-    return values;
+    return {values};
   }
 };
 
@@ -114,9 +112,7 @@ void softmax_gradient_gemm(Launch launch, Gemm gemm, std::int64_t vocabulary, So
   const dim3 block(kWarp, kRowsPerBlock);
   origins_kernel<<<grid, block, 0, launch.stream>>>(gemm, out.targets, origins);
   multiply("softmax_gradient_gemm", launch, gemm,
-           Exponentials{origins, static_cast<Bf16*>(out.unscaled), static_cast<int>(gemm.columns),
-                        static_cast<int>(vocabulary)},
-           out.scratch);
+           Exponentials{origins, static_cast<int>(vocabulary)}, {out.unscaled}, out.scratch);
   conclude_kernel<<<grid, block, 0, launch.stream>>>(gemm, static_cast<int>(vocabulary),
                                                      partial_sums, origins, out);
   check_launch("softmax_gradient_gemm");

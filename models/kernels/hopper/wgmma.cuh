@@ -2,7 +2,8 @@
 
 #include "models/kernels/hopper/instructions.cuh"
 
-// The tensor cores' asynchronous GEMM of a warp group, from bf16. CUDA has no wrapper for it.
+// The tensor cores' asynchronous GEMM of a warp group, from bf16 or FP8. CUDA has no wrapper for
+// it.
 namespace trainyard::kernels::hopper {
 
 // Of a matrix in shared memory whose rows are 128 swizzled bytes. Adding 1 moves on 16 bytes.
@@ -113,6 +114,22 @@ __device__ void wgmma(Accumulator<kColumns>& d, const std::uint32_t* a, std::uin
         TRAINYARD_WGMMA(128) "{" TRAINYARD_SUMS_64 "}, {%64, %65, %66, %67}, %68, %69, 1, 1, %70;"
         : TRAINYARD_32(0), TRAINYARD_32(32)
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(kAdds), "n"(kTransposed));
+  }
+}
+
+// Starts d += a [64, 32] x b [32, 192] in FP8. b is in e4m3, and a too unless it is a gradient.
+template <bool kOfGradient>
+__device__ void wgmma_fp8(Accumulator<192>& d, std::uint64_t a, std::uint64_t b) {
+  if constexpr (kOfGradient) {
+    asm volatile("wgmma.mma_async.sync.aligned.m64n192k32.f32.e5m2.e4m3 {" TRAINYARD_SUMS_96
+                 "}, %96, %97, 1, 1, 1;"
+                 : TRAINYARD_32(0), TRAINYARD_32(32), TRAINYARD_32(64)
+                 : "l"(a), "l"(b));
+  } else {
+    asm volatile("wgmma.mma_async.sync.aligned.m64n192k32.f32.e4m3.e4m3 {" TRAINYARD_SUMS_96
+                 "}, %96, %97, 1, 1, 1;"
+                 : TRAINYARD_32(0), TRAINYARD_32(32), TRAINYARD_32(64)
+                 : "l"(a), "l"(b));
   }
 }
 

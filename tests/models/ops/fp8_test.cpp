@@ -3,6 +3,7 @@
 #include "models/ops/fp8_scales.h"
 #include "models/ops/gemm.h"
 #include "models/ops/heads.h"
+#include "models/ops/hopper_gemm.h"
 #include "models/ops/kernel_arguments.h"
 #include "models/ops/norm.h"
 #include "tests/models/ops/op_test.h"
@@ -152,6 +153,48 @@ TEST_P(Fp8, ActivationsWriteIt) {
       expect_rounded(y, exact_y);
       expect_rounded(dx, exact_x.grad());
       if (!gated) expect_all_close({fused_bias.gradient}, {exact_bias.gradient});
+    }
+  }
+}
+
+// The last shape has more tiles than the GPU has blocks.
+TEST_P(Fp8, HoppersGemmsWriteIt) {
+  if (!hardware::open_gpu().gpu.value().has_hopper_kernels) GTEST_SKIP() << "needs a Hopper GPU";
+  using Shape = std::array<std::int64_t, 3>;
+  for (const auto [rows, width, inner] : {Shape{32, 16, 32}, {288, 400, 416}, {5024, 64, 1056}}) {
+    for (const Activation activation :
+         {Activation::kGelu, Activation::kSwiGlu, Activation::kGeGlu}) {
+      const bool gated = is_gated(activation);
+      const Fp8Scales of_factors = scales_for(8, 2, 8);
+      const auto factor = [&](const at::Tensor& values, Role role) {
+        return Operand::of(values, {of_factors.of(0)}, role);
+      };
+      const Operand x = factor(random({rows, width}), Role::kInput);
+      const Operand dy = factor(random({rows, width}), Role::kGradient);
+      const Operand up =
+          factor(random({gated ? 2 * inner : inner, width}, 1 / std::sqrt(width)), Role::kWeight);
+      const Operand down = factor(random({width, inner}, 0.1), Role::kWeight);
+      const at::Tensor bias = random({inner});
+      const Weight exact_bias = gated ? Weight{} : make_weight(bias, Backend::kReference);
+      const at::Tensor gemm = meant(x).mm(meant(up).t()).requires_grad_();
+      const at::Tensor expected = reference_activation(activation, gemm, exact_bias);
+      expected.backward(meant(dy).mm(meant(down)));
+
+      const Fp8Scales scales = scales_for(64, 1, 64);
+      poison_free_memory();
+      const FeedForward layer{
+          {{}, gated ? Weight{} : make_weight(bias, Backend::kFused)}, {}, activation};
+      const Operand after =
+          Operand::empty(bias.expand({rows, inner}), inner, {scales.of(0)}, Role::kInput);
+      const at::Tensor before = project_and_activate(x, up, layer, after);
+      const Operand gradient =
+          Operand::empty(before, before.size(1), {scales.of(0)}, Role::kGradient);
+      back_through_activation(dy, down, layer, before, gradient, {});
+      expect_rounded(after, expected);
+      expect_rounded(gradient, gemm.grad());
+      expect_all_close({after.scale[2], gradient.scale[2]},
+                       {expected.abs().max(), gemm.grad().abs().max()});
+      if (!gated) expect_all_close({layer.up.bias.gradient}, {exact_bias.gradient});
     }
   }
 }

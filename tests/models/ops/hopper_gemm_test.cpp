@@ -42,9 +42,9 @@ TEST_P(HopperGemms, FuseTheActivation) {
                               activation};
       const at::Tensor after = x.new_empty({rows, inner});
       const at::Tensor again = at::empty_like(after);
-      const at::Tensor before = project_and_activate(x, layer, after);
+      const at::Tensor before = project_and_activate({x}, {up}, layer, {after});
       const at::Tensor gradient = at::empty_like(before);
-      back_through_activation(dy, layer, before, gradient, again);
+      back_through_activation({dy}, {down}, layer, before, {gradient}, again);
       expect_all_close({after, gradient, gated ? again : layer.up.bias.gradient},
                        {expected, gemm.grad(), gated ? expected : exact_bias.gradient});
     }
