@@ -165,11 +165,11 @@ class Steps {
   }
 
   __device__ void release_rows() {
-    release(shared_.rows_consumed[rows_.stage]);
+    shared_.rows_consumed[rows_.stage].arrive();
     rows_.next();
   }
   __device__ void release_earlier_columns() const {
-    if (earlier_ >= 0) release(shared_.consumed[earlier_]);
+    if (earlier_ >= 0) shared_.consumed[earlier_].arrive();
   }
   __device__ void next() {
     earlier_ = columns_.stage;
@@ -177,11 +177,6 @@ class Steps {
   }
 
  private:
-  __device__ static void release(Barrier& consumed) {
-    __syncwarp();
-    if (threadIdx.x % kWarp == 0) consumed.arrive();
-  }
-
   SharedTiles<Kernel>& shared_;
   int group_;
   int earlier_ = -1;
@@ -211,7 +206,8 @@ __global__ void __launch_bounds__(kThreads, 1)
   using Shared = SharedTiles<Kernel>;
   extern __shared__ std::uint8_t memory[];
   auto& shared = *reinterpret_cast<Shared*>(memory + -shared_address(memory) % alignof(Shared));
-  constexpr int kReaders = 2 * kWarpGroup / kWarp;
+  // Each thread arrives for itself, as racecheck cannot see that a lane speaks for its warp.
+  constexpr int kReaders = 2 * kWarpGroup;
   if (threadIdx.x < Shared::kStages) {
     shared.loaded[threadIdx.x].initialize(1);
     shared.consumed[threadIdx.x].initialize(kReaders);
