@@ -18,6 +18,8 @@ void on_ranks(
     int size, const std::function<void(Group&)>& work,
     const Group::Abandon& abandon = [](const Verdict& verdict) { FAIL() << verdict.message; },
     Seconds timeout = Seconds(60)) {
+  // c10d's flight recorder is one for the process, and registers a new group without a lock.
+  setenv("TORCH_FR_BUFFER_SIZE", "0", /*replace=*/1);
   const distributed::StoreServer server(0, /*loopback_only=*/true);
   std::vector<std::jthread> ranks;
   ranks.reserve(size);
