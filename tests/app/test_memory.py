@@ -159,7 +159,7 @@ def test_two_ranks_with_sharded_weights_take_what_the_plan_says(project):
 
 @pytest.mark.gpu
 def test_the_allocators_variable_is_honoured(project, gpt2_124m):
-    env = {"PYTORCH_CUDA_ALLOC_CONF": "per_process_memory_fraction:0.01"}
+    env = {"PYTORCH_CUDA_ALLOC_CONF": "per_process_memory_fraction:0.005"}
     assert "PYTORCH_CUDA_ALLOC_CONF leaves" in project.refused("bench", GPT2, env=env)
     env = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
     result = project.json(*gpt2_124m, "--steps=3", "--set=run.max_gpu_memory=4GiB", env=env)
