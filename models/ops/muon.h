@@ -19,20 +19,18 @@ struct MatrixSeries {
   [[nodiscard]] at::Tensor in(const at::Tensor& flat) const;
 };
 
-struct MuonOptions {
-  bool polar_express = false;  // its coefficients, in place of those of torch.optim.Muon
-  bool normalizes = false;     // each row of a tall matrix, or each column of a wide one
-};
+// Brings the singular values of each matrix near to 1, by Newton-Schulz iteration in `type`.
+at::Tensor orthogonalized(const at::Tensor& matrices, at::ScalarType type);
 
 // Ends the step that adamw_step has begun for these matrices: moves them along the directions that
 // it left in the gradient, orthogonalized, and clears those. `rate` is a scalar on the device.
 void muon_step(const AdamWTensors& tensors, const std::vector<MatrixSeries>& all,
-               MuonOptions options, const at::Tensor& rate);
+               const at::Tensor& rate);
 
 // The same in two halves, for master weights that are not whole on the device. The second also
 // takes parts of matrices.
 void orthogonalize_in_place(const at::Tensor& gradient, const std::vector<MatrixSeries>& all,
-                            MuonOptions options, at::ScalarType working);
+                            at::ScalarType working);
 void finish_muon_step(const AdamWTensors& tensors, const std::vector<MatrixSeries>& all,
                       const at::Tensor& rate);
 

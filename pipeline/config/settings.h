@@ -229,10 +229,6 @@ struct OptimizerSettings {
       "The decay rate of Muon's momentum."};
   Number muon_lr_ratio{all, "optimizer.muon_lr_ratio", kResult, types::positive(), 1.0,
       "Muon's learning rate divided by AdamW's. At 1, their updates are about the same size."};
-  Text muon_iteration{all, "optimizer.muon_iteration", kResult, types::one_of({"newton_schulz", "polar_express"}),
-      "newton_schulz", "How Muon orthogonalizes. polar_express comes closer in the same five steps."};
-  Setting<bool> muon_normalize{all, "optimizer.muon_normalize", kResult, types::boolean(), false,
-      "Whether Muon then gives each neuron an update of the same size."};
   Number embedding_lr_ratio{all, "optimizer.embedding_lr_ratio", kResult, types::positive(), 1.0,
       "Multiplies the learning rate of the embeddings, and so of a tied head."};
   Number head_lr_ratio{all, "optimizer.head_lr_ratio", kResult, types::positive(), 1.0,

@@ -30,9 +30,7 @@ Optimizer::Optimizer(distributed::DataParallel& parallel, const StepScalars& sca
                .adapt_loss_scale = scalars.scales_loss(),
                .muon_momentum = *settings.muon_momentum,
                .muon_rate_ratio = *settings.muon_lr_ratio},
-      uses_muon_(*settings.name == "muon"),
-      muon_{.polar_express = *settings.muon_iteration == "polar_express",
-            .normalizes = *settings.muon_normalize} {
+      uses_muon_(*settings.name == "muon") {
   const models::ParameterStore& store = parallel.store();
   const at::Device device = store.placement().device;
   const auto new_moment = [&] {
@@ -90,9 +88,9 @@ void Optimizer::muon_step() const {
   parallel_.edit_whole_gradients([&](models::Range range, const at::Tensor& gradient) {
     const std::vector<ops::MatrixSeries> matrices = models::muon_matrices(layout, range);
     if (is_one_pass) {
-      ops::muon_step(tensors_, matrices, muon_, rate);
+      ops::muon_step(tensors_, matrices, rate);
     } else {
-      ops::orthogonalize_in_place(gradient, matrices, muon_, store.placement().precision);
+      ops::orthogonalize_in_place(gradient, matrices, store.placement().precision);
     }
   });
   if (is_one_pass) return;

@@ -30,7 +30,6 @@ class Optimizer {
   ops::AdamWOptions options_;
   ops::AdamWTensors tensors_;
   bool uses_muon_;
-  ops::MuonOptions muon_;
   std::optional<OffloadedState> offloaded_;
 };
 

@@ -1,7 +1,6 @@
-"""A recipe's settings: initialization, learning rates by role, and the variants of Muon."""
+"""A recipe's settings: the initialization, and learning rates by role."""
 
 import pytest
-import torch
 from replica import LR, Setup
 from safetensors.torch import load_file
 from support import sets
@@ -37,19 +36,3 @@ def test_each_role_has_its_learning_rate(project, device):
     # Adam's first update is the gradient's sign.
     found = [update[name].abs().max().item() for name in (EMBEDDING, HEAD, "model.norm.weight", UP)]
     assert found == pytest.approx([*ratios.values(), 1], rel=1e-3)
-
-
-def test_muons_variants(project):
-    setup = Setup(project, MODEL, "cpu", "fp32")
-    muon = {"optimizer.name": "muon"}
-    usual = first_update(setup, "usual", muon)
-    polar = first_update(setup, "polar", muon | {"optimizer.muon_iteration": "polar_express"})
-    normalized = first_update(setup, "normalized", muon | {"optimizer.muon_normalize": True})
-
-    def distance_from_orthogonal(update):
-        return (torch.linalg.svdvals(update / 0.2 / 96**0.5) - 1).norm()
-
-    for name, along_neuron in ((UP, 1), (DOWN, 0)):
-        assert distance_from_orthogonal(polar[name]) < 0.8 * distance_from_orthogonal(usual[name])
-        sizes = usual[name].square().mean(along_neuron, keepdim=True).sqrt()
-        torch.testing.assert_close(normalized[name], 0.2 * usual[name] / sizes, atol=1e-4, rtol=0)
