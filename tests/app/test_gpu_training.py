@@ -3,7 +3,7 @@
 import sysconfig
 
 import pytest
-from support import ROOT, assert_same_run, checkpoint_steps, logged, rewind, sets, summary
+from support import ROOT, assert_same_run, checkpoint_steps, finish, logged, rewind, sets, summary
 
 pytestmark = pytest.mark.gpu
 
@@ -94,6 +94,16 @@ def test_a_gpu_run_resumes_on_the_cpu_and_says_that_its_precision_changes(projec
     assert summary(project.run_dir)["metrics"]["validation.loss"] == pytest.approx(loss, rel=0.01)
     rewind(project.run_dir, 50)
     assert "in fp32" not in project.run("train", "a.toml", "--device=auto").stderr
+
+
+def test_runs_that_share_the_gpu_survive_its_context_switches(project):
+    """A fault there is rare, so this keeps the GPU switching for about half a minute."""
+    shape = {"layers": 5, "width": 512, "heads": 8, "kv_heads": 8, "context": 1024}
+    settings = {f"model.{key}": value for key, value in shape.items()} | {"checkpoint.keep": 0}
+    command = ["train", "a.toml", "--device=cuda", "--steps=800", "--batch-size=16", "--lr=1e-4"]
+    command += sets(settings | {"model.architecture": "qwen3", "train.validate_every": 0})
+    for run in [project.start(*command, f"--name={name}") for name in "uvwxyz"]:
+        assert "finished at step 800" in finish(run).stdout
 
 
 def test_divergence_is_seen_while_the_host_runs_ahead(project):

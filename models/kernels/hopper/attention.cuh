@@ -218,11 +218,13 @@ __global__ void __launch_bounds__(kThreads, 1)
   if (group == 0) {
     shrink_registers<40>();
     if (threadIdx.x == 0) Loader(kernel, shared).run();
+    __syncwarp();
   } else {
     grow_registers<232>();
     Steps steps(shared, group - 1);
     kernel.run(steps);
   }
+  __syncthreads();  // the loader must outlive its copies, or a context switch may lose them
 #endif
 }
 
