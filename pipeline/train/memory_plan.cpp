@@ -175,8 +175,11 @@ double MemoryPlanner::cost_of(const MemoryPlan& plan) const {
   const std::int64_t per_part = !plan.shards_weights ? 512 : spans_hosts ? 8192 : 1024;
   const std::int64_t tokens = on_gpu_ ? parts * (workload_.capacity(size).tokens + per_part)
                                       : workload_.capacity(workload_.rows()).tokens + parts;
-  return (static_cast<double>(tokens) * (1 + estimate_.recomputed_work(plan.backward)) *
-          (plan.shards > 1 ? 1.02 : 1) * (plan.offload ? 1.05 : 1)) +
+  // These estimates are rough, so recomputation must beat a smaller micro-batch by a margin.
+  const double recomputing =
+      plan.backward.recomputed_blocks == 0 ? 1 : 1.05 + estimate_.recomputed_work(plan.backward);
+  return (static_cast<double>(tokens) * recomputing * (plan.shards > 1 ? 1.02 : 1) *
+          (plan.offload ? 1.05 : 1)) +
          (plan.offload ? kPerOffloadedByte * estimate_.optimizer_bytes(plan.shard_of(0)) /
                              estimate_.parameters()
                        : 0);
