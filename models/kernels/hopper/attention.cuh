@@ -165,6 +165,7 @@ class Steps {
   }
 
   __device__ void release_rows() {
+    fence_before_copies();
     shared_.rows_consumed[rows_.stage].arrive();
     rows_.next();
   }
@@ -224,7 +225,7 @@ __global__ void __launch_bounds__(kThreads, 1)
     Steps steps(shared, group - 1);
     kernel.run(steps);
   }
-  __syncthreads();  // the loader must outlive its copies, or a context switch may lose them
+  __syncthreads();  // no warp exits while copies or gates are pending, as in the GEMMs
 #endif
 }
 

@@ -44,6 +44,11 @@ __device__ void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
+// Orders this thread's reads of shared memory before the bulk copies that will overwrite it.
+__device__ inline void fence_before_copies() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
 // An mbarrier. Its phases alternate in parity, and the one before the first counts as over.
 struct Barrier {
   std::uint64_t state;
