@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "models/kernels/exponential.cuh"
 #include "models/kernels/hopper/attention_schedule.cuh"
 #include "models/kernels/hopper/attention_tiles.cuh"
 
@@ -17,8 +18,6 @@
 //   load(rows or columns, ...) starts the copies
 //   run(steps)                 the multiplying groups' loop
 namespace trainyard::kernels::hopper {
-
-constexpr float kLog2e = 1.4426950408889634F;
 
 struct Work {
   Schedule schedule;
@@ -66,11 +65,6 @@ struct SharedTiles {
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-
-__device__ inline float fast_exp2(float x) {
-  asm volatile("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
 
 template <class Kernel>
 class Loader {

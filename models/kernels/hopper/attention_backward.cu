@@ -79,7 +79,7 @@ struct QueryGradient {
   }
 
   __device__ void run(Steps<QueryGradient>& steps) const {
-    const float scale = work.scale * kLog2e;
+    const float scale = work.scale * kLog2E;
     Kept kept{};
     Fragment<kStep> dscores{};
     Accumulator<kWidth> sums{};
@@ -169,7 +169,7 @@ struct KeyValueGradient {
   }
 
   __device__ void run(Steps<KeyValueGradient>& steps) const {
-    const float scale = work.scale * kLog2e;
+    const float scale = work.scale * kLog2E;
     Fragment<kStep> weights{}, dscores{};
     Accumulator<kWidth> key_sums{}, value_sums{};
     Place place{-1, 0};

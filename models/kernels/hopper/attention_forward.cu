@@ -42,7 +42,7 @@ struct Forward {
   // Turns the scores into their exponentials, and gives the factors for the earlier sums.
   __device__ void exponentiate(Accumulator<kStep>& scores, Statistics& after,
                                float (&shrink)[2]) const {
-    const float scale = work.scale * kLog2e;
+    const float scale = work.scale * kLog2E;
     const Statistics before = after;
 #pragma unroll
     for (int r = 0; r < 2; ++r) {

@@ -26,13 +26,6 @@ __device__ inline int thread_column() { return threadIdx.x % 4 * 2; }
 // Which of the thread's rows an accumulator's value i is in.
 __device__ constexpr int row_of(int i) { return i / 2 % 2; }
 
-// Over the four lanes that share a row.
-template <class Op>
-__device__ float row_reduce(float value) {
-  value = Op::combine(value, __shfl_xor_sync(0xFFFFFFFFU, value, 1));
-  return Op::combine(value, __shfl_xor_sync(0xFFFFFFFFU, value, 2));
-}
-
 // Some tokens of one head, in shared memory.
 template <int kTokens, int kWidth>
 struct alignas(1024) Tile {

@@ -218,8 +218,7 @@ class Share {
   }
 
   __device__ void store_row_sum(int r, float sum) const {
-    sum += __shfl_xor_sync(0xFFFFFFFFU, sum, 1);
-    sum += __shfl_xor_sync(0xFFFFFFFFU, sum, 2);
+    sum = row_reduce<Sum>(sum);
     if (threadIdx.x % 4 == 0 && row(r) < results_.rows)
       results_.partial_sums[at(corner_.x / kTileWidth, results_.rows, row(r))] = sum;
   }

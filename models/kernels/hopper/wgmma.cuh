@@ -25,8 +25,14 @@ struct Accumulator {
   __device__ float operator[](int i) const { return values[i]; }
 };
 
-// A left operand of 64 x kColumns in registers. Word i holds an accumulator's values 2 i and 2 i
-// + 1.
+// Over the four lanes that share an accumulator's row.
+template <class Op>
+__device__ float row_reduce(float value) {
+  value = Op::combine(value, __shfl_xor_sync(0xFFFFFFFFU, value, 1));
+  return Op::combine(value, __shfl_xor_sync(0xFFFFFFFFU, value, 2));
+}
+
+// A left operand of 64 x kColumns in registers. Word i holds an accumulator's i-th pair of values.
 template <int kColumns>
 struct Fragment {
   std::uint32_t words[kColumns / 4];
