@@ -48,14 +48,8 @@ TEST_P(SlidingWindow, MatchesTheDefinition) {
   }
 }
 
-class HopperAttention : public OpTest {
+class HopperAttention : public HopperTest {
  protected:
-  void SetUp() override {
-    OpTest::SetUp();
-    if (!IsSkipped() && !hardware::open_gpu().gpu.value().has_hopper_kernels)
-      GTEST_SKIP() << "needs a Hopper GPU";
-  }
-
   static Segments segments_of(const std::vector<std::int64_t>& lengths) {
     const at::Tensor ends = at::constant_pad_nd(at::tensor(lengths).cumsum(0), {1, 0});
     return {ends.to(device(), at::kInt), std::ranges::max(lengths), /*ragged=*/true, lengths};

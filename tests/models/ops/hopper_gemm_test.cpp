@@ -7,14 +7,8 @@ namespace trainyard::ops {
 namespace {
 
 // Our GEMMs alone, for the checkers that cannot follow cuBLASLt's around them.
-class HopperGemms : public OpTest {
+class HopperGemms : public HopperTest {
  protected:
-  void SetUp() override {
-    OpTest::SetUp();
-    if (!IsSkipped() && !hardware::open_gpu().gpu.value().has_hopper_kernels)
-      GTEST_SKIP() << "needs a Hopper GPU";
-  }
-
   // Rows, depth and columns. The last has more tiles than the GPU has blocks.
   static constexpr std::array<std::array<std::int64_t, 3>, 3> kGemms{
       {{1, 8, 32}, {257, 392, 416}, {5001, 64, 1056}}};

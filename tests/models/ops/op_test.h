@@ -101,4 +101,13 @@ class OpTest : public PlacedTest {
   }
 };
 
+class HopperTest : public OpTest {
+ protected:
+  void SetUp() override {
+    OpTest::SetUp();
+    if (!IsSkipped() && !hardware::open_gpu().gpu.value().has_hopper_kernels)
+      GTEST_SKIP() << "needs a Hopper GPU";
+  }
+};
+
 }  // namespace trainyard::ops
