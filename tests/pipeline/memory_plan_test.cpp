@@ -23,7 +23,8 @@ MemoryPlanner planner(double gib, int processes, std::vector<std::string> settin
 TEST(MemoryPlans, GiveUpSpeedOnlyAsMemoryShrinks) {
   EXPECT_EQ(planner(1000, 1).first().describe(), "32 sequences at a time");
   EXPECT_EQ(planner(42, 1).first().describe(), "8 sequences at a time");
-  EXPECT_THAT(planner(21, 1).first().describe(), testing::HasSubstr("with recomputation"));
+  EXPECT_EQ(planner(21, 1).first().describe(),
+            "4 sequences at a time, with recomputation of 21 blocks");
   EXPECT_EQ(planner(1000, 4).first().describe(), "16 sequences at a time");
   EXPECT_EQ(planner(16, 4).first().describe(), "2 sequences at a time, with a sharded optimizer");
 }
