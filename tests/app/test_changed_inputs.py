@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from safetensors.torch import load_file
-from support import checkpoint, finish, steps_logged, wait_for
+from support import checkpoint, checkpoint_steps, finish, steps_logged, wait_for
 
 
 def test_a_finished_run_notices_a_mistyped_or_replaced_source(project, published):
@@ -54,6 +54,7 @@ def test_a_finished_run_without_checkpoints_is_not_told_to_train_first(copy):
 def test_a_run_whose_folder_is_renamed_stops_and_goes_on_from_there(project, every):
     process = project.start("run", "a.toml", "--steps=100000", f"--checkpoint-frequency={every}")
     wait_for(lambda: steps_logged(project.run_dir) > 30, process)
+    wait_for(lambda: checkpoint_steps(project.run_dir), process)  # it is written in the background
     moved = project.run_dir.rename(project.path / "runs/moved")
     assert "was moved or deleted during the run" in finish(process, code=1).stderr
     assert not project.run_dir.exists()
