@@ -155,6 +155,9 @@ at::Tensor attend(Backend backend, const Heads& heads, const Segments& segments,
   TORCH_CHECK(
       queries == keys && (segments.ragged || queries == segments.count() * segments.longest),
       "attend: ", queries, " queries and ", keys, " keys in segments of ", segments.longest);
+  // A kept result takes no work, and so has no place in a profile.
+  if (options.memo != nullptr && options.memo->output.defined())
+    return hopper_attention(heads, segments, options);
   // Two GEMMs.
   const Span span(kAttentionSpan, Cost{.flops = 4 * static_cast<double>(heads.query.numel()) *
                                                 keys_per_query(1 + ((keys - 1) / segments.count()),
