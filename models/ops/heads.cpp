@@ -85,7 +85,7 @@ struct FusedHeads : torch::autograd::Function<FusedHeads> {
     const kernels::HeadLayout layout = layout_of(kept.layer, dq.size(0));
     const Projection& projection = kept.layer.projection;
     const at::Tensor in_place = gradients.joined();
-    if (!in_place.defined() || projection.weight.fp8_scales.defined()) {
+    if (!in_place.defined()) {
       Operand dqkv = kept.gemms.empty_gradient(dq.flatten(1));
       const Span span("join heads", {dq, dk, dv, dqkv.values, dqkv.transposed});
       kernels::join_heads_backward(launch_for(dq), layout, kept.rope.argument(),
