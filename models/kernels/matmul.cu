@@ -31,12 +31,22 @@ cudaDataType_t cuda_type(Type type) {
   return type == Type::kFloat32 ? CUDA_R_32F : type == Type::kBFloat16 ? CUDA_R_16BF : CUDA_R_16F;
 }
 
+template <class Value>
+void set(cublasLtMatrixLayoutOpaque_t& matrix, cublasLtMatrixLayoutAttribute_t key, Value value) {
+  check(cublasLtMatrixLayoutSetAttribute(&matrix, key, &value, sizeof(value)));
+}
+
 // cuBLAS is column-major: it sees each of our matrices transposed.
-cublasLtMatrixLayoutOpaque_t layout(cudaDataType_t type, std::int64_t rows, std::int64_t columns,
-                                    bool transposed) {
+cublasLtMatrixLayoutOpaque_t layout(cudaDataType_t type, std::int64_t batch, std::int64_t rows,
+                                    std::int64_t columns, bool transposed,
+                                    std::int64_t stride = 0) {
   if (transposed) std::swap(rows, columns);
+  if (stride == 0) stride = columns;
   cublasLtMatrixLayoutOpaque_t described;
-  check(cublasLtMatrixLayoutInit(&described, type, columns, rows, columns));
+  check(cublasLtMatrixLayoutInit(&described, type, columns, rows, stride));
+  if (batch == 1) return described;
+  set(described, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(batch));
+  set(described, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, rows * stride);
   return described;
 }
 
@@ -63,6 +73,20 @@ struct Algorithm {
   cublasLtMatmulAlgo_t algo;
 };
 
+// On Hopper, cuBLAS 13.1's kernels whose clusters span both sides of the output can end in a launch
+// failure when the GPU switches between processes. Plain torch.baddbmm shows it within seconds.
+bool survives_context_switches(const Algorithm& algorithm) {
+  static const bool is_hopper = device_attribute(cudaDevAttrComputeCapabilityMajor) == 9;
+  if (!is_hopper) return true;
+  std::uint16_t cluster = CUBLASLT_CLUSTER_SHAPE_AUTO;
+  check(cublasLtMatmulAlgoConfigGetAttribute(&algorithm.algo, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID,
+                                             &cluster, sizeof(cluster), nullptr));
+  constexpr std::array kInOneLine{CUBLASLT_CLUSTER_SHAPE_AUTO,  CUBLASLT_CLUSTER_SHAPE_1x1x1,
+                                  CUBLASLT_CLUSTER_SHAPE_2x1x1, CUBLASLT_CLUSTER_SHAPE_1x2x1,
+                                  CUBLASLT_CLUSTER_SHAPE_4x1x1, CUBLASLT_CLUSTER_SHAPE_1x4x1};
+  return std::ranges::count(kInOneLine, cluster) > 0;
+}
+
 struct Event {
   Event() { kernels::check(cudaEventCreate(&handle), "cudaEventCreate"); }
   Event(const Event&) = delete;
@@ -82,9 +106,10 @@ class Problem {
     const cudaDataType_t type = cuda_type(launch.type);
     const bool fp8 = gemm.a_scale != nullptr;
     const cudaDataType_t a_in_fp8 = gemm.a_is_gradient ? CUDA_R_8F_E5M2 : CUDA_R_8F_E4M3;
-    a_ = layout(fp8 ? a_in_fp8 : type, gemm.rows, gemm.depth, gemm.a_transposed);
-    b_ = layout(fp8 ? CUDA_R_8F_E4M3 : type, gemm.depth, gemm.columns, gemm.b_transposed);
-    out_ = layout(gemm.fp32_out ? CUDA_R_32F : type, gemm.rows, gemm.columns, false);
+    a_ = layout(fp8 ? a_in_fp8 : type, gemm.batch, gemm.rows, gemm.depth, gemm.a_transposed);
+    b_ = layout(fp8 ? CUDA_R_8F_E4M3 : type, gemm.batch, gemm.depth, gemm.columns,
+                gemm.b_transposed, gemm.b_stride);
+    out_ = layout(gemm.fp32_out ? CUDA_R_32F : type, gemm.batch, gemm.rows, gemm.columns, false);
 
     check(cublasLtMatmulDescInit(&operation_, CUBLAS_COMPUTE_32F, CUDA_R_32F));
     set(operation_, CUBLASLT_MATMUL_DESC_TRANSA, gemm.b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -108,6 +133,8 @@ class Problem {
     return {p.rows,
             p.columns,
             p.depth,
+            p.batch,
+            p.b_stride,
             static_cast<int>(launch_.type),
             p.a_transposed,
             p.b_transposed,
@@ -143,12 +170,17 @@ class Problem {
                                          most, results.data(), &found));
     if (found == 0) check(CUBLAS_STATUS_NOT_SUPPORTED);
     std::vector<Algorithm> algorithms;
-    for (int index = 0; index < found; ++index) algorithms.push_back({results[index].algo});
-    return algorithms;
+    for (int index = 0; index < found; ++index) {
+      const Algorithm algorithm{results[index].algo};
+      if (survives_context_switches(algorithm)) algorithms.push_back(algorithm);
+    }
+    if (!algorithms.empty()) return algorithms;
+    return most < kMostCandidates ? candidates(kMostCandidates)
+                                  : std::vector{Algorithm{results[0].algo}};
   }
 
   cublasStatus_t run(const cublasLtMatmulAlgo_t& algorithm) {
-    const float on_host[] = {1.0F, gemm_.addend == nullptr ? 0.0F : 1.0F};
+    const float on_host[] = {gemm_.alpha, gemm_.addend == nullptr ? 0.0F : gemm_.beta};
     const float* factors = gemm_.factors == nullptr ? on_host : gemm_.factors;
     return cublasLtMatmul(handle(), &operation_, factors, gemm_.b, &b_, gemm_.a, &a_, factors + 1,
                           addend_, &out_, gemm_.out, &out_, &algorithm, workspace_,

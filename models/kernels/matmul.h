@@ -8,18 +8,23 @@
 
 namespace trainyard::kernels {
 
-// out [rows, columns] = a [rows, depth] x b [depth, columns] + bias + addend, summed in fp32.
+// out [rows, columns] = alpha a [rows, depth] x b [depth, columns] + bias + beta addend, summed in
+// fp32.
 struct Matmul {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   std::int64_t depth = 0;
+  std::int64_t batch = 1;  // so many of each matrix lie one behind the other
   const void* a = nullptr;
   bool a_transposed = false;  // stored as [depth, rows]
   const void* b = nullptr;
   bool b_transposed = false;     // stored as [columns, depth]
+  std::int64_t b_stride = 0;     // between its stored rows; 0 if they are dense
   const void* bias = nullptr;    // [columns], optional
   const void* addend = nullptr;  // like out, optional; may be out itself
-  // Optional, on the device: 1, and then the addend's factor. With 0 the addend is not read.
+  float alpha = 1;
+  float beta = 1;
+  // Optional, on the device: alpha and beta instead. With a beta of 0 the addend is not read.
   const float* factors = nullptr;
   void* out = nullptr;
   bool fp32_out = false;
@@ -33,7 +38,7 @@ constexpr std::size_t kMatmulWorkspaceBytes = std::size_t{32} << 20U;
 
 // The cuBLASLt algorithms that have proved fastest, by shape.
 struct GemmAutotuner {
-  using Shape = std::array<std::int64_t, 16>;
+  using Shape = std::array<std::int64_t, 18>;
   using Algorithm = std::array<std::uint64_t, 8>;  // the bytes of a cublasLtMatmulAlgo_t
 
   // A new shape of up to so many multiplications is run with several algorithms. Their sums are

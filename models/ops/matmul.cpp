@@ -10,10 +10,13 @@ namespace {
 
 kernels::Matmul describe(const at::Tensor& a, const at::Tensor& b, const at::Tensor& addend,
                          const at::Tensor& out) {
-  const auto memory_of = [](const at::Tensor& x) { return pointer(x.is_contiguous() ? x : x.t()); };
-  return {.rows = a.size(0),
-          .columns = b.size(1),
-          .depth = a.size(1),
+  const auto memory_of = [](const at::Tensor& x) {
+    return pointer(x.is_contiguous() ? x : x.mT());
+  };
+  return {.rows = a.size(-2),
+          .columns = b.size(-1),
+          .depth = a.size(-1),
+          .batch = a.dim() == 3 ? a.size(0) : 1,
           .a = memory_of(a),
           .a_transposed = !a.is_contiguous(),
           .b = memory_of(b),
@@ -43,6 +46,16 @@ at::Tensor matmul(const char* name, const at::Tensor& a, const at::Tensor& b,
 void add_matmul(const char* name, const at::Tensor& a, const at::Tensor& b,
                 kernels::GemmAutotuner* autotuner, const at::Tensor& total) {
   run_matmul(name, a, describe(a, b, total, total), autotuner);
+}
+
+at::Tensor batched_matmul(const char* name, const at::Tensor& a, const at::Tensor& b,
+                          const at::Tensor& addend, float beta, float alpha) {
+  at::Tensor out = a.new_empty({a.size(0), a.size(1), b.size(2)});
+  kernels::Matmul gemm = describe(a, b, addend, out);
+  gemm.alpha = alpha;
+  gemm.beta = beta;
+  run_matmul(name, a, gemm, /*autotuner=*/nullptr);
+  return out;
 }
 
 }  // namespace trainyard::ops

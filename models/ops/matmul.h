@@ -18,4 +18,8 @@ at::Tensor matmul(const char* name, const at::Tensor& a, const at::Tensor& b,
 void add_matmul(const char* name, const at::Tensor& a, const at::Tensor& b,
                 kernels::GemmAutotuner* autotuner, const at::Tensor& total);
 
+// As at::baddbmm, but `addend` may be undefined.
+at::Tensor batched_matmul(const char* name, const at::Tensor& a, const at::Tensor& b,
+                          const at::Tensor& addend, float beta, float alpha);
+
 }  // namespace trainyard::ops

@@ -3,8 +3,8 @@
 #include <ATen/ATen.h>
 
 #include "models/ops/kernel_arguments.h"
+#include "models/ops/matmul.h"
 #include "models/ops/operand.h"
-#include "models/ops/span.h"
 
 namespace trainyard::ops {
 namespace {
@@ -13,7 +13,7 @@ at::Tensor joined_rows(const Weight& weight) {
   std::vector<at::Tensor> parts;
   parts.reserve(weight.compressed.size());
   for (const StoredRows& rows : weight.compressed) parts.push_back(std::get<at::Tensor>(rows));
-  return parts.size() == 1 ? parts.front() : at::cat(parts);
+  return parts.size() == 1 ? parts.front().contiguous() : at::cat(parts);
 }
 
 }  // namespace
@@ -29,15 +29,24 @@ at::Tensor split_gemm(const at::Tensor& x, const Weight& weight) {
   constexpr std::int64_t kDepthAtOnce = 2048;
   const auto [rows, depth] = extent_of(x);
   const at::Tensor matrix = joined_rows(weight);
-  const Span span("split GEMM", rows, matrix.size(0), depth);
   at::Tensor y = empty_rows(x, matrix.size(0), at::kFloat).zero_();
-  at::Tensor total = y.view({rows, -1});
   for (std::int64_t first = 0; first < depth; first += kDepthAtOnce) {
-    const at::Tensor factor = matrix.slice(1, first, first + kDepthAtOnce).t();
+    const at::Tensor factor = matrix.slice(1, first, first + kDepthAtOnce);
     at::Tensor rest = x.reshape({rows, depth}).slice(1, first, first + kDepthAtOnce);
     for (int left = kParts; left-- > 0;) {
-      const at::Tensor part = rest.to(at::kBFloat16);
-      at::addmm_out(total, total, part, factor, at::kFloat);
+      const at::Tensor part = rest.to(at::kBFloat16).contiguous();
+      run_matmul("split GEMM", part,
+                 {.rows = rows,
+                  .columns = factor.size(0),
+                  .depth = factor.size(1),
+                  .a = pointer(part),
+                  .b = factor.data_ptr(),
+                  .b_transposed = true,
+                  .b_stride = depth,
+                  .addend = pointer(y),
+                  .out = pointer(y),
+                  .fp32_out = true},
+                 /*autotuner=*/nullptr);
       if (left > 0) rest = rest - part;
     }
   }

@@ -82,15 +82,16 @@ void Optimizer::adamw_step(const at::Tensor& squares) const {
 void Optimizer::muon_step() const {
   const models::ParameterStore& store = parallel_.store();
   const models::ParameterLayout& layout = store.layout();
+  const models::Placement& placement = store.placement();
   const at::Tensor rate =
       scalars_.learning_rate() * (1 - scalars_.skipped()) * options_.muon_rate_ratio;
   const bool is_one_pass = !offloaded_ && !store.shard().of_weights;
   parallel_.edit_whole_gradients([&](models::Range range, const at::Tensor& gradient) {
     const std::vector<ops::MatrixSeries> matrices = models::muon_matrices(layout, range);
     if (is_one_pass) {
-      ops::muon_step(tensors_, matrices, rate);
+      ops::muon_step(placement.backend, tensors_, matrices, rate);
     } else {
-      ops::orthogonalize_in_place(gradient, matrices, store.placement().precision);
+      ops::orthogonalize_in_place(placement.backend, gradient, matrices, placement.precision);
     }
   });
   if (is_one_pass) return;

@@ -97,13 +97,14 @@ def test_a_gpu_run_resumes_on_the_cpu_and_says_that_its_precision_changes(projec
 
 
 def test_runs_that_share_the_gpu_survive_its_context_switches(project):
-    """A fault there is rare, so this keeps the GPU switching for about half a minute."""
-    shape = {"layers": 5, "width": 512, "heads": 8, "kv_heads": 8, "context": 1024}
+    """On a Hopper GPU, the kernel that cuBLAS likes best for these shapes of Muon does not."""
+    shape = {"layers": 5, "width": 512, "heads": 8, "kv_heads": 8, "ffn_width": 1216}
+    shape |= {"architecture": "qwen3", "context": 1024}
     settings = {f"model.{key}": value for key, value in shape.items()} | {"checkpoint.keep": 0}
-    command = ["train", "a.toml", "--device=cuda", "--steps=800", "--batch-size=16", "--lr=1e-4"]
-    command += sets(settings | {"model.architecture": "qwen3", "train.validate_every": 0})
+    command = ["train", "a.toml", "--device=cuda", "--steps=1500", "--batch-size=4", "--lr=1e-4"]
+    command += sets(settings | {"optimizer.name": "muon", "train.validate_every": 0})
     for run in [project.start(*command, f"--name={name}") for name in "uvwxyz"]:
-        assert "finished at step 800" in finish(run).stdout
+        assert "finished at step 1500" in finish(run).stdout
 
 
 def test_divergence_is_seen_while_the_host_runs_ahead(project):
