@@ -6,17 +6,20 @@ A search starts at the config's values, and ends where halving or doubling eithe
 bits per byte. A trial's time is that of the whole sweep that adds it, on text that is prepared. The
 last config's best trial is the goal, and each other config's quickest trial to reach it counts.
 Without --text, that is 210 MB of this interpreter's installed Python files, each content once.
+
+With --seeds, nothing is tuned. Each config runs as it is with each seed, and the medians count.
 """
 
 import argparse
 import hashlib
 import json
 import math
+import statistics
 import subprocess
 import sysconfig
 import time
 import tomllib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +27,8 @@ ROOT = Path(__file__).resolve().parent.parent
 METRIC = "validation.bits_per_byte"
 CORPUS_BYTES = 210_000_000
 LARGEST_FILE = 1_000_000  # larger ones are generated tables
-Point = tuple[float, int]
+AXES = ["optimizer.lr", "train.batch_size", "run.seed"]
+Point = tuple[float, int, int]
 
 
 def gather_python_files(corpus: Path) -> None:
@@ -48,6 +52,7 @@ class Trial:
     config: str
     lr: float
     batch_size: int
+    seed: int
     bits_per_byte: float
     tokens: int | None
     train_seconds: float | None
@@ -73,16 +78,12 @@ class Recipe:
 
     def add_trial(self, point: Point) -> Trial:
         """The sweep skips the trials that it has, and its report gets them all."""
-        rates, batches = zip(*self.trials, point, strict=True)
+        values = zip(*self.trials, point, strict=True)
+        lines = [f'sweep.matrix."{axis}" = {list(v)}' for axis, v in zip(AXES, values, strict=True)]
         start = time.monotonic()
-        sweep = self.launch(
-            "sweep",
-            'sweep.together = [["optimizer.lr", "train.batch_size"]]\n'
-            f'sweep.matrix."optimizer.lr" = {list(rates)}\n'
-            f'sweep.matrix."train.batch_size" = {list(batches)}\n',
-        )
+        sweep = self.launch("sweep", "\n".join([f"sweep.together = {json.dumps([AXES])}", *lines]))
         seconds = time.monotonic() - start
-        settings = {"optimizer.lr": point[0], "train.batch_size": point[1]}
+        settings = dict(zip(AXES, point, strict=True))
         (result,) = (trial for trial in sweep["trials"] if trial["settings"] == settings)
         metrics = result["metrics"]
         score = metrics[METRIC] if result["status"] == "finished" else math.inf
@@ -95,21 +96,34 @@ class Recipe:
             print(json.dumps(asdict(self.trials[point])), flush=True)
         return self.trials[point].bits_per_byte
 
+    def given(self, seed: int) -> Point:
+        config = tomllib.loads(self.config.read_text())
+        return config["optimizer"]["lr"], config["train"]["batch_size"], seed
+
     def search(self) -> list[Trial]:
-        self.launch("prepare")
-        given = tomllib.loads(self.config.read_text())
-        best: Point | None = (given["optimizer"]["lr"], given["train"]["batch_size"])
+        best: Point | None = self.given(seed=1)
         while best is not None:
-            rate, batch = best
+            rate, batch, seed = best
             score = self.score(best)
             around = [
-                (rate / 2, batch),
-                (rate * 2, batch),
-                (rate, batch * 2),
-                (rate, -(-batch // 2)),
+                (rate / 2, batch, seed),
+                (rate * 2, batch, seed),
+                (rate, batch * 2, seed),
+                (rate, -(-batch // 2), seed),
             ]
             best = next((point for point in around if self.score(point) < score), None)
         return list(self.trials.values())
+
+    def median_of(self, seeds: list[int]) -> Trial:
+        """The trial with the median score, but with the median time."""
+        score = statistics.median_low(self.score(self.given(seed)) for seed in seeds)
+        middle = next(trial for trial in self.trials.values() if trial.bits_per_byte == score)
+        seconds = statistics.median(trial.wall_seconds for trial in self.trials.values())
+        return replace(middle, wall_seconds=seconds)
+
+    def run(self, seeds: list[int] | None) -> list[Trial]:
+        self.launch("prepare")
+        return [self.median_of(seeds)] if seeds else self.search()
 
 
 def verdict(trials: list[Trial], goal: Trial) -> dict[str, Any]:
@@ -129,6 +143,7 @@ def main() -> None:
     parser.add_argument("configs", nargs="+", type=Path)
     parser.add_argument("--folder", required=True, type=Path, help="a new one, for text and runs")
     parser.add_argument("--text", type=Path, help="a file or folder, as in data.train")
+    parser.add_argument("--seeds", nargs="+", type=int, help="repeat the configs, and tune nothing")
     parser.add_argument("--trainyard", type=Path, default=ROOT / "build" / "trainyard")
     arguments = parser.parse_args()
     folder = arguments.folder.resolve()
@@ -139,7 +154,7 @@ def main() -> None:
     if not arguments.text and not text.exists():
         gather_python_files(text)
     *others, usual = (
-        Recipe(arguments.trainyard.resolve(), config.resolve(), text, folder).search()
+        Recipe(arguments.trainyard.resolve(), config.resolve(), text, folder).run(arguments.seeds)
         for config in arguments.configs
     )
     goal = min(usual, key=lambda trial: trial.bits_per_byte)
