@@ -11,6 +11,7 @@ from support import (
     assert_same_but_for_rounding,
     logged,
     read_shards,
+    snapshot,
     summary,
     weights,
 )
@@ -22,7 +23,7 @@ def unpack(name, folder):
     return Project(folder)
 
 
-@pytest.fixture(params=["formats-1"])
+@pytest.fixture(params=["formats-1", "tuning-1"])
 def stored(request, tmp_path):
     return unpack(request.param, tmp_path)
 
@@ -32,6 +33,11 @@ def chats(tmp_path):
     return unpack("chats-1", tmp_path)
 
 
+@pytest.fixture
+def tuning(tmp_path):
+    return unpack("tuning-1", tmp_path)
+
+
 def test_shards_are_used_as_they_are(stored):
     assert stored.run("prepare", "a.toml", "--name=new").stderr.count(": cached for") == 3
     splits = stored.json("prepare", "a.toml")
@@ -39,7 +45,7 @@ def test_shards_are_used_as_they_are(stored):
     assert sum(map(len, starts)) == 200
 
 
-@pytest.mark.parametrize("stored", ["formats-1", "sharded-2"], indirect=True)
+@pytest.mark.parametrize("stored", ["formats-1", "sharded-2", "tuning-1"], indirect=True)
 def test_a_checkpoint_resumes_to_the_end_of_the_unbroken_run(stored):
     paused = stored.path / "runs/paused"
     before = logged(paused)
@@ -96,3 +102,28 @@ def test_without_its_wrongly_encoded_shards_a_run_says_how_to_go_on(chats):
     assert "has been corrected since" in error
     chats.run("run", "weighted.toml", *error[error.index("--name") :].split())
     chats.run("run", "weighted.toml", "--name=weighted-unbroken")  # a finished run needs no shards
+
+
+@pytest.mark.parametrize("name", ["lora", "dpo"])
+def test_a_paused_adapter_finds_its_base_and_ends_as_the_unbroken_one(tuning, name):
+    paused = tuning.path / f"runs/{name}"
+    before = logged(paused)
+    tuning.run("run", f"{name}.toml")
+    assert logged(paused)[:5] == before
+    assert_same_but_for_rounding(paused, tuning.path / f"runs/{name}-unbroken")
+
+
+def test_an_export_is_up_to_date_and_scores_as_its_adapter(tuning):
+    before = snapshot(tuning.path / "merged")
+    tuning.run("export", "runs/lora-unbroken", "--out=merged")
+    assert snapshot(tuning.path / "merged") == before
+    found = tuning.json("evaluate", "lora.toml", "--model=merged", "--set=model.quantize=none")
+    stored = summary(tuning.path / "runs/lora-unbroken")["metrics"]
+    assert found["metrics"]["validation.loss"] == pytest.approx(stored["validation.loss"], rel=1e-4)
+
+
+def test_a_tpe_sweep_keeps_its_proposals_and_adds_one(tuning):
+    before = {trial.name for trial in tuning.path.glob("runs/tpe-sweep/trials/*")}
+    ranked = tuning.json("sweep", "tpe.toml", "--set=sweep.samples=12")["trials"]
+    assert len(ranked) == 12
+    assert before < {trial["trial"] for trial in ranked}
