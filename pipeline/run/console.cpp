@@ -10,6 +10,7 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <exception>
 #include <mutex>
 #include <sstream>
 
@@ -81,6 +82,20 @@ std::string draw_bar(const std::string& label, double share, const std::string& 
   return fmt::format("{} {} {}", label, bar, status);
 }
 
+// After a CUDA fault, LibTorch's destructors throw, so no handler of ours gets to log it.
+void log_uncaught_errors() {
+  static const std::terminate_handler previous = std::set_terminate([] {
+    try {
+      if (const std::exception_ptr uncaught = std::current_exception())
+        std::rethrow_exception(uncaught);
+    } catch (const std::exception& error) {
+      const std::string_view cause = error.what();
+      spdlog::error("{}", cause.substr(0, cause.find('\n')));
+    }
+    previous();
+  });
+}
+
 }  // namespace
 
 void start_logging() {
@@ -90,6 +105,7 @@ void start_logging() {
   spdlog::flush_on(spdlog::level::debug);
   // On a full disk the run fails with a message of its own.
   spdlog::set_error_handler([](const std::string&) {});
+  log_uncaught_errors();
 }
 
 void log_to_file(const std::filesystem::path& file) {

@@ -8,7 +8,7 @@
 // Logs and progress, on stderr.
 namespace trainyard {
 
-// Points spdlog at stderr.
+// Points spdlog at stderr. An exception that aborts the program is logged too.
 void start_logging();
 // From here on the log also goes to the end of this file.
 void log_to_file(const std::filesystem::path& file);
