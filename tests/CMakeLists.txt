@@ -8,6 +8,7 @@ add_library(trainyard_core_tests OBJECT
   data/tokenizer_test.cpp
   pipeline/checkup_test.cpp
   pipeline/config_test.cpp
+  pipeline/console_test.cpp
   pipeline/host_test.cpp
   pipeline/membership_test.cpp
   pipeline/nightly_test.cpp
@@ -19,25 +20,11 @@ target_link_libraries(trainyard_core_tests PRIVATE trainyard_data GTest::gmock Z
 target_compile_options(trainyard_core_tests PRIVATE -O0)
 target_precompile_headers(trainyard_core_tests PRIVATE <filesystem> <gmock/gmock.h> <nlohmann/json.hpp>)
 
-add_executable(trainyard_tests
-  models/language_model_test.cpp
-  models/lora_test.cpp
-  models/ops/adamw_test.cpp
-  models/ops/adapter_test.cpp
-  models/ops/attention_test.cpp
-  models/ops/cross_entropy_test.cpp
-  models/ops/dropout_test.cpp
-  models/ops/feed_forward_test.cpp
-  models/ops/fp8_test.cpp
-  models/ops/fused_ops_test.cpp
-  models/ops/heads_test.cpp
-  models/ops/hopper_gemm_test.cpp
-  models/ops/materialize_test.cpp
-  pipeline/decode_graph_test.cpp
-  pipeline/memory_plan_test.cpp
-  pipeline/ranks_test.cpp
-  pipeline/sampling_test.cpp
-  pipeline/stepper_test.cpp)
+# All others get LibTorch, so that no test is left out.
+file(GLOB_RECURSE torch_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+get_target_property(core_tests trainyard_core_tests SOURCES)
+list(REMOVE_ITEM torch_tests ${core_tests})
+add_executable(trainyard_tests ${torch_tests})
 trainyard_use_header(trainyard_tests torch)
 target_link_libraries(trainyard_tests PRIVATE trainyard_core_tests trainyard_deploy GTest::gmock_main)
 
