@@ -5,6 +5,7 @@
 
 #include "app/commands.h"
 #include "app/sampling_flags.h"
+#include "data/corpus/text_file.h"
 #include "data/text/white_space.h"
 #include "pipeline/generate/conversation.h"
 #include "pipeline/run/console.h"
@@ -29,6 +30,7 @@ std::optional<std::string> read_message(bool asks) {
     if (asks) std::cerr << (message ? "  " : "\n> ") << std::flush;
     std::string line;
     if (!std::getline(std::cin, line)) break;
+    if (line.starts_with(data::kByteOrderMark)) line.erase(0, data::kByteOrderMark.size());
     if (line.ends_with('\r')) line.pop_back();
     goes_on = line.ends_with('\\');
     if (goes_on) line.back() = '\n';

@@ -156,7 +156,7 @@ def test_bad_prompts_are_refused_before_any_output(copy, name, content, options,
 @pytest.mark.parametrize("device", DEVICES)
 def test_chat_keeps_the_conversation(project, chat_model, device):
     command = ["chat", chat_model, *GREEDY, "--system=Be brief.", f"--device={device}"]
-    typed = b"Forget this.\n/clear\nWhere?\r\n\nAnd\\\nwhen?\nWhy?\n/exit\nUnread"
+    typed = b"Forget this.\n/clear\n\xef\xbb\xbfWhere?\r\n\nAnd\\\nwhen?\nWhy?\n/exit\nUnread"
     messages = project.json(*command, stdin=typed)["messages"]
     assert [m["content"] for m in messages[1::2]] == ["Where?", "And\nwhen?", "Why?"]
     tokenizer, model = AutoTokenizer.from_pretrained(chat_model), load(chat_model)
