@@ -29,10 +29,13 @@ void fall_back_on_url(Path& path, Path& url) {
 
 void check_generation(TaskSettings& task) {
   if (std::ranges::count(*task.stop, "") > 0) task.stop.refuse("holds an empty string; remove it");
-  for (const auto* pattern : {&task.extract, &task.extract_flexible}) {
-    if (pattern->has_value() && (**pattern).find('\b') != std::string::npos)
-      pattern->refuse(R"(in double quotes, \b is a backspace; write the pattern in single quotes)");
-  }
+  const auto check_pattern = [](const auto& setting, const std::string& pattern) {
+    if (pattern.find('\b') != std::string::npos)
+      setting.refuse(R"(in double quotes, \b is a backspace; write the pattern in single quotes)");
+  };
+  for (const auto* one : {&task.extract, &task.extract_flexible})
+    check_pattern(*one, one->value_or(""));
+  for (const std::string& pattern : task.ignore.value_or({})) check_pattern(task.ignore, pattern);
   if (!task.scorer.has_value()) {
     drop({&task.scorer_dir, &task.scorer_timeout}, "without scorer");
     return;

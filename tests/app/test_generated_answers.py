@@ -137,6 +137,7 @@ def test_ranks_give_the_same_outputs(project, published, processes):
         ({}, {"answer": "gold"}, "q, answer"),
         ({}, {"extract": "(a"}, "a regular expression"),
         ({}, {"extract": "\ba"}, "single quotes"),
+        ({}, {"ignore": [",", "\bthe\b"]}, "single quotes"),
         ({}, {"stop": [""]}, "holds an empty string"),
         ({}, {"choices": "c"}, "has no effect"),
         ({}, {"scorer_timeout": "1s"}, "without scorer"),
