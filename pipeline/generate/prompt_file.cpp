@@ -76,10 +76,13 @@ class Reader {
   }
 
   void add_text(const std::string& text, const data::Record* record = nullptr) {
+    if (!file_.is_chat) {
+      entries.push_back({text, text_prompt(tokenizer_, text)});
+      return;
+    }
     data::Example chat = first_turn(text);
-    if (file_.is_chat && record != nullptr) data::add_fields_beside_chat(*record, chat);
-    entries.push_back(
-        {text, file_.is_chat ? encode(std::move(chat), "--chat") : text_prompt(tokenizer_, text)});
+    if (record != nullptr) data::add_fields_beside_chat(*record, chat);
+    entries.push_back({text, encode(std::move(chat), "--chat")});
   }
 
   void add_chat(const data::Example& chat) {
