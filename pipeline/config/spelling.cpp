@@ -61,6 +61,8 @@ const std::map<std::string, std::vector<std::string_view>> kNamesElsewhere{
     {"train.epochs", {"num_epochs", "num_train_epochs"}},
     {"train.precision", {"bf16", "fp16", "mixed_precision", "torch_dtype"}},
     {"train.recompute", {"activation_checkpointing", "gradient_checkpointing"}},
+    {"train.shard", {"deepspeed", "fsdp", "fsdp_config", "zero_stage"}},
+    {"train.offload", {"cpu_offload", "offload_optimizer"}},
     {"train.log_every", {"logging_steps"}},
     {"train.validate_every", {"eval_steps", "eval_strategy", "evaluation_strategy"}},
     {"train.from", {"resume_from_checkpoint"}},
