@@ -27,9 +27,10 @@ struct EvaluateFlags {
 Outcome evaluate_other_model(const EvaluateFlags& flags, const CommonFlags& common,
                              const Config& config, const distributed::Machine& machine) {
   warn_of_unused_overrides(
-      config, {"run.dir", "run.device", "run.processes", "run.threads", "run.max_gpu_memory",
-               "run.deterministic", "run.timeout", "run.restarts", "data.", "evaluate.",
-               "model.pretrained", "model.context", "train.kernels", "train.document_mask"});
+      config,
+      {"run.dir", "run.device", "run.processes", "run.threads", "run.max_gpu_memory",
+       "run.deterministic", "run.timeout", "run.restarts", "data.", "evaluate.", "model.pretrained",
+       "model.context", "train.kernels", "train.shard", "train.document_mask"});
   const std::filesystem::path here = std::filesystem::current_path();
   ModelEvaluation evaluation(
       config, resolve_model(here, *flags.model),
