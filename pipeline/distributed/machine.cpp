@@ -76,7 +76,7 @@ Machine::Machine(const Config& config, Group& group, bool is_dry_run)
     config.train.kernels.refuse("the fused kernels need a GPU; use \"auto\"");
   }
   if (is_dry_run && !gpu_ && *config.run.device == "auto" &&
-      config.run.max_gpu_memory.has_value()) {
+      (config.run.max_gpu_memory.has_value() || processes_ > 1)) {
     spdlog::info(
         "planning for this CPU; for GPUs elsewhere, give run.processes as a number and "
         "run.max_gpu_memory in GiB");

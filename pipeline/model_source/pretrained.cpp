@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "models/layers/freezing.h"
 #include "pipeline/model_source/base_lookup.h"
 #include "pipeline/model_source/fingerprints.h"
@@ -20,6 +22,12 @@ HeldFolder find_pretrained(const Config& config, ModelParts parts = ModelParts::
   } catch (const std::invalid_argument& error) {
     named.refuse(error.what());
   }
+}
+
+bool holds_weights(const std::filesystem::path& folder) {
+  return std::ranges::any_of(std::filesystem::directory_iterator(folder), [](const auto& file) {
+    return file.path().extension() == ".safetensors";
+  });
 }
 
 using Select = std::set<std::string> (*)(const models::ModelSpec&, const std::vector<std::string>&);
@@ -122,9 +130,11 @@ models::ModelSpec pretrained_spec(const Config& config, const models::ModelFiles
 
 models::ModelSpec spec_without_download(const Config& config) {
   const Path& named = config.model.pretrained;
-  if (!named.has_value() || (*named).is_absolute()) return spec_from_config(config);
+  if (!named.has_value()) return spec_from_config(config);
   const std::filesystem::path folder = find_pretrained(config, ModelParts::kTokenizer).path();
-  if (!std::filesystem::exists(folder / models::kConfigFile)) return spec_from_config(config);
+  if (!std::filesystem::exists(folder / models::kConfigFile) ||
+      ((*named).is_absolute() && holds_weights(folder)))
+    return spec_from_config(config);
   models::ModelSpec spec = models::read_model_spec(folder);
   models::freeze_matrices(spec, spec.stored_type = models::Storage::kBFloat16);
   return with_context(config, trained_spec(config, {folder, {}}, {spec, spec}));

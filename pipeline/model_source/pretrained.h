@@ -31,7 +31,7 @@ models::ModelSpec pretrained_spec(const Config& config, const models::ModelFiles
 
 // What a config would train, without a look at its data.
 models::ModelSpec spec_from_config(const Config& config);
-// The same from a hub model's config.json alone. Its weights are taken to be in bf16.
+// The same from config.json alone, unless the weights are here. They are taken to be in bf16.
 models::ModelSpec spec_without_download(const Config& config);
 
 // inspect_model, if the tokenizer fits the model. Added tokens may lie past its embedding, as

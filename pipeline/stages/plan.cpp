@@ -156,13 +156,16 @@ Json describe_examples(Experiment& experiment, Split split) {
       .describe(experiment.model_spec(tokenizer->size()).context);
 }
 
-Json forecast_memory(Experiment& experiment, const distributed::Machine& machine) {
+MemoryPlanner memory_planner(Experiment& experiment, const distributed::Machine& machine) {
   const Config& config = experiment.config();
   const std::string precision = training_precision(experiment, machine);
   const models::ModelSpec spec = spec_of(experiment);
-  return MemoryPlanner(config, spec, machine.placement(precision), machine.processes(),
-                       machine.memory(), known_rows(experiment, spec.context))
-      .forecast();
+  return {config,
+          spec,
+          machine.placement(precision),
+          machine.processes(),
+          machine.memory(),
+          known_rows(experiment, spec.context)};
 }
 
 }  // namespace
@@ -203,7 +206,7 @@ std::string training_precision(Experiment& experiment, const distributed::Machin
 
 void check_training_can_start(Experiment& experiment, const distributed::Machine& machine) {
   const Config& config = experiment.config();
-  forecast_memory(experiment, machine);  // refuses what cannot fit
+  std::ignore = memory_planner(experiment, machine).first();  // refuses what cannot fit
 
   if (experiment.has_run() && !own_checkpoint(experiment) && *config.checkpoint.keep > 0 &&
       fs::exists(experiment.folder().model())) {
@@ -254,7 +257,9 @@ Json describe_plan(Experiment& experiment, const std::vector<Stage>& stages,
   experiment.check();
   if (plan["stages"].contains("train") && !ended_training(experiment)) {
     check_training_can_start(experiment, *machine);
-    plan["memory"] = forecast_memory(experiment, *machine);
+    const MemoryPlanner planner = memory_planner(experiment, *machine);
+    planner.warn_about(planner.first(), experiment.config().train);
+    plan["memory"] = planner.forecast();
   }
   if (plan["stages"].value("evaluate", "up to date") != "up to date")
     plan["memory"]["scoring_gib"] = forecast_final_scores(experiment, *machine);

@@ -97,8 +97,9 @@ Json benchmark(const Config& config, const distributed::Machine& machine,
               {"tokens_per_step", tokens}};
   result.update(parameter_counts(spec));
   if (options.dry_run) {
-    result["memory"] =
-        MemoryPlanner(config, spec, placement, machine.processes(), machine.memory()).forecast();
+    const MemoryPlanner planner(config, spec, placement, machine.processes(), machine.memory());
+    planner.warn_about(planner.first(), config.train);
+    result["memory"] = planner.forecast();
     return result;
   }
 

@@ -10,17 +10,6 @@
 #include "pipeline/hardware/host.h"
 
 namespace trainyard {
-namespace {
-
-void warn_if_lowered(const TrainSettings& train, const MemoryPlan& plan, int processes) {
-  const std::optional<std::int64_t> given = *train.micro_batch_size;
-  if (given && plan.micro_batch_size < std::min(*given, *train.batch_size / processes)) {
-    spdlog::warn("train.micro_batch_size = {} does not fit; going on with the same batch, {}",
-                 *given, plan.describe());
-  }
-}
-
-}  // namespace
 
 Learner::Learner(const Config& config, const models::ModelSpec& spec,
                  const models::Placement& placement, distributed::Group& group,
@@ -78,7 +67,7 @@ std::unique_ptr<Learner> fit_learner(const Config& config, const models::ModelSp
   const MemoryPlanner planner(config, spec, placement, group.size(), budget, rows);
   for (MemoryPlan plan = planner.first();; plan = planner.after(plan, /*under_way=*/false)) {
     if (auto learner = try_learner(config, spec, placement, group, planner, plan)) {
-      warn_if_lowered(config.train, plan, group.size());
+      planner.warn_about(plan, config.train);
       return learner;
     }
     spdlog::info("memory: there is no room for {}", plan.describe());

@@ -1,8 +1,10 @@
 #include "pipeline/train/memory_plan.h"
 
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 
 #include "models/kernels/fp8.h"
@@ -214,6 +216,15 @@ MemoryPlan MemoryPlanner::after(const MemoryPlan& failed, bool under_way) const 
       (needed_bytes(failed) + budget_.other_bytes) / kGiB));
 }
 
+void MemoryPlanner::warn_about(const MemoryPlan& plan, const TrainSettings& train) const {
+  const std::optional<std::int64_t> given = *train.micro_batch_size;
+  if (given && plan.micro_batch_size < std::min(*given, *train.batch_size / processes_)) {
+    spdlog::warn("train.micro_batch_size = {} does not fit; going on with the same batch, {}",
+                 *given, plan.describe());
+  }
+  if (plan.offload && !on_gpu_) spdlog::warn("train.offload saves no memory without a GPU");
+}
+
 Json MemoryPlanner::forecast() const {
   constexpr double kUsuallyUnused = 0.3 * kGiB;  // of what the budget sets aside
   const MemoryPlan plan = first();
@@ -253,8 +264,9 @@ MemoryPlan MemoryPlanner::smallest() const {
   return std::ranges::min(plans_, {}, [&](const MemoryPlan& plan) { return needed_bytes(plan); });
 }
 
+// Rounded up as it is printed, so that so much is enough.
 double MemoryPlanner::least_gib() const {
-  return (needed_bytes(smallest()) + budget_.other_bytes) / kGiB;
+  return std::ceil(10 * (needed_bytes(smallest()) + budget_.other_bytes) / kGiB) / 10;
 }
 
 std::string MemoryPlanner::suggest_adapters() const {

@@ -36,6 +36,8 @@ class MemoryPlanner {
   // The fastest that is clearly smaller than one that has run out of memory; throws if there is
   // none. With `under_way`, the optimizer's state stays where it is.
   [[nodiscard]] MemoryPlan after(const MemoryPlan& failed, bool under_way) const;
+  // Where the plan is not what the settings may lead a user to expect.
+  void warn_about(const MemoryPlan& plan, const TrainSettings& train) const;
   // What --dry-run prints about the first plan.
   [[nodiscard]] Json forecast() const;
   [[nodiscard]] const Workload& workload() const { return workload_; }

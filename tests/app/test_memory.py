@@ -49,6 +49,29 @@ def test_a_dry_run_plans_for_the_gpus_of_another_machine(project):
     assert "use more GPUs" in plan(1, 24, code=2)["error"]
 
 
+def test_a_shape_is_enough_to_plan_adapters_and_the_stated_need_is_enough_to_fit(
+    project, published
+):
+    folder = shutil.copytree(published("smollm2"), project.path / "shape")
+    (folder / "model.safetensors").unlink()
+    edit_json(folder / "config.json", lambda config: config.update(intermediate_size=2**23))
+
+    def plan(gib, *more, code=0):
+        settings = {"model.pretrained": "shape", "lora.rank": 4, "run.max_gpu_memory": f"{gib}GiB"}
+        command = ["bench", ROOT / "configs/bench/lora.toml", "--dry-run", "--set=model.context=32"]
+        env = {"CUDA_VISIBLE_DEVICES": ""}
+        return project.run(*command, *sets(settings), *more, env=env, code=code).stderr
+
+    need = float(re.search(r"at least ([\d.]+) GiB", plan(2, code=2))[1])
+    plan(need - 0.1, code=2)
+    assert "micro_batch_size = 8 does not fit" in plan(need, "--set=train.micro_batch_size=8")
+
+
+def test_offloading_on_a_cpu_is_said_to_save_nothing(project):
+    stderr = project.run("train", "a.toml", "--dry-run", "--set=train.offload=optimizer").stderr
+    assert "saves no memory" in stderr
+
+
 def test_what_cannot_fit_is_refused_before_any_work(project):
     stderr = project.refused("run", "a.toml", *sets({"model.width": 65536, "model.layers": 999}))
     assert re.search(r"needs at least [\d.]+ GiB.* but this machine has .* lower model", stderr)
