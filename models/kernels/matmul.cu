@@ -176,7 +176,7 @@ class Problem {
     }
     if (!algorithms.empty()) return algorithms;
     return most < kMostCandidates ? candidates(kMostCandidates)
-                                  : std::vector{Algorithm{results[0].algo}};
+                                  : std::vector{with_clusters_in_one_line({results[0].algo})};
   }
 
   cublasStatus_t run(const cublasLtMatmulAlgo_t& algorithm) {
@@ -207,6 +207,19 @@ class Problem {
   }
 
  private:
+  // Unchanged if cuBLASLt has no such kernel.
+  Algorithm with_clusters_in_one_line(const Algorithm& algorithm) {
+    Algorithm changed = algorithm;
+    const std::uint16_t cluster = CUBLASLT_CLUSTER_SHAPE_2x1x1;
+    check(cublasLtMatmulAlgoConfigSetAttribute(&changed.algo, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID,
+                                               &cluster, sizeof(cluster)));
+    cublasLtMatmulHeuristicResult_t result;
+    const bool exists = cublasLtMatmulAlgoCheck(handle(), &operation_, &b_, &a_, &out_, &out_,
+                                                &changed.algo, &result) == CUBLAS_STATUS_SUCCESS &&
+                        result.workspaceSize <= kMatmulWorkspaceBytes;
+    return exists ? changed : algorithm;
+  }
+
   Launch launch_;
   Matmul gemm_;
   void* workspace_;

@@ -96,15 +96,20 @@ def test_a_gpu_run_resumes_on_the_cpu_and_says_that_its_precision_changes(projec
     assert "in fp32" not in project.run("train", "a.toml", "--device=auto").stderr
 
 
-def test_runs_that_share_the_gpu_survive_its_context_switches(project):
-    """On a Hopper GPU, the kernel that cuBLAS likes best for these shapes of Muon does not."""
-    shape = {"layers": 5, "width": 512, "heads": 8, "kv_heads": 8, "ffn_width": 1216}
+@pytest.mark.parametrize(("layers", "steps"), [(5, 1500), (15, 400)])
+def test_runs_that_share_the_gpu_survive_its_context_switches(project, layers, steps):
+    """On a Hopper GPU, the kernel that cuBLAS likes best for these shapes of Muon does not.
+
+    With 15 layers, it suggests only kernels of that kind.
+    """
+    shape = {"layers": layers, "width": 512, "heads": 8, "kv_heads": 8, "ffn_width": 1216}
     shape |= {"architecture": "qwen3", "context": 1024}
     settings = {f"model.{key}": value for key, value in shape.items()} | {"checkpoint.keep": 0}
-    command = ["train", "a.toml", "--device=cuda", "--steps=1500", "--batch-size=4", "--lr=1e-4"]
-    command += sets(settings | {"optimizer.name": "muon", "train.validate_every": 0})
+    command = ["train", "a.toml", "--device=cuda", f"--steps={steps}", "--batch-size=4"]
+    command += sets(settings | {"optimizer.name": "muon", "optimizer.lr": 1e-4})
+    command += sets({"train.validate_every": 0})
     for run in [project.start(*command, f"--name={name}") for name in "uvwxyz"]:
-        assert "finished at step 1500" in finish(run).stdout
+        assert f"finished at step {steps}" in finish(run).stdout
 
 
 def test_divergence_is_seen_while_the_host_runs_ahead(project):
