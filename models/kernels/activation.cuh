@@ -35,7 +35,8 @@ __device__ float gelu(float z) {
 template <class T>
 __device__ float gelu_slope(float z) {
   const float gate = gelu_gate<T>(z);
-  return gate * (1.0F + z * (1.0F - gate) * (kLinear + 3.0F * kCubic * (z * z)));
+  const float value = z * gate;
+  return gate + (value - value * gate) * (kLinear + 3.0F * kCubic * (z * z));
 }
 
 // Whatever is not used costs nothing.

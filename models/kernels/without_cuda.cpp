@@ -73,9 +73,9 @@ void hopper::attention_backward(Launch, const Attention&, const void*, const Str
   absent();
 }
 void hopper::gelu_gemm(Launch, Gemm, const void*, void*, Output) { absent(); }
-void hopper::gelu_gradient_gemm(Launch, Gemm, const void*, Output, ColumnSum) { absent(); }
+void hopper::gelu_gradient_gemm(Launch, Gemm, void*, Output, ColumnSum) { absent(); }
 void hopper::softmax_gradient_gemm(Launch, Gemm, std::int64_t, SoftmaxGradient) { absent(); }
 void hopper::glu_gemm(Launch, Gemm, Gate, void*, Output) { absent(); }
-void hopper::glu_gradient_gemm(Launch, Gemm, Gate, const void*, Output, void*) { absent(); }
+void hopper::glu_gradient_gemm(Launch, Gemm, Gate, void*, Output, void*) { absent(); }
 
 }  // namespace trainyard::kernels

@@ -21,7 +21,7 @@ struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
     FeedForward layer;
     LinearGemms up, down;
     Operand x;
-    at::Tensor before;  // the activation
+    at::Tensor before;  // the activation, or what Hopper's GEMM has saved in its place
     Operand after;
     bool has_residual;
   };
@@ -57,9 +57,10 @@ struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
     const Operand dy = kept.down.gradient(output_gradient, layer.down.bias.gradient);
     const at::Tensor before = std::move(kept.before);
     Operand after = std::move(kept.after);
-    if (fuses_activation(layer, before)) {
-      Operand gradient = kept.up.empty_gradient(before);
-      if (!after.is_fp8() && !after.values.defined()) after = kept.down.empty_input(before);
+    if (fuses_activation(layer, output_gradient)) {
+      Operand gradient = kept.up.empty_gradient(output_gradient);
+      if (!after.is_fp8() && !after.values.defined())
+        after = kept.down.empty_input(output_gradient);
       back_through_activation(dy, kept.down.matrix(), layer, before, gradient, after.values);
       kept.down.add_weight_gradients(after, dy);
       return gradient;

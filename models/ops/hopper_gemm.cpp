@@ -54,33 +54,37 @@ bool fits_hopper_gemms(const FeedForward& layer, std::int64_t rows) {
 
 at::Tensor project_and_activate(const Operand& x, const Operand& up, const FeedForward& layer,
                                 const Operand& after) {
-  at::Tensor before = empty_rows(x.values, up.values.size(0), at::kBFloat16);
   const hopper::Gemm gemm = gemm_of(x, up, after.values.size(-1));
+  const std::int64_t tiles = (gemm.rows + hopper::kTileHeight - 1) / hopper::kTileHeight;
+  const std::int64_t row_bytes =
+      gemm.columns / 8 * hopper::saved_bytes(is_gated(layer.activation), x.is_fp8());
+  at::Tensor saved =
+      x.values.new_empty({tiles * hopper::kTileHeight, row_bytes / 2}, at::kBFloat16);
   const Span span(label("product", layer.activation).c_str(), gemm.rows, up.values.size(0),
                   gemm.depth);
   if (is_gated(layer.activation)) {
-    hopper::glu_gemm(launch_for(before), gemm, gate_of(layer.activation), pointer(before),
+    hopper::glu_gemm(launch_for(saved), gemm, gate_of(layer.activation), pointer(saved),
                      after.output());
   } else {
-    hopper::gelu_gemm(launch_for(before), gemm, pointer(layer.up.bias.value), pointer(before),
+    hopper::gelu_gemm(launch_for(saved), gemm, pointer(layer.up.bias.value), pointer(saved),
                       after.output());
   }
-  return before;
+  return saved;
 }
 
 void back_through_activation(const Operand& dy, Operand down, const FeedForward& layer,
-                             const at::Tensor& before, const Operand& gradient,
+                             const at::Tensor& saved, const Operand& gradient,
                              const at::Tensor& after) {
   down.values = down.is_fp8() ? down.transposed : transposed(down.values);
   const hopper::Gemm gemm = gemm_of(dy, down, down.values.size(0));
   const Span span(label("input gradient", layer.activation).c_str(), gemm.rows, gemm.columns,
                   gemm.depth);
   if (is_gated(layer.activation)) {
-    hopper::glu_gradient_gemm(launch_for(before), gemm, gate_of(layer.activation), pointer(before),
+    hopper::glu_gradient_gemm(launch_for(saved), gemm, gate_of(layer.activation), pointer(saved),
                               gradient.output(), pointer(after));
   } else {
     hopper::gelu_gradient_gemm(
-        launch_for(before), gemm, pointer(before), gradient.output(),
+        launch_for(saved), gemm, pointer(saved), gradient.output(),
         SumInto(layer.up.bias, hopper::sums_per_column(gemm.rows)).argument());
   }
 }

@@ -12,13 +12,13 @@ bool fits_hopper_gemm(const Weight& weight, std::int64_t columns, std::int64_t d
 // Whether the next two can take this layer, with so many rows.
 bool fits_hopper_gemms(const FeedForward& layer, std::int64_t rows);
 
-// Returns the up projection of x, and writes its activation.
+// Writes the activation of x's up projection, and returns what the next function needs of it.
 at::Tensor project_and_activate(const Operand& x, const Operand& up, const FeedForward& layer,
                                 const Operand& after);
-// From the gradient of the layer's output to that of `before`. In bf16, a gated activation also
-// writes `after` again.
+// From the gradient of the layer's output to that of the up projection. In bf16, a gated
+// activation also writes `after` again.
 void back_through_activation(const Operand& dy, Operand down, const FeedForward& layer,
-                             const at::Tensor& before, const Operand& gradient,
+                             const at::Tensor& saved, const Operand& gradient,
                              const at::Tensor& after);
 
 // The gradient of the logits is factors x unscaled, row by row.

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "models/kernels/hopper/attention.h"
+#include "models/kernels/hopper/gemm.h"
 #include "pipeline/train/offloading.h"
 
 namespace trainyard {
@@ -116,17 +117,20 @@ double MemoryEstimate::scoring_bytes() const {
 // half the size, and the attention's output is there twice, unless they are kept for adapters.
 double MemoryEstimate::values_per_token(const models::BlockSpec& block) const {
   const bool gated = ops::is_gated(block.mlp.activation);
-  // Hopper's GEMMs can make a gated activation's result again.
-  const bool makes_again = gated && !block.mlp.bias && placement_.has_hopper_kernels &&
-                           !placement_.fp8 && placement_.precision == at::kBFloat16 &&
-                           (!spec_.lora || folds_adapters());
+  const bool in_hopper_gemms = !(gated && block.mlp.bias) && placement_.has_hopper_kernels &&
+                               placement_.precision == at::kBFloat16 &&
+                               (!spec_.lora || folds_adapters());
+  // Those can make a gated activation's result again, and in FP8 they keep less of its input.
+  const bool makes_again = in_hopper_gemms && gated && !placement_.fp8;
+  const std::int64_t before_activation =
+      spec_.ffn_width * kernels::hopper::saved_bytes(gated, in_hopper_gemms && placement_.fp8) / 16;
   const std::int64_t inputs = (2 * spec_.width) + (makes_again ? 0 : spec_.ffn_width);
   const std::int64_t norms = block.norm_place == models::NormPlace::kBeforeAndAfter ? 4 : 2;
   const std::int64_t before_qk_norms =
       block.attention.qk_norm == models::QkNorm::kNone ? 0 : spec_.query_width() + spec_.kv_width();
   return static_cast<double>(
       (norms * spec_.width) + before_qk_norms + (2 * (spec_.query_width() + spec_.kv_width())) +
-      ((gated ? 2 : 1) * spec_.ffn_width) +
+      before_activation +
       (placement_.fp8 && !spec_.lora ? (inputs + spec_.query_width()) / 2 : inputs));
 }
 

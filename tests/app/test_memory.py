@@ -157,7 +157,12 @@ def test_a_llama_of_three_billion_parameters_trains(project, real_size):
 @pytest.mark.whole_gpu
 @pytest.mark.parametrize(
     "flags",
-    [["gpt2-124m"], ["llama-1b"], ["llama-1b", "--set=train.recompute=blocks"]],
+    [
+        ["gpt2-124m"],
+        ["llama-1b"],
+        ["llama-1b", "--set=train.recompute=blocks"],
+        ["llama-1b", "--mixed-precision=fp8"],
+    ],
     ids=" ".join,
 )
 def test_the_dry_run_foresees_the_peak(project, flags):

@@ -9,8 +9,8 @@
 //   kIsGradient                         whether a and the output are gradients, which FP8 must know
 //   kSummed                             whether the output is summed too, and along which side
 //   start(row, column)                  optional: what the sums begin with
-//   kInputs, input(row, column, i)      how many other matrices it reads, and where
-//   compute(row, column, inputs, parts) returns the output, as Parts. It may store more itself
+//   Saved                               what compute() fills, or in a gradient's GEMM gets back
+//   compute(row, column, saved, parts)  returns the output, as Parts. It may store more itself
 namespace trainyard::kernels::hopper {
 
 using Eight = Floats<8>;
@@ -20,10 +20,10 @@ enum class Summed : std::uint8_t { kNot, kByColumn, kByRow };
 
 constexpr int kStrip = kColumnMultiple;  // the columns of four neighbouring lanes
 constexpr int kThreadRows = 4;
-constexpr int kInboxSlots = 6;  // as many as fit beside the stages
+constexpr int kInboxBytes = 96;  // for each thread: as many as fit beside the stages
 
-// The epilogue's inputs wait here. Loads into registers would wait for each other.
-using Inbox = Packed[kInboxSlots][2 * kWarpGroup];
+// What was saved waits here, by warp group. Loads into registers would wait for each other.
+using Inbox = uint4[2][kWarpGroup * kInboxBytes / sizeof(uint4)];
 using Sums = Accumulator<kTileWidth>;
 
 struct Results {
@@ -31,6 +31,7 @@ struct Results {
   const Fp8Scale* a_scale;
   const Fp8Scale* b_scale;
   Output out;
+  void* saved;
   float* partial_sums;
 };
 
@@ -130,9 +131,17 @@ class Share {
  private:
   static constexpr int kStrips = kTileWidth / kStrip / Epilogue::kParts;
   static constexpr int kPieces = kThreadRows * kStrips;
-  static constexpr int kAhead = kInboxSlots / (Epilogue::kInputs > 1 ? Epilogue::kInputs : 1);
+
+  // It moves in chunks as wide as its alignment, and an empty one has none.
+  using Saved = Epilogue::Saved;
+  using Chunk = std::conditional_t<alignof(Saved) == 16, uint4,
+                                   std::conditional_t<alignof(Saved) == 8, uint2, unsigned>>;
+  static constexpr int kChunks = sizeof(Saved) / sizeof(Chunk);
+  static constexpr int kAhead = Epilogue::kIsGradient ? kInboxBytes / sizeof(Saved) : 0;
+
   static constexpr int kOutputs =
-      sizeof(std::declval<Epilogue>().compute(0, 0, nullptr, nullptr)) / sizeof(Eight);
+      sizeof(std::declval<Epilogue>().compute(0, 0, std::declval<Saved&>(), nullptr)) /
+      sizeof(Eight);
   static_assert(!kFp8 || Epilogue::kSummed != Summed::kByRow);
 
   // The row and the strip. Going row by row needs the fewest registers for addresses, and the sums
@@ -154,31 +163,57 @@ class Share {
   __device__ bool holds(int r, int strip) const {
     return row(kFp8 ? 0 : r) < results_.rows && strip < strips();
   }
-  __device__ Packed& slot(int piece, int input) const {
-    return inbox_[piece % kAhead * Epilogue::kInputs + input][threadIdx.x - kWarpGroup];
+  __device__ Chunk* in_inbox(int piece, int chunk) const {
+    return reinterpret_cast<Chunk*>(inbox_[threadIdx.x / kWarpGroup - 1]) +
+           threadIdx.x % kWarpGroup + (piece % kAhead * kChunks + chunk) * kWarpGroup;
+  }
+  // The same thread of a warp group reads it back, so the threads' chunks can lie side by side.
+  __device__ Chunk* in_saved(int r, int strip, int chunk) const {
+    const std::int64_t first_strip =
+        at(corner_.y / kTileHeight, results_.columns / kStrip, corner_.x / kStrip);
+    return static_cast<Chunk*>(results_.saved) + threadIdx.x % kWarpGroup +
+           (((first_strip + strip) * kThreadRows + r) * kChunks + chunk) * kWarpGroup;
   }
 
   __device__ void fetch(int piece) const {
-    if constexpr (Epilogue::kInputs > 0) {
+    if constexpr (Epilogue::kIsGradient) {
       const auto [r, strip] = place_of(piece);
 #pragma unroll
-      for (int i = 0; i < Epilogue::kInputs; ++i) {
+      for (int i = 0; i < kChunks; ++i) {
         if (piece < kPieces && holds(r, strip))
-          start_copy(&slot(piece, i), epilogue_.input(row(r), column(strip), i));
+          start_copy(in_inbox(piece, i), in_saved(r, strip, i));
       }
       commit_copies();
+    }
+  }
+
+  __device__ Saved fetched(int piece) const {
+    Saved saved{};
+    if constexpr (Epilogue::kIsGradient) {
+      Chunk chunks[kChunks];
+#pragma unroll
+      for (int i = 0; i < kChunks; ++i) chunks[i] = *in_inbox(piece, i);
+      memcpy(&saved, chunks, sizeof(saved));
+    }
+    return saved;
+  }
+
+  __device__ void save(int r, int strip, const Saved& saved) const {
+    if constexpr (!Epilogue::kIsGradient && kChunks > 0) {
+      Chunk chunks[kChunks];
+      memcpy(chunks, &saved, sizeof(saved));
+#pragma unroll
+      for (int i = 0; i < kChunks; ++i) __stwb(in_saved(r, strip, i), chunks[i]);
     }
   }
 
   // Returns the output's first part.
   __device__ Eight write(int piece, Sums (&sums)[2], uint2 (&bytes)[kOutputs][kThreadRows]) {
     const auto [r, strip] = place_of(piece);
-    if constexpr (Epilogue::kInputs > 0) wait_for_copies<kAhead - 1>();
+    if constexpr (Epilogue::kIsGradient) wait_for_copies<kAhead - 1>();
     Eight result{};
     if (holds(r, strip)) {
-      Packed inputs[2];
-#pragma unroll
-      for (int i = 0; i < Epilogue::kInputs; ++i) inputs[i] = slot(piece, i);
+      Saved saved = fetched(piece);
       Eight parts[Epilogue::kParts];
 #pragma unroll
       for (int part = 0; part < Epilogue::kParts; ++part) {
@@ -187,7 +222,8 @@ class Share {
           parts[part][i] =
               value_of(sums, r, strip + part * kStrips, i) * (kFp8 ? sums_unit_ : 1.0F);
       }
-      const auto output = epilogue_.compute(row(r), column(strip), inputs, parts);
+      const auto output = epilogue_.compute(row(r), column(strip), saved, parts);
+      save(r, strip, saved);
 #pragma unroll
       for (int part = 0; part < kOutputs; ++part)
         store_output(output.of[part], r, column(strip) + part * results_.columns, bytes[part]);

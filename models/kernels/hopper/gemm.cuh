@@ -171,7 +171,7 @@ __global__ void __launch_bounds__(kThreads, 1)
 
 template <bool kFp8 = false, class Epilogue>
 void multiply(const char* name, Launch launch, Gemm gemm, const Epilogue& epilogue, Output out,
-              float* partial_sums = nullptr) {
+              void* saved, float* partial_sums = nullptr) {
   constexpr int kSharedBytes = sizeof(Pipeline) + alignof(Pipeline);
   const auto kernel = gemm_kernel<Epilogue, kFp8>;
   cudaLaunchAttribute in_pairs{.id = cudaLaunchAttributeClusterDimension};
@@ -186,8 +186,8 @@ void multiply(const char* name, Launch launch, Gemm gemm, const Epilogue& epilog
   }();
   const Plan plan = plan_for(gemm, Epilogue::kParts);
   config.gridDim = kPair * std::min(resident, plan.tiling.count());
-  const Results results{plan.tiling.rows, plan.tiling.columns, gemm.a_scale, gemm.b_scale, out,
-                        partial_sums};
+  const Results results{
+      plan.tiling.rows, plan.tiling.columns, gemm.a_scale, gemm.b_scale, out, saved, partial_sums};
   check(cudaLaunchKernelEx(&config, kernel, plan, epilogue, results), name);
 }
 

@@ -36,16 +36,22 @@ constexpr std::int64_t sums_per_row(std::int64_t columns) {
   return (columns + kTileWidth - 1) / kTileWidth;
 }
 
-// z = the GEMM's result + bias, and y = gelu(z).
-void gelu_gemm(Launch launch, Gemm gemm, const void* bias, void* z, Output y);
+// An activation's GEMM fills `saved` for its gradient's GEMM, in a layout of their own. It has so
+// many bytes for every 8 values of y, and its rows are padded to whole tiles.
+constexpr int saved_bytes(bool gated, bool fp8) {
+  if (gated) return fp8 ? 20 : 32;
+  return fp8 ? 8 : 16;
+}
+
+// y = gelu(z), where z is the GEMM's result + bias.
+void gelu_gemm(Launch launch, Gemm gemm, const void* bias, void* saved, Output y);
 // With dy the GEMM's result. The scratch of `dbias` is [sums_per_column, columns].
-void gelu_gradient_gemm(Launch launch, Gemm gemm, const void* z, Output dz, ColumnSum dbias);
+void gelu_gradient_gemm(Launch launch, Gemm gemm, void* saved, Output dz, ColumnSum dbias);
 
 // b has twice the GEMM's columns as rows: those of the gates, then those of the ups.
-void glu_gemm(Launch launch, Gemm gemm, Gate gate, void* gate_up, Output y);
+void glu_gemm(Launch launch, Gemm gemm, Gate gate, void* saved, Output y);
 // With dy the GEMM's result. In bf16 it gives y again, so that y need not be kept.
-void glu_gradient_gemm(Launch launch, Gemm gemm, Gate gate, const void* gate_up, Output dgate_up,
-                       void* y);
+void glu_gradient_gemm(Launch launch, Gemm gemm, Gate gate, void* saved, Output dgate_up, void* y);
 
 // The gradient of *scale x the summed cross-entropy, as factors[r] x unscaled[r, :]. Left in this
 // form, it needs no pass over the logits once their sums are known.

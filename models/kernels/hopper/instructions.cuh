@@ -141,12 +141,19 @@ __device__ inline void copy_box_to_pair(void* to, const CUtensorMap& map, int fi
       : "memory");
 }
 
-// A thread's own copies of 16 bytes. They end in the order of their groups. The L2 cache
-// fetches the neighbours too, which the next copies will ask for.
-__device__ inline void start_copy(void* to, const void* from) {
-  asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(shared_address(to)),
-               "l"(from)
-               : "memory");
+// A thread's own copies. They end in the order of their groups. Only those of 16 bytes can bypass
+// the L1 cache.
+template <class T>
+__device__ void start_copy(T* to, const T* from) {
+  if constexpr (sizeof(T) == 16) {
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(shared_address(to)),
+                 "l"(from)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global.L2::256B [%0], [%1], %2;" ::"r"(shared_address(to)),
+                 "l"(from), "n"(sizeof(T))
+                 : "memory");
+  }
 }
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int kStillRunning>

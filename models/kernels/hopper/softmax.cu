@@ -33,8 +33,8 @@ __global__ void origins_kernel(Gemm gemm, const std::int32_t* targets, float* or
 struct Exponentials {
   static constexpr bool kIsGradient = false;
   static constexpr int kParts = 1;
-  static constexpr int kInputs = 0;
   static constexpr Summed kSummed = Summed::kByRow;
+  struct Saved {};
   const float* origins;
   int vocabulary;
 
@@ -42,7 +42,7 @@ struct Exponentials {
     const float shift = -__ldg(origins + row);
     return {shift, shift, shift, shift, shift, shift, shift, shift};
   }
-  __device__ Parts<8> compute(int, std::int64_t column, const Packed*, const Eight* parts) const {
+  __device__ Parts<8> compute(int, std::int64_t column, Saved&, const Eight* parts) const {
     Eight values;
 #pragma unroll
     for (int i = 0; i < 8; ++i) values[i] = shifted_exp(parts[0][i], 0.0F);
@@ -112,7 +112,8 @@ void softmax_gradient_gemm(Launch launch, Gemm gemm, std::int64_t vocabulary, So
   const dim3 block(kWarp, kRowsPerBlock);
   origins_kernel<<<grid, block, 0, launch.stream>>>(gemm, out.targets, origins);
   multiply("softmax_gradient_gemm", launch, gemm,
-           Exponentials{origins, static_cast<int>(vocabulary)}, {out.unscaled}, out.scratch);
+           Exponentials{origins, static_cast<int>(vocabulary)}, {out.unscaled}, /*saved=*/nullptr,
+           out.scratch);
   conclude_kernel<<<grid, block, 0, launch.stream>>>(gemm, static_cast<int>(vocabulary),
                                                      partial_sums, origins, out);
   check_launch("softmax_gradient_gemm");

@@ -184,12 +184,11 @@ TEST_P(Fp8, HoppersGemmsWriteIt) {
       poison_free_memory();
       const FeedForward layer{
           {{}, gated ? Weight{} : make_weight(bias, Backend::kFused)}, {}, activation};
-      const Operand after =
-          Operand::empty(bias.expand({rows, inner}), inner, {scales.of(0)}, Role::kInput);
-      const at::Tensor before = project_and_activate(x, up, layer, after);
-      const Operand gradient =
-          Operand::empty(before, before.size(1), {scales.of(0)}, Role::kGradient);
-      back_through_activation(dy, down, layer, before, gradient, {});
+      const at::Tensor like = bias.expand({rows, inner});
+      const Operand after = Operand::empty(like, inner, {scales.of(0)}, Role::kInput);
+      const at::Tensor saved = project_and_activate(x, up, layer, after);
+      const Operand gradient = Operand::empty(like, gemm.size(1), {scales.of(0)}, Role::kGradient);
+      back_through_activation(dy, down, layer, saved, gradient, {});
       expect_rounded(after, expected);
       expect_rounded(gradient, gemm.grad());
       expect_all_close({after.scale[2], gradient.scale[2]},

@@ -36,9 +36,9 @@ TEST_P(HopperGemms, FuseTheActivation) {
                               activation};
       const at::Tensor after = x.new_empty({rows, inner});
       const at::Tensor again = at::empty_like(after);
-      const at::Tensor before = project_and_activate({x}, {up}, layer, {after});
-      const at::Tensor gradient = at::empty_like(before);
-      back_through_activation({dy}, {down}, layer, before, {gradient}, again);
+      const at::Tensor saved = project_and_activate({x}, {up}, layer, {after});
+      const at::Tensor gradient = x.new_empty({rows, up.size(0)});
+      back_through_activation({dy}, {down}, layer, saved, {gradient}, again);
       expect_all_close({after, gradient, gated ? again : layer.up.bias.gradient},
                        {expected, gemm.grad(), gated ? expected : exact_bias.gradient});
     }
