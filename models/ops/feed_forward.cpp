@@ -21,7 +21,7 @@ struct FusedFeedForward : torch::autograd::Function<FusedFeedForward> {
     FeedForward layer;
     LinearGemms up, down;
     Operand x;
-    at::Tensor before;  // the activation, or what Hopper's GEMM has saved in its place
+    at::Tensor before;  // the activation's input, or what Hopper's GEMM has saved instead
     Operand after;
     bool has_residual;
   };

@@ -100,6 +100,14 @@ bool MemoryEstimate::can_keep_attention() const {
          kernels::hopper::fits_attention(spec_.head_width());
 }
 
+// At every micro-batch size.
+bool MemoryEstimate::mlp_fits_hopper_gemms() const {
+  return placement_.has_hopper_kernels && placement_.precision == at::kBFloat16 &&
+         (!spec_.lora || folds_adapters()) &&
+         spec_.ffn_width % kernels::hopper::kColumnMultiple == 0 &&
+         (!placement_.fp8 || spec_.context % kernels::hopper::kFp8RowMultiple == 0);
+}
+
 // Backward keeps their transposes.
 double MemoryEstimate::fp8_weight_bytes(std::int64_t blocks) const {
   return placement_.fp8
@@ -117,13 +125,12 @@ double MemoryEstimate::scoring_bytes() const {
 // half the size, and the attention's output is there twice, unless they are kept for adapters.
 double MemoryEstimate::values_per_token(const models::BlockSpec& block) const {
   const bool gated = ops::is_gated(block.mlp.activation);
-  const bool in_hopper_gemms = !(gated && block.mlp.bias) && placement_.has_hopper_kernels &&
-                               placement_.precision == at::kBFloat16 &&
-                               (!spec_.lora || folds_adapters());
+  const bool in_hopper_gemms = mlp_fits_hopper_gemms() && (!gated || !block.mlp.bias);
   // Those can make a gated activation's result again, and in FP8 they keep less of its input.
   const bool makes_again = in_hopper_gemms && gated && !placement_.fp8;
   const std::int64_t before_activation =
-      spec_.ffn_width * kernels::hopper::saved_bytes(gated, in_hopper_gemms && placement_.fp8) / 16;
+      spec_.ffn_width * kernels::hopper::saved_bytes(gated, in_hopper_gemms && placement_.fp8) /
+      16;  // the bytes of 8 values in bf16
   const std::int64_t inputs = (2 * spec_.width) + (makes_again ? 0 : spec_.ffn_width);
   const std::int64_t norms = block.norm_place == models::NormPlace::kBeforeAndAfter ? 4 : 2;
   const std::int64_t before_qk_norms =

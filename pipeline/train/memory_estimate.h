@@ -28,6 +28,7 @@ class MemoryEstimate {
  private:
   [[nodiscard]] double owned_parameters(const models::Shard& shard) const;
   [[nodiscard]] bool folds_adapters() const;
+  [[nodiscard]] bool mlp_fits_hopper_gemms() const;
   [[nodiscard]] double values_per_token(const models::BlockSpec& block) const;
   [[nodiscard]] double activation_bytes(double values) const;
   [[nodiscard]] double fp8_weight_bytes(std::int64_t blocks) const;

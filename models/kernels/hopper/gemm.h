@@ -36,8 +36,8 @@ constexpr std::int64_t sums_per_row(std::int64_t columns) {
   return (columns + kTileWidth - 1) / kTileWidth;
 }
 
-// An activation's GEMM fills `saved` for its gradient's GEMM, in a layout of their own. It has so
-// many bytes for every 8 values of y, and its rows are padded to whole tiles.
+// An activation's GEMM fills `saved` for its gradient's GEMM, in a layout of their own. It takes
+// saved_bytes() for every 8 values of y, and its rows are padded to whole tiles.
 constexpr int saved_bytes(bool gated, bool fp8) {
   if (gated) return fp8 ? 20 : 32;
   return fp8 ? 8 : 16;
