@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "app/outcomes.h"
@@ -27,7 +28,8 @@ bool tells_user(const Membership& member, Kind kind) {
 }
 
 // Without destructors: the main thread may be stuck, or still at work.
-[[noreturn]] void leave(const Membership& member, bool json, const Verdict& verdict) {
+[[noreturn]] void leave(const Membership& member, const CommonFlags& common,
+                        const Verdict& verdict) {
   hide_progress();
   Outcome outcome{
       {{"error", verdict.message}}, "", verdict.kind == Kind::kBadInput ? kBadInput : kFailed};
@@ -39,11 +41,14 @@ bool tells_user(const Membership& member, Kind kind) {
     std::_Exit(outcome.code);
   }
   if (verdict.kind == Kind::kStopped) {
-    spdlog::info("{}. The same command goes on from here", verdict.message);
+    // The old run is moved aside only after the data is prepared, so until then the flag must stay.
+    const bool restarts = std::ranges::count(common.words, "--restart") > 0;
+    spdlog::info("{}. The same command goes on from here{}", verdict.message,
+                 restarts ? "; if training has begun, leave out --restart" : "");
   } else {
     spdlog::error("{}", verdict.message);
   }
-  std::_Exit(member.rank == 0 ? print(outcome, json) : outcome.code);
+  std::_Exit(member.rank == 0 ? print(outcome, common.json) : outcome.code);
 }
 
 Outcome launch_ranks(const CommonFlags& common, const Config& config, int processes,
@@ -105,7 +110,7 @@ Outcome run_as_job(const CommonFlags& common, const Config& config, const Lead& 
     return launch_ranks(common, config, processes, hosts);
 
   if (member.rank > 0) log_only_errors();
-  const auto abandon = [&](const Verdict& verdict) { leave(member, common.json, verdict); };
+  const auto abandon = [&](const Verdict& verdict) { leave(member, common, verdict); };
   std::jthread while_joining =
       watch_for_stop([&](const std::string& reason) { abandon({Kind::kStopped, reason}); });
   Group group(member, *config.run.timeout, abandon);
@@ -118,9 +123,8 @@ Outcome run_as_job(const CommonFlags& common, const Config& config, const Lead& 
 
 std::jthread exit_on_stop_signal(const CommonFlags& common) {
   catch_stop_signals(/*second_interrupt_kills=*/true);
-  return watch_for_stop([json = common.json](const std::string& reason) {
-    leave({}, json, {Kind::kStopped, reason});
-  });
+  return watch_for_stop(
+      [common](const std::string& reason) { leave({}, common, {Kind::kStopped, reason}); });
 }
 
 }  // namespace trainyard::app

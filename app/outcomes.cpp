@@ -6,9 +6,12 @@
 #include <iostream>
 
 #include "data/storage/stored_json.h"
+#include "pipeline/checkpoint/folders.h"
 #include "pipeline/config/sources.h"
+#include "pipeline/deploy/quoting.h"
 #include "pipeline/report/table.h"
 #include "pipeline/run/console.h"
+#include "pipeline/run/run_folder.h"
 
 namespace trainyard::app {
 namespace {
@@ -31,6 +34,16 @@ void add_rows(const Json& fields, const std::string& prefix, Rows& rows) {
       rows.emplace_back(prefix + name, as_text(value));
     }
   }
+}
+
+std::string how_to_resume(const Summary& summary, const std::filesystem::path& folder) {
+  if (!CheckpointFolders(RunFolder(folder).checkpoints()).newest())
+    return "The same command starts again from the first step";
+  return fmt::format(
+      "To resume, run the same command without {}. `trainyard run {}` resumes too, but forgets "
+      "hardware settings that were given as flags",
+      summary.reason == kPausedReason ? "that setting" : "--restart",
+      deploy::shell_word(shown(folder)));
 }
 
 }  // namespace
@@ -91,9 +104,7 @@ Outcome summary_outcome(const Summary& summary, const std::filesystem::path& fol
   outcome.text += fmt::format("\nResults are in {}\n", shown(folder));
 
   if (summary.status == Status::kInterrupted) {
-    spdlog::info("{}. To resume: `trainyard run {}`, or the same command without {}",
-                 summary.reason, shown(folder),
-                 summary.reason == kPausedReason ? "that setting" : "--restart");
+    spdlog::info("{}. {}", summary.reason, how_to_resume(summary, folder));
     outcome.code = kResumable;
   } else if (summary.status != Status::kFinished) {
     spdlog::error(

@@ -1,6 +1,8 @@
 """Running the same command again gives the result of an unbroken run, bit for bit."""
 
 import fcntl
+import re
+import shlex
 import shutil
 import signal
 
@@ -67,6 +69,30 @@ def test_a_signal_in_epoch_two_then_on_through_epoch_three(project, stop):
 def test_the_time_limit_stops_with_75(finished, project):
     assert project.json("run", "a.toml", "--set=run.time_limit=0.001s", code=75)["step"] == 1
     project.run("run", "runs/a")
+    assert_same_run(project.run_dir, finished.run_dir)
+
+
+def test_the_advice_to_resume_can_be_pasted_into_a_shell(finished, project):
+    stopped = project.run("run", "a.toml", "--name=my run", "--set=run.time_limit=0.001s", code=75)
+    project.run(*shlex.split(re.search("`trainyard (.*)`", stopped.stderr)[1]))
+    assert_same_run(project.path / "runs/my run", finished.run_dir)
+
+
+def test_a_run_that_keeps_no_checkpoint_is_not_said_to_resume(project):
+    process = project.start("run", "a.toml", "--steps=1000000", "--set=checkpoint.keep=0")
+    wait_for(lambda: steps_logged(project.run_dir) > 0, process)
+    process.send_signal(signal.SIGINT)
+    stderr = finish(process, code=75).stderr
+    assert "starts again from the first step" in stderr
+    assert "To resume" not in stderr
+
+
+def test_a_stop_while_evaluating_says_to_leave_out_restart(finished, project):
+    process = project.start("run", "a.toml", "--restart", "--set=evaluate.sample_tokens=1000000")
+    next(line for line in process.stderr if b"evaluate:" in line)
+    process.send_signal(signal.SIGINT)
+    assert "leave out --restart" in finish(process, code=75).stderr
+    assert "train: starting" not in project.run("run", "a.toml").stderr
     assert_same_run(project.run_dir, finished.run_dir)
 
 
