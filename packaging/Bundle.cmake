@@ -28,11 +28,8 @@ file(GLOB ours ${installed}/bin/trainyard ${installed}/lib/trainyard/libtrainyar
 foreach(file IN LISTS ours)
   file(RPATH_SET FILE ${file} NEW_RPATH ${bundled_rpath})
 endforeach()
-# NVIDIA's "$ORIGIN:" would search the working directory too.
-file(GLOB sparse ${installed}/lib/trainyard/libcusparseLt.so*)
-foreach(file IN LISTS sparse)
-  file(RPATH_SET FILE ${file} NEW_RPATH "$ORIGIN")
-endforeach()
+set(cusparselt_folder ${installed}/lib/trainyard)
+include(${CMAKE_CURRENT_LIST_DIR}/TrimRunpath.cmake)
 
 file(GLOB wheels LIST_DIRECTORIES true
   ${site}/torch-*.dist-info ${site}/nvidia*.dist-info ${site}/pyarrow-*.dist-info)

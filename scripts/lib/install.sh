@@ -76,7 +76,11 @@ install_wheels() {
   cp "$requirements" "$stamp"
 }
 
-install_libtorch() { install_wheels "$root/third_party/requirements-build.txt" "${torch_index[@]}"; }
+install_libtorch() {
+  install_wheels "$root/third_party/requirements-build.txt" "${torch_index[@]}"
+  cmake "-Dcusparselt_folder=$(libtorch_root)/../nvidia/cusparselt/lib" \
+    -P "$root/packaging/TrimRunpath.cmake" >&2
+}
 
 # MLflow wants another Arrow than the program is built with, so the tests' servers live apart.
 install_servers() {
